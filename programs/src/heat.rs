@@ -6,11 +6,13 @@ use std::str::FromStr;
 use anyhow::{bail, ensure};
 use clap::Args;
 use newt::{Blocks, Comm, InputPath, Next, Output, OutputPath, Program, Result};
+use newt_formats::output;
+use newt_parallel::memory;
 use serde::{Deserialize, Serialize};
 
 use crate::matrix_market::read_vector;
+use crate::plot;
 use crate::solver::{self, Cube, Goal, Operator, RightHandSide, Solver, Stencil};
-use crate::{memory, output, plot};
 
 /// What starting and checking a solve costs, counted in iterations.
 const STEP_OVERHEAD: u64 = 4;

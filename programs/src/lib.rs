@@ -2,24 +2,17 @@
 
 mod cg;
 mod clustering;
-mod engine;
-mod exact_sum;
 mod factor;
-mod fold;
 mod generate;
 mod heat;
 mod invert;
 pub mod linear;
 pub mod matrix_market;
 pub mod medoids;
-mod memory;
-mod output;
 mod pagerank;
 pub mod plot;
 mod prefetch;
 mod project;
-mod random;
-mod shares;
 mod solver;
 mod sort;
 pub mod sparse;

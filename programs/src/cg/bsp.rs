@@ -4,13 +4,14 @@ use std::time::Instant;
 
 use anyhow::bail;
 use newt::{Comm, InputPath, Next, Output, Program, Result};
+use newt_formats::output;
+use newt_parallel::memory;
 use serde::{Deserialize, Serialize};
 
 use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square};
 use crate::matrix_market::{MatrixFile, read_vector};
 use crate::solver::{self, Cube, Solver, Stencil, StoredMatrix};
 use crate::sparse::checks;
-use crate::{memory, output};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Stage {

@@ -4,14 +4,15 @@
 use anyhow::bail;
 use newt::Result;
 use newt::mapreduce::{Iterative, Jobs, Round, Text};
+use newt_formats::output;
+use newt_parallel::memory;
+use newt_parallel::shares::Shares;
 use serde::{Deserialize, Serialize};
 
 use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square};
 use crate::matrix_market::{MatrixFile, read_vector_by_jobs};
-use crate::shares::Shares;
 use crate::solver::{self, Course, Cube, Operator, Product, Space, Stencil, StoredMatrix, Vectors, Wanted};
 use crate::sparse::{Partition, SparseRows, checks};
-use crate::{memory, output};
 
 /// Evaluates an expression with a system's matrix as its own type of operator.
 macro_rules! with_operator {

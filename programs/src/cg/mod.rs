@@ -8,9 +8,9 @@ use std::io::Write;
 use anyhow::{anyhow, bail, ensure};
 use clap::{ArgGroup, Args};
 use newt::{Choice, Engine, InputPath, OutputPath, Result};
+use newt_parallel::engine::EngineName;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::EngineName;
 use crate::linear::Preconditioner;
 use crate::matrix_market::MatrixFile;
 use crate::plot;

@@ -4,6 +4,7 @@ use anyhow::{Context, ensure};
 use clap::{Args, value_parser};
 use newt::mapreduce::{Iterative, Jobs, Round};
 use newt::{Choice, Comm, Engine, Next, Output, Program, Result};
+use newt_parallel::memory;
 use serde::{Deserialize, Serialize};
 
 use super::any_points::AnyPoints;
@@ -12,7 +13,6 @@ use super::report;
 use super::splits::Splits;
 use super::task::Task;
 use crate::medoids::{Points, Sampling, SamplingJobs, Shares};
-use crate::memory;
 
 const LEAST_DEFAULT_SAMPLE: usize = 1000;
 const DEFAULT_SAMPLE_PER_CLUSTER: usize = 40;

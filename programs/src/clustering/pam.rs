@@ -6,6 +6,7 @@ use anyhow::ensure;
 use clap::{Args, ValueEnum};
 use newt::mapreduce::{Iterative, Jobs, Round};
 use newt::{Choice, Comm, Engine, Next, Output, Program, Result};
+use newt_parallel::memory;
 use serde::{Deserialize, Serialize};
 
 use super::any_points::AnyPoints;
@@ -14,7 +15,6 @@ use super::report;
 use super::splits::Splits;
 use super::task::Task;
 use crate::medoids::{Alternating, AlternatingJobs, Init, Points, Shares, Status, Swap, initial_medoids};
-use crate::memory;
 
 const LONG_WAIT: Duration = Duration::from_secs(3600);
 /// An estimate from less searching than this is mostly noise.

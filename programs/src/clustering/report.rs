@@ -4,6 +4,8 @@ use std::io::Write;
 
 use newt::mapreduce::{Jobs, Text};
 use newt::{Comm, Output, Result};
+use newt_parallel::exact_sum::ExactSum;
+use newt_parallel::fold::fold;
 use serde::{Deserialize, Serialize};
 
 use super::any_points::AnyPoints;
@@ -12,8 +14,6 @@ use super::picture::Sample;
 use super::splits::Splits;
 use super::task::Task;
 use super::{labels, medoids_file};
-use crate::exact_sum::ExactSum;
-use crate::fold::fold;
 use crate::medoids::{Assignment, Chosen, Points, Shares, Status};
 use crate::table::Column;
 

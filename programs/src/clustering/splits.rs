@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use newt::Result;
 use newt::mapreduce::{Jobs, Source};
+use newt_parallel::fold::fold;
+use newt_parallel::memory;
 use serde::{Deserialize, Serialize};
 
 use super::any_points::AnyPoints;
 use super::dataset::{Dataset, to_points};
 use super::task::{Kind, Task};
-use crate::fold::fold;
 use crate::medoids::{Share, Shares, TextMetric, Texts, VectorMetric};
-use crate::memory;
 use crate::table::{self, Column, Pieces, Scales};
 
 /// A split's points, and the values of the file where those differ.

@@ -3,9 +3,9 @@
 use anyhow::{bail, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use newt::{InputPath, OutputPath, Result};
+use newt_parallel::engine::EngineName;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::EngineName;
 use crate::medoids::{TextMetric, VectorMetric, Vectors};
 use crate::plot;
 use crate::table::{Demands, TableOptions};

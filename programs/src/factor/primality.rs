@@ -1,6 +1,6 @@
 //! The Miller-Rabin test, which ends a search that could find nothing more.
 
-use crate::random::Random;
+use newt_parallel::random::Random;
 
 const BASES: [u128; 13] = [2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41];
 /// The least composite number that passes for all of `BASES` (Sorenson and Webster).

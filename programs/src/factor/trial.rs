@@ -137,7 +137,7 @@ fn divides(odd: u64, number: u128) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::random::Random;
+    use newt_parallel::random::Random;
 
     #[test]
     fn the_groups_hold_every_spoke_and_are_narrow() {

@@ -1,7 +1,8 @@
 //! R-MAT edges: each falls into one quarter of the adjacency matrix, then into a quarter of that, and so on.
 
+use newt_parallel::random::Random;
+
 use super::push_integer;
-use crate::random::Random;
 
 /// Where the chances of the first three quarters end, in hundredths: Graph 500's 57, 19, 19 and 5.
 const QUARTERS: [u64; 3] = [57, 76, 95];

@@ -4,8 +4,9 @@
 //! paired at random. Some pairs are linked. Either row of a pair can work that out alone, so a row knows its
 //! diagonal without a word from the others.
 
+use newt_parallel::random::Random;
+
 use super::{push_float, push_integer};
-use crate::random::Random;
 
 const BANNER: &[u8] = b"%%MatrixMarket matrix coordinate real symmetric\n";
 /// Values are whole multiples of one over this, so their sums are exact as written.

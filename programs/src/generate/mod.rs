@@ -14,12 +14,12 @@ use std::io::Write;
 use anyhow::ensure;
 use clap::{Args, ValueEnum};
 use newt::{Blocks, Comm, Next, Output, Program, Result};
+use newt_parallel::random::Random;
 use serde::{Deserialize, Serialize};
 
 use self::graph::Graph;
 use self::matrix::Matrix;
 use self::points::Points;
-use crate::random::Random;
 use crate::sparse::MAX_DIMENSION;
 
 /// A line of this many numbers is well within the longest that can be read.

@@ -1,7 +1,8 @@
 //! Gaussian blobs of about equal size, in random order.
 
+use newt_parallel::random::Random;
+
 use super::push_float;
-use crate::random::Random;
 
 /// The centres are uniform in a cube with this side.
 const SIDE: f64 = 1000.0;

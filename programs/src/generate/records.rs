@@ -1,6 +1,6 @@
 //! Records of the sort benchmark's size: a key, a tab, the record's number and filler.
 
-use crate::random::Random;
+use newt_parallel::random::Random;
 
 const LENGTH: usize = 100;
 const KEY: usize = 10;

@@ -1,6 +1,6 @@
 //! Made-up words. The word of rank r is 1/r times as frequent as the first, and frequent words are short.
 
-use crate::random::Random;
+use newt_parallel::random::Random;
 
 const CONSONANTS: &[u8] = b"tnsrldmkpbgfhvwz";
 const VOWELS: &[u8] = b"aeiou";

@@ -1,8 +1,8 @@
 //! The Markov chains of a matrix: random walks whose weights add up to a row of (I - C)^-1.
 
 use anyhow::{Result, ensure};
+use newt_parallel::random::Random;
 
-use crate::random::Random;
 use crate::sparse::SparseRows;
 
 /// Chains that advance in turn, so that their waits for memory overlap.

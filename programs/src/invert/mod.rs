@@ -10,6 +10,7 @@ use std::io::Write;
 use anyhow::{Context, ensure};
 use newt::mapreduce::{Batch, Dataset, Jobs, Pairs, Records, Text};
 use newt::{Blocks, InputPath, Result};
+use newt_parallel::random::Random;
 use serde::{Deserialize, Serialize};
 
 use self::chains::Chains;
@@ -17,7 +18,6 @@ use self::plan::Plan;
 use self::rows::RowList;
 use self::sums::{SparseRow, Sums};
 use crate::matrix_market::{read_square_matrix, read_whole_vector};
-use crate::random::Random;
 
 /// Roughly what one core does. It serves only for a warning.
 const STEPS_PER_MINUTE: f64 = 1e10;

@@ -3,12 +3,12 @@
 use anyhow::{bail, ensure};
 use newt::mapreduce::{Jobs, Splits};
 use newt::{InputPath, Result};
+use newt_parallel::fold::gather;
+use newt_parallel::shares::{Record, Shares};
 
 use super::fields::Fields;
 use super::source::{Preamble, Source, vector_entry};
 use super::{MatrixFile, gather_vector, overflow_in, whole};
-use crate::fold::gather;
-use crate::shares::{Record, Shares};
 use crate::sparse::route::Entry;
 use crate::sparse::{Partition, SparseRows};
 

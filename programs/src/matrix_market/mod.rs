@@ -21,9 +21,10 @@ pub(crate) use self::header::is_banner;
 use self::header::{Format, Header, Symmetry};
 use self::source::{Preamble, Source};
 pub(crate) use self::whole::{read_square_matrix, read_whole_vector};
-use crate::memory;
 use crate::sparse::route::Entry;
-use crate::sparse::{Flaw, Partition, SparseRows, first_of_ranks};
+use crate::sparse::{Flaw, Partition, SparseRows};
+use newt_parallel::memory;
+use newt_parallel::ranks::first_of_ranks;
 
 /// How many more rows a matrix may have than its entries can fill. It bounds what a header makes us allocate.
 const MAX_EMPTY_ROWS: u64 = 10_000_000;

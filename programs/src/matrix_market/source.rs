@@ -2,14 +2,14 @@
 
 use anyhow::{anyhow, bail, ensure};
 use newt::{Comm, Input, InputFile, InputPath, Line, Position, Result};
+use newt_formats::output::SNAPSHOT_PREFIX;
+use newt_parallel::ranks::first_of_ranks;
 use serde::{Deserialize, Serialize};
 
 use super::fields::{Fields, unexpected};
 use super::header::{Format, Header, parse_banner};
-use crate::output::SNAPSHOT_PREFIX;
-use crate::shares;
+use crate::sparse::Partition;
 use crate::sparse::route::{self, Entry, Produced};
-use crate::sparse::{Partition, first_of_ranks};
 
 /// A Matrix Market header, and where it ends.
 #[derive(Clone, Serialize, Deserialize)]
@@ -124,7 +124,7 @@ impl Source {
 
     /// The file and line of a position.
     pub fn place(&self, at: Position) -> Result<String> {
-        shares::place(&self.input, at)
+        Ok(self.input.place(at)?)
     }
 
     /// The line of a position, and its file unless that is the same as `beside`'s.
@@ -157,9 +157,7 @@ impl Source {
 
     /// The header, which rank 0 reads for all. Unless it is `required`, a file with no banner gives `None`.
     pub fn preamble(&self, comm: &mut Comm, required: bool) -> Result<Option<Preamble>> {
-        let read =
-            (comm.rank() == 0).then(|| self.read_preamble(required).map_err(|error| format!("{error:#}")));
-        comm.broadcast(0, read)?.map_err(|message: String| anyhow!(message))
+        newt_parallel::ranks::on_first_rank(comm, || self.read_preamble(required))
     }
 
     pub fn read_preamble(&self, required: bool) -> Result<Option<Preamble>> {

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use newt_parallel::exact_sum::ExactSum;
 use pulp::{Arch, Simd, WithSimd};
 
 use super::total::add_distances;
 use super::{Points, VectorMetric, Vectors};
-use crate::exact_sum::ExactSum;
 
 /// The points that meet all medoids before the next ones are read, so that they stay in the cache.
 const TILE: usize = 1024;

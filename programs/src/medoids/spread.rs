@@ -2,11 +2,11 @@
 
 use newt::mapreduce::{Jobs, Source};
 use newt::{Comm, Result};
+use newt_parallel::fold::{fold, gather};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Points, Share};
-use crate::fold::{fold, gather};
 
 /// Some of the points, with their indices, which ascend.
 #[derive(Clone, Debug, Serialize, Deserialize)]

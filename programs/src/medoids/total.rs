@@ -1,7 +1,8 @@
 //! Adding up distances exactly, at the speed of vector instructions.
 
+use newt_parallel::exact_sum::ExactSum;
+
 use super::lanes::vectorized;
-use crate::exact_sum::ExactSum;
 
 const LANES: usize = 16;
 /// The bits that a sum of one run of values can have beyond those of the largest.

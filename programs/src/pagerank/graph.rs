@@ -5,10 +5,10 @@
 use anyhow::{Context, bail, ensure};
 use newt::mapreduce::{Jobs, Splits};
 use newt::{InputPath, Result};
+use newt_parallel::shares::Shares;
 use serde::{Deserialize, Serialize};
 
 use super::list::List;
-use crate::shares::{Shares, place};
 
 #[derive(Serialize, Deserialize)]
 pub struct Graph {
@@ -199,7 +199,7 @@ impl Graph {
             let mut lines = splits.input().lines();
             while let Some(line) = lines.next_line()? {
                 if matches!(list.parse(line.bytes), Ok(Some(ends)) if ends.contains(&vertex)) {
-                    bail!("{}: vertex {vertex} is not in {listing}", place(splits.input(), line.at)?);
+                    bail!("{}: vertex {vertex} is not in {listing}", splits.input().place(line.at)?);
                 }
             }
             bail!("{path} changed while it was being read");

@@ -2,9 +2,9 @@
 
 use anyhow::bail;
 use newt::{Input, Lines, Result};
+use newt_parallel::shares::Fault;
 
 use crate::matrix_market::{is_banner, unexpected};
-use crate::shares::{Fault, place};
 
 /// Whole numbers from here on have no double of their own.
 const EXACT_DOUBLES: f64 = (1u64 << 53) as f64;
@@ -36,7 +36,7 @@ impl<const N: usize> List<N> {
             if is_banner(line.bytes) {
                 bail!(
                     "{}: this is a Matrix Market file; without its banner and its size line, it is an edge list",
-                    place(input, line.at)?
+                    input.place(line.at)?
                 );
             }
             if list.header.is_none() {
@@ -55,7 +55,7 @@ impl<const N: usize> List<N> {
             if list.header.is_some() && names.len() != fields.len() {
                 bail!(
                     "{}: expected {} fields, as in the header above, found {}; start a title with #",
-                    place(input, line.at)?,
+                    input.place(line.at)?,
                     names.len(),
                     fields.len()
                 );

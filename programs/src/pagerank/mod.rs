@@ -8,10 +8,10 @@ use std::io::Write;
 use anyhow::ensure;
 use newt::mapreduce::{Iterative, Jobs, Round, Text};
 use newt::{InputPath, Result};
+use newt_parallel::shares::Shares;
 use serde::{Deserialize, Serialize};
 
 use self::graph::{Graph, Vertices};
-use crate::shares::Shares;
 
 /// How many of the highest ranks the result shows.
 const TOP: usize = 10;

@@ -2,11 +2,12 @@
 
 use newt::mapreduce::Jobs;
 use newt::{Comm, Result};
+use newt_parallel::ranks::first_of_ranks;
+use newt_parallel::shares::{Record, Shares};
 use serde::{Deserialize, Serialize};
 
 use super::route::{self, Entry};
-use super::{Partition, SparseRows, first_of_ranks};
-use crate::shares::{Record, Shares};
+use super::{Partition, SparseRows};
 
 /// How far an entry may differ from its mirror image, relative to the larger of them or to the smaller of
 /// their diagonal entries. Assembling the two in different orders leaves differences well below this.

@@ -24,9 +24,8 @@ mod tally;
 
 use std::io::Read;
 
-use anyhow::{anyhow, bail};
-use newt::{Comm, Input, InputPath, Position, Result, StorageError};
-use serde::de::DeserializeOwned;
+use anyhow::bail;
+use newt::{Comm, Input, InputPath, Position, Result};
 use serde::{Deserialize, Serialize};
 
 pub use self::columns::Column;
@@ -41,8 +40,8 @@ pub use self::splits::read_rows;
 pub(crate) use self::splits::{read_line_splits, read_splits};
 pub(crate) use self::standardize::Scales;
 pub use self::standardize::standardized;
-use crate::memory;
-use crate::sparse::first_of_ranks;
+use newt_parallel::memory;
+use newt_parallel::ranks::{first_of_ranks, on_first_rank};
 
 /// How files that are often mistaken for a table of text start.
 const OTHER_FORMATS: [(&[u8], &str); 8] = [
@@ -143,17 +142,4 @@ fn parse_records<'a>(parser: Parser<'a>, input: &Input, starts: &[Option<Positio
 /// A line as messages name it.
 fn line_of(input: &Input, at: Position) -> Result<String> {
     Ok(format!("{}, line {}", input.files()[at.file].name, input.line_number(at)?))
-}
-
-/// Gives every rank the outcome of work that rank 0 does.
-fn on_first_rank<T: Serialize + DeserializeOwned>(
-    comm: &mut Comm,
-    work: impl FnOnce() -> Result<T>,
-) -> Result<T> {
-    let outcome = match (comm.rank() == 0).then(work) {
-        // The runtime may recover from it.
-        Some(Err(error)) if StorageError::find(error.as_ref()).is_some() => return Err(error),
-        outcome => outcome.map(|outcome| outcome.map_err(|error| format!("{error:#}"))),
-    };
-    comm.broadcast(0, outcome)?.map_err(|message: String| anyhow!(message))
 }

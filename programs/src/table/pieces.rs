@@ -3,12 +3,12 @@
 use anyhow::Context;
 use newt::mapreduce::{Dataset, Jobs, Records, Source};
 use newt::{Position, Result};
+use newt_parallel::fold::gather;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Rows;
 use super::tally::{Census, Tally, judge};
-use crate::fold::gather;
 
 /// What a program has made of a split's good rows. Every task that reads it takes a clone, so that must be cheap.
 pub trait Content: Clone + Serialize + DeserializeOwned + Send + Sync {}

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use anyhow::Context;
 use newt::mapreduce::{Dataset, Jobs, Records, Source, Splits};
 use newt::{InputPath, Lines, Result};
+use newt_parallel::engine::EngineName;
+use newt_parallel::fold::gather;
+use newt_parallel::memory;
 
 use super::lines::{parse_share, usual_length};
 use super::npy::row_of;
@@ -12,9 +15,6 @@ use super::parser::Parser;
 use super::pieces::{Content, Pieces};
 use super::tally::{Census, Tally};
 use super::{Column, Demands, Format, TableOptions, line_of, parse_records, sniff};
-use crate::engine::EngineName;
-use crate::fold::gather;
-use crate::memory;
 
 /// Reads a table as [`read`](super::read) does, for a MapReduce program: each record is a row, in input order.
 ///

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use newt::Comm;
 use newt::mapreduce::{Jobs, Pairs, Records};
+use newt_parallel::exact_sum::ExactSum;
 use serde::{Deserialize, Serialize};
 
 use super::Pieces;
-use crate::exact_sum::ExactSum;
 
 /// The columns of one round, whose sums take 2 KiB each.
 const BATCH: usize = 512;

@@ -165,6 +165,12 @@ impl Input {
         Ok(content)
     }
 
+    /// A range of a file's bytes as they are stored, for formats that are not read from start to end.
+    pub fn open_stored(&self, file: usize, range: Range<u64>) -> Result<impl Read + Send + use<>> {
+        let file = self.file(file)?;
+        self.storage.open_range(&file.location, range.start..range.end.min(file.length))
+    }
+
     /// The number, from 1, of the line that holds a position. It reads the file up to there, so it is
     /// meant for error messages.
     pub fn line_number(&self, at: Position) -> Result<u64> {
@@ -181,12 +187,15 @@ impl Input {
         Ok(count.max(1))
     }
 
+    /// A position as messages name it: "FILE, line N". It costs what [`line_number`](Self::line_number) does.
+    pub fn place(&self, at: Position) -> Result<String> {
+        Ok(format!("{}, line {}", self.file(at.file)?.name, self.line_number(at)?))
+    }
+
     /// One of this input's lines as text. If it is not UTF-8, the error names its file and number.
     pub fn text_of<'a>(&self, line: Line<'a>) -> Result<&'a str> {
-        str::from_utf8(line.bytes).or_else(|_| {
-            let place = format!("{}, line {}", self.file(line.at.file)?.name, self.line_number(line.at)?);
-            Err(Fault::failed("expected text in UTF-8").during("read", place))
-        })
+        str::from_utf8(line.bytes)
+            .or_else(|_| Err(Fault::failed("expected text in UTF-8").during("read", self.place(line.at)?)))
     }
 
     fn file(&self, index: usize) -> Result<&InputFile> {

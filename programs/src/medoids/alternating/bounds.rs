@@ -3,10 +3,10 @@
 //! Costs are exact. Slopes and outlines depend on the order of addition, so bounds leave room for rounding, and
 //! then only the time of a search depends on how a cluster is spread.
 
+use newt_parallel::exact_sum::ExactSum;
 use serde::{Deserialize, Serialize};
 
 use super::{bins, moments};
-use crate::exact_sum::ExactSum;
 use crate::medoids::lanes::{long_sum_of, vectorized};
 use crate::medoids::total::add_distances;
 use crate::medoids::{Points, VectorMetric, Vectors};

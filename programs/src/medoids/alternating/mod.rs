@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::total::add_distances;
 use super::{Points, Share, Status};
-use crate::exact_sum::ExactSum;
 pub(crate) use jobs::AlternatingJobs;
+use newt_parallel::exact_sum::ExactSum;
 use search::Search;
 pub use search::most_central;
 

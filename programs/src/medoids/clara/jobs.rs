@@ -3,10 +3,10 @@
 use anyhow::{Context, ensure};
 use newt::Result;
 use newt::mapreduce::{Jobs, Pairs, Records};
+use newt_parallel::exact_sum::ExactSum;
 use serde::{Deserialize, Serialize};
 
 use super::{bytes_needed, draw_sample, farther, farthest, lowest, merged, without_repeats};
-use crate::exact_sum::ExactSum;
 use crate::medoids::assign::losses;
 use crate::medoids::init::too_few_distinct;
 use crate::medoids::spread::{InJobs, Spread};

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::assign::losses;
 use super::init::{draw, too_few_distinct};
 use super::{Points, Share, Status, Swap, assign, solve_alone};
-use crate::exact_sum::ExactSum;
 pub(crate) use jobs::SamplingJobs;
+use newt_parallel::exact_sum::ExactSum;
 
 /// A rank's work in one call, as distances times their cost. That is some tenths of a second.
 const WORK_PER_CALL: f64 = 2e10;

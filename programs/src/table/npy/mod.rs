@@ -14,7 +14,7 @@ pub use self::header::MAGIC;
 use super::columns::{Column, list, select};
 use super::tally::Tally;
 use super::{Demands, Table, TableOptions};
-use crate::memory;
+use newt_parallel::memory;
 
 const BLOCK_BYTES: usize = 256 << 10;
 

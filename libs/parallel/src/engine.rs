@@ -4,6 +4,7 @@ use newt::mapreduce::{Iterative, Jobs};
 use newt::{Engine, Program, Result};
 use serde::{Deserialize, Serialize};
 
+/// The value of `--engine`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum EngineName {
     /// Ranks that keep their data in memory and exchange messages

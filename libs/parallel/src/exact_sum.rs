@@ -11,7 +11,7 @@ const LOWEST_EXPONENT: i32 = -1074;
 
 /// The exact sum of some doubles, rounded only when it is read. It takes 2 KiB.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct ExactSum {
+pub struct ExactSum {
     /// Bin i counts units of 2^(i * BIN_BITS + LOWEST_EXPONENT).
     bins: Vec<i128>,
     /// The sum of the infinities and NaNs.
@@ -25,11 +25,13 @@ impl Default for ExactSum {
 }
 
 impl ExactSum {
+    /// Adds a value.
     #[inline]
     pub fn add(&mut self, value: f64) {
         self.add_slice(&[value]);
     }
 
+    /// Adds each of the values.
     #[inline]
     pub fn add_slice(&mut self, values: &[f64]) {
         let bins = &mut self.bins[..BINS];
@@ -47,6 +49,7 @@ impl ExactSum {
         }
     }
 
+    /// Adds another sum.
     pub fn merge(&mut self, other: &Self) {
         for (bin, more) in self.bins.iter_mut().zip(&other.bins) {
             *bin += more;

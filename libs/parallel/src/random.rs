@@ -14,36 +14,44 @@ fn mix(bits: u64) -> u64 {
 }
 
 impl Random {
+    /// The stream of a seed.
     pub fn new(seed: u64) -> Random {
         Random(seed).branch(0)
     }
 
     /// The stream's value number `index`, without drawing those before it.
+    #[inline]
     pub fn at(self, index: u64) -> u64 {
         mix(self.0.wrapping_add(STEP.wrapping_mul(index.wrapping_add(1))))
     }
 
     /// A stream of its own for each `index`.
+    #[inline]
     pub fn branch(self, index: u64) -> Random {
         Random(self.at(index))
     }
 
+    /// The next 64 bits.
     #[inline]
     pub fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(STEP);
         mix(self.0)
     }
 
+    /// A whole number from 0 up to `bound`.
+    #[inline]
     pub fn below(&mut self, bound: u64) -> u64 {
         ((u128::from(self.bits()) * u128::from(bound)) >> 64) as u64
     }
 
     /// From 0 up to 1.
+    #[inline]
     pub fn fraction(&mut self) -> f64 {
         (self.bits() >> 11) as f64 / (1u64 << 53) as f64
     }
 
     /// Two standard normal values, by the polar method. `libm` gives the same bits on every machine.
+    #[inline]
     pub fn normal_pair(&mut self) -> [f64; 2] {
         loop {
             let [x, y] = [2.0 * self.fraction() - 1.0, 2.0 * self.fraction() - 1.0];

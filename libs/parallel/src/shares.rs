@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use newt::mapreduce::{Dataset, Groups, Jobs, Pairs, Records, Source, Splits};
-use newt::{Input, Lines, Position, Result};
+use newt::{Lines, Position, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// How many small items travel as one value.
 const BATCH: usize = 4096;
 
+/// What a dataset or a shuffle can hold.
 pub trait Record: Serialize + DeserializeOwned + Send + Sync {}
 
 impl<T: Serialize + DeserializeOwned + Send + Sync> Record for T {}
@@ -26,6 +27,7 @@ pub type Fault = (Position, String);
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Shares<T>(Dataset<T>);
 
+/// The record of one part.
 pub struct Share<T>(Arc<Vec<T>>);
 
 impl<T> Deref for Share<T> {
@@ -37,10 +39,12 @@ impl<T> Deref for Share<T> {
 }
 
 impl<T: Record> Shares<T> {
+    /// The number of parts.
     pub fn parts(&self) -> usize {
         self.0.parts()
     }
 
+    /// The record of a part. On the iterative engine it must be one of this rank's.
     pub fn get(&self, part: usize) -> Result<Share<T>> {
         let records = self.0.open(part)?.load()?;
         ensure!(records.len() == 1, "part {part} has {} records instead of one", records.len());
@@ -63,6 +67,7 @@ impl<T: Record> Shares<T> {
         Shares::make(jobs, name, |part| Ok(glean(&*self.get(part)?)))?.collect(jobs)
     }
 
+    /// Every part's record, in their order.
     pub fn collect(&self, jobs: &mut Jobs) -> Result<Vec<T>> {
         jobs.collect(&self.0)
     }
@@ -112,7 +117,7 @@ impl<T: Record> Shares<T> {
         let read = Self::shuffle(jobs, name, splits, send, |part, batches| {
             match batches.into_iter().map(|(_, batch)| batch).collect() {
                 Ok(batches) => build(part, batches),
-                Err((at, fault)) => bail!("{}: {fault}", place(splits.input(), at)?),
+                Err((at, fault)) => bail!("{}: {fault}", splits.input().place(at)?),
             }
         })?;
         // On the iterative engine the other ranks would run ahead, and might fail first for a lesser reason.
@@ -142,11 +147,6 @@ impl<T: Record> Shares<T> {
     }
 }
 
-/// The file and line of a position.
-pub fn place(input: &Input, at: Position) -> Result<String> {
-    Ok(format!("{}, line {}", input.files()[at.file].name, input.line_number(at)?))
-}
-
 /// Gathers items into batches for each part.
 pub struct Outbox<'a, I> {
     batches: Vec<Vec<I>>,
@@ -167,6 +167,7 @@ impl<I> Outbox<'_, I> {
         Ok(outcome)
     }
 
+    /// Sends an item to a part.
     #[inline]
     pub fn push(&mut self, part: usize, item: I) -> Result<()> {
         let batch = &mut self.batches[part];

@@ -1,0 +1,156 @@
+//! A column of identifiers, such as the keys of rows or the vertices of edges.
+
+use serde::{Deserialize, Serialize};
+
+/// A column of identifiers, each of which keeps its spelling: `007` is not `7`. An empty one is missing.
+///
+/// As long as all are plain whole numbers from 0 to 2^64 - 1, each takes 8 bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Labels {
+    /// The labels themselves, or else where each ends in `text`.
+    words: Vec<u64>,
+    text: Option<Vec<u8>>,
+    /// Whether the file declares them as text, so that `"7"` is no number.
+    is_declared_text: bool,
+}
+
+/// The number that `text` spells, if it is the shortest way to write it.
+fn plain<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
+    let is_shortest = matches!(text, b"0" | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..]);
+    str::from_utf8(text).ok().filter(|_| is_shortest)?.parse().ok()
+}
+
+impl Labels {
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.words.len()
+    }
+
+    /// Whether there is none.
+    pub fn is_empty(&self) -> bool {
+        self.words.is_empty()
+    }
+
+    /// Adds a label that may be a number or a name.
+    #[inline]
+    pub fn push(&mut self, label: &[u8]) {
+        match self.text.is_none().then(|| plain(label)).flatten() {
+            Some(number) => self.words.push(number),
+            None => self.append_text(label),
+        }
+    }
+
+    /// Adds a label from a column that its file declares as text.
+    pub fn push_text(&mut self, label: &[u8]) {
+        self.is_declared_text = true;
+        self.append_text(label);
+    }
+
+    /// Adds a number.
+    #[inline]
+    pub fn push_number(&mut self, number: u64) {
+        match self.text {
+            None => self.words.push(number),
+            Some(_) => self.append_text(itoa::Buffer::new().format(number).as_bytes()),
+        }
+    }
+
+    /// Adds a number that may be negative.
+    #[inline]
+    pub fn push_integer(&mut self, integer: i64) {
+        match u64::try_from(integer) {
+            Ok(number) => self.push_number(number),
+            Err(_) => self.append_text(itoa::Buffer::new().format(integer).as_bytes()),
+        }
+    }
+
+    fn append_text(&mut self, label: &[u8]) {
+        let text = self.text.get_or_insert_with(|| {
+            let (mut text, mut digits) = (Vec::new(), itoa::Buffer::new());
+            for word in &mut self.words {
+                text.extend_from_slice(digits.format(*word).as_bytes());
+                *word = text.len() as u64;
+            }
+            text
+        });
+        text.extend_from_slice(label);
+        self.words.push(text.len() as u64);
+    }
+
+    /// The label at a place. `digits` lends the room to spell a number.
+    ///
+    /// # Panics
+    ///
+    /// If `place` is not less than [`len`](Self::len).
+    #[inline]
+    pub fn get<'a>(&'a self, place: usize, digits: &'a mut itoa::Buffer) -> &'a [u8] {
+        let Some(text) = &self.text else { return digits.format(self.words[place]).as_bytes() };
+        let start = place.checked_sub(1).map_or(0, |before| self.words[before]);
+        &text[start as usize..self.words[place] as usize]
+    }
+
+    /// The label at a place as a signed number, if it is a plain one. It panics as [`get`](Self::get) does.
+    #[inline]
+    pub fn integer(&self, place: usize) -> Option<i64> {
+        match self.text {
+            None => self.words[place].try_into().ok(),
+            Some(_) => plain(self.get(place, &mut itoa::Buffer::new())),
+        }
+    }
+
+    /// All labels, if each is a plain whole number that is not negative.
+    pub fn as_numbers(&self) -> Option<&[u64]> {
+        self.text.is_none().then_some(&self.words)
+    }
+
+    /// Whether a column of 64-bit integers can hold those that are not missing.
+    pub fn are_integers(&self) -> bool {
+        let fits =
+            |place| self.integer(place).is_some() || self.get(place, &mut itoa::Buffer::new()).is_empty();
+        !self.is_declared_text && (0..self.len()).all(fits)
+    }
+
+    /// The labels at these places.
+    pub fn select(&self, places: impl IntoIterator<Item = usize>) -> Labels {
+        let (mut chosen, mut digits) = (Labels::default(), itoa::Buffer::new());
+        places.into_iter().for_each(|place| chosen.push(self.get(place, &mut digits)));
+        Labels { is_declared_text: self.is_declared_text, ..chosen }
+    }
+
+    /// Adds all of `later`.
+    pub fn append(&mut self, later: &Labels) {
+        let mut digits = itoa::Buffer::new();
+        (0..later.len()).for_each(|place| self.push(later.get(place, &mut digits)));
+        self.is_declared_text |= later.is_declared_text;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(labels: &[&str]) -> Labels {
+        let mut all = Labels::default();
+        labels.iter().for_each(|label| all.push(label.as_bytes()));
+        all
+    }
+
+    #[test]
+    fn every_label_keeps_its_spelling() {
+        let given = ["7", "18446744073709551615", "007", "+7", "-0", "", "0", "a b"];
+        let (labels, mut digits) = (of(&given), itoa::Buffer::new());
+        for (place, label) in given.iter().enumerate() {
+            assert_eq!(labels.get(place, &mut digits), label.as_bytes());
+        }
+        assert_eq!(labels.select(0..2).as_numbers(), Some(&[7, u64::MAX][..]));
+    }
+
+    #[test]
+    fn only_plain_numbers_are_integers() {
+        assert!(of(&["7", "-3", ""]).are_integers());
+        assert!(!of(&["007"]).are_integers() && !of(&["18446744073709551615"]).are_integers());
+        let mut declared = Labels::default();
+        declared.push_text(b"7");
+        assert!(!declared.are_integers());
+    }
+}

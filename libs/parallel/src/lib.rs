@@ -1,0 +1,9 @@
+//! Building blocks that libraries need on ranks and in MapReduce jobs.
+
+pub mod engine;
+pub mod exact_sum;
+pub mod fold;
+pub mod memory;
+pub mod random;
+pub mod ranks;
+pub mod shares;
