@@ -24,6 +24,7 @@ pub struct Output {
     /// If the user asked for output.
     directory: Option<Location>,
     pub(crate) part: Option<Writer>,
+    part_suffix: String,
     pub(crate) result: Option<String>,
 }
 
@@ -36,12 +37,20 @@ impl Output {
             anyhow::Ok((directory, part))
         });
         let (directory, part) = files.transpose()?.unzip();
-        Ok(Output { directory, part, job, epoch, rank, result: None })
+        Ok(Output { directory, part, part_suffix: String::new(), job, epoch, rank, result: None })
     }
 
     /// Whether the job has an output directory. If not, what is written is dropped, so skip the formatting.
     pub fn wanted(&self) -> bool {
         self.directory.is_some()
+    }
+
+    /// Ends the name of this rank's part file with `suffix`, such as `.parquet`, for tools that tell a format by
+    /// the name. A suffix is empty or starts with a dot.
+    pub fn set_part_suffix(&mut self, suffix: &str) -> Result<()> {
+        check_part_suffix(suffix)?;
+        self.part_suffix = suffix.into();
+        Ok(())
     }
 
     /// Writes a further file of the output. A name that any rank has used before is an error. Start it with
@@ -86,10 +95,23 @@ impl Output {
     ) -> Result<()> {
         let Some(directory) = self.directory.take() else { return Ok(()) };
         self.part.take().map(Writer::finish).transpose()?;
+        if !self.part_suffix.is_empty() {
+            let name = layout::part_file(self.rank as u32);
+            self.job.storage.rename(&directory.join(&name), &directory.join(name + &self.part_suffix))?;
+        }
         for name in saved {
             self.add(&directory, name, |draft| Ok(self.job.storage.copy(&saved_in.join(name), draft)?))?;
         }
         Ok(())
+    }
+
+    /// Removes the rank's part file, and gives the directory in which the caller then makes parts of its own.
+    pub(crate) fn remove_part(&mut self) -> Result<Option<Location>> {
+        if let Some((directory, part)) = self.directory.as_ref().zip(self.part.take()) {
+            part.finish_unsynced()?;
+            self.job.storage.remove(&directory.join(layout::part_file(self.rank as u32)))?;
+        }
+        Ok(self.directory.clone())
     }
 
     fn fill(&self, file: &Location, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
@@ -149,6 +171,15 @@ pub fn check_file_name(name: &str) -> Result<()> {
             && !name.starts_with(DRAFT_PREFIX)
             && ![layout::SUCCESS, layout::OUTPUT_SUMMARY].contains(&name),
         "the file name {name:?} is taken by the runtime"
+    );
+    Ok(())
+}
+
+/// Refuses a suffix that would change a part's number or its directory.
+pub fn check_part_suffix(suffix: &str) -> Result<()> {
+    ensure!(
+        suffix.is_empty() || (suffix.starts_with('.') && !suffix.contains('/')),
+        "the suffix {suffix:?} of the part files must start with a dot and have no slash"
     );
     Ok(())
 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use rustix::process::{Signal, getpid, kill_process};
 
 pub use crate::context::Job;
-pub use crate::output::{check_file_name, result_json};
+pub use crate::output::{check_file_name, check_part_suffix, result_json};
 pub use crate::rank::catch_panic;
 pub use crate::threads::PROGRAM_STACK;
 pub use crate::worker::{Service, serve};
@@ -30,6 +30,11 @@ pub fn is_live(comm: &Comm) -> impl Fn() -> bool + Send + Sync + use<> {
 /// Takes a rank's part file, which the caller then has to finish.
 pub fn take_part(output: &mut Output) -> Option<Writer> {
     output.part.take()
+}
+
+/// Removes the rank's part file, and gives the output's directory, if there is one, for the tasks' own parts.
+pub fn remove_part(output: &mut Output) -> anyhow::Result<Option<newt_storage::Location>> {
+    output.remove_part()
 }
 
 /// Leaves a program's word on its progress for the next heartbeat.

@@ -46,12 +46,13 @@ pub struct Jobs<'a> {
     /// How many stages there have been.
     pub(crate) stages: u64,
     pub(crate) has_parts: bool,
+    pub(crate) part_suffix: String,
     files: BTreeSet<DraftTarget>,
 }
 
 impl<'a> Jobs<'a> {
     pub(crate) fn new(job: Arc<Job>, backend: Backend<'a>, stages: u64) -> Self {
-        Jobs { job, backend, stages, has_parts: false, files: BTreeSet::new() }
+        Jobs { job, backend, stages, has_parts: false, part_suffix: String::new(), files: BTreeSet::new() }
     }
 
     /// Describes a job by its map function, which is called once for each split. [`MapReduce::reduce`] runs it.
@@ -170,6 +171,18 @@ impl<'a> Jobs<'a> {
             Backend::Batch(chain) => chain.has_output(),
             Backend::InMemory(rank) => rank.comm.has_output(),
         }
+    }
+
+    /// Ends the names of the part files with `suffix`, such as `.parquet`, for tools that tell a format by the
+    /// name. A suffix is empty or starts with a dot. Call this just before the job that writes [`Text`](crate::Text).
+    ///
+    /// With a suffix, each task has a part file of its own on both engines, since not every format can be joined
+    /// end to end.
+    pub fn set_part_suffix(&mut self, suffix: &str) -> Result<()> {
+        runtime::check_part_suffix(suffix)?;
+        ensure!(!self.has_parts, "the suffix of the part files must be set before they are written");
+        self.part_suffix = suffix.into();
+        Ok(())
     }
 
     /// Shows the user a line, once.

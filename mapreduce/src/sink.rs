@@ -30,7 +30,7 @@ type Work<'a, S> = dyn Fn(&mut Task, &mut S) -> Result<()> + Sync + 'a;
 /// A task's part of the output directory, buffered. Only one job of a program may write to it.
 ///
 /// The batch engine gives each task a part file. The iterative engine gives each rank one, which holds what its
-/// tasks wrote, in their order.
+/// tasks wrote, in their order, unless the parts have a [suffix](Jobs::set_part_suffix).
 pub struct Text(Option<Writer>);
 
 impl Write for Text {
@@ -60,16 +60,26 @@ impl Sink for Text {
 
     fn run(jobs: &mut Jobs, stage: Stage, work: &Work<Self>) -> Result<()> {
         ensure!(!std::mem::replace(&mut jobs.has_parts, true), "two jobs write Text, and only one may");
+        let part_of = |task: &Task| layout::part_file(task.index() as u32) + &jobs.part_suffix;
         match &mut jobs.backend {
             Backend::Batch(chain) => chain
                 .run(stage, &|task, attempt| {
-                    let target = DraftTarget::Output(layout::part_file(task.index() as u32));
-                    let (product, writer) = attempt.draft(target)?;
+                    let (product, writer) = attempt.draft(DraftTarget::Output(part_of(task)))?;
                     let mut text = Text(writer);
                     work(task, &mut text)?;
                     text.finish().map(|()| product)
                 })
                 .map(drop),
+            Backend::InMemory(rank) if !jobs.part_suffix.is_empty() => {
+                let directory = runtime::remove_part(rank.output()?)?;
+                let write = |task: &mut Task| {
+                    let file = directory.as_ref().map(|directory| directory.join(part_of(task)));
+                    let mut text = Text(file.map(|file| jobs.job.storage.create(&file)).transpose()?);
+                    work(task, &mut text)?;
+                    text.finish()
+                };
+                rank.run(&stage, write).map(drop)
+            }
             Backend::InMemory(rank) => {
                 let mut text = Text(runtime::take_part(rank.output()?));
                 rank.run(&stage, |task| work(task, &mut text))?;

@@ -150,12 +150,19 @@ impl Job {
         }
         let mut files = BTreeMap::new();
         read_tree(output.path(), "", &mut files)?;
-        let parts = (0..).map_while(|part| files.remove(&format!("part-{part:05}"))).collect();
+        let parts = (0..).map_while(|part| take_part(&mut files, part)).collect();
         // Ranks give them in any order, and two runs' outcomes must be equal.
         let mut notices = ran.notices;
         notices.sort();
         Ok(Outcome { result, parts, files, supersteps: ran.supersteps, counters: ran.counters, notices })
     }
+}
+
+/// Takes out the part file with this number, whatever its suffix.
+fn take_part(files: &mut BTreeMap<String, Vec<u8>>, part: usize) -> Option<Vec<u8>> {
+    let stem = format!("part-{part:05}");
+    let name = files.keys().find(|name| name.split('.').next() == Some(&stem) && !name.contains('/'))?;
+    files.remove(&name.clone())
 }
 
 fn read_tree(directory: &Path, prefix: &str, files: &mut BTreeMap<String, Vec<u8>>) -> std::io::Result<()> {

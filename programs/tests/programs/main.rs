@@ -14,6 +14,7 @@ mod medoid_engines;
 mod old_cpu;
 mod pagerank;
 mod pam;
+mod part_suffix;
 mod plot;
 mod samples;
 mod sort;
