@@ -15,11 +15,15 @@ const SAMPLES: u64 = 16;
 const SAMPLE_BYTES: u64 = 16 << 10;
 /// Of an input with more files than this, an even spread is sampled and the rest known by size.
 const MOST_FILES_SAMPLED: usize = 32;
+const MAX_SUFFIX_BYTES: usize = 16;
 
 /// The inputs that a program's serialised options name.
 pub(crate) fn find(storage: &Storage, options: &str, bare: Bare) -> Result<Vec<InputSpec>> {
     let paths = marked_paths(options, INPUT_MARKER)?;
-    paths.iter().map(|(option, given)| describe(storage, option, given, bare)).collect()
+    paths
+        .iter()
+        .map(|(option, given)| describe(storage, option, given, bare, |pattern| storage.expand(pattern)))
+        .collect()
 }
 
 /// The name and the value of each of the serialised options that bears `marker`.
@@ -48,11 +52,17 @@ fn collect_paths(marker: &str, field: &str, value: &Value, paths: &mut Vec<(Stri
     }
 }
 
-/// The files that `path`, the value of `option`, stands for.
-fn describe(storage: &Storage, option: &str, path: &str, bare: Bare) -> Result<InputSpec> {
+/// The files that `path`, the value of `option`, stands for, as `expand` lists them.
+fn describe(
+    storage: &Storage,
+    option: &str,
+    path: &str,
+    bare: Bare,
+    expand: impl Fn(&Location) -> newt_storage::Result<Vec<Entry>>,
+) -> Result<InputSpec> {
     let find = || {
         let pattern = storage.resolve(path, bare)?;
-        let entries = storage.expand(&pattern)?;
+        let entries = expand(&pattern)?;
         let stride = entries.len().div_ceil(MOST_FILES_SAMPLED);
         let describe = |(index, entry): (usize, &Entry)| {
             let location = entry.location.to_string();
@@ -86,7 +96,16 @@ pub(crate) fn find_again(
         None if is_uploaded => (directory.location().join(&input.pattern).to_string(), Bare::Local),
         None => (input.pattern.clone(), Bare::Local),
     };
-    let found = describe(directory.storage(), option, &path, bare).map_err(|error| {
+    // Version 0.1.0 sorted files by the bytes of their paths, and a job keeps the order with which it began.
+    let is_in_byte_order = input.files.is_sorted_by_key(|file| &file.name);
+    let expand = |pattern: &Location| {
+        let mut entries = directory.storage().expand_unchecked(pattern)?;
+        if is_in_byte_order {
+            entries.sort_by(|a, b| a.location.cmp(&b.location));
+        }
+        Ok(entries)
+    };
+    let found = describe(directory.storage(), option, &path, bare, expand).map_err(|error| {
         ClientError::Refused(format!("{error}; if it has moved, give its new path with --{option}"))
     })?;
     let changed = |how: String| {
@@ -125,12 +144,21 @@ pub(crate) fn upload(directory: &JobDir, inputs: &mut [InputSpec]) -> Result<()>
         storage.create_dir_all(&directory.location().join(&input.pattern))?;
         for (index, file) in input.files.iter_mut().enumerate() {
             let source: Location = file.location.parse()?;
-            let suffix = if source.name().ends_with(".gz") { ".gz" } else { "" };
-            file.location = format!("{}/{index:08}{suffix}", input.pattern);
+            file.location = format!("{}/{index:08}{}", input.pattern, suffix(source.name()));
             storage.copy(&source, &directory.location().join(&file.location))?;
         }
     }
     Ok(())
+}
+
+/// A name's last suffix with its dot, which may say how the file is compressed. Empty if it has no usual one.
+fn suffix(name: &str) -> &str {
+    let suffix = name.rfind('.').map(|dot| &name[dot..]);
+    let is_usual = |suffix: &&str| {
+        (2..=MAX_SUFFIX_BYTES).contains(&suffix.len())
+            && suffix[1..].bytes().all(|byte| byte.is_ascii_alphanumeric())
+    };
+    suffix.filter(is_usual).unwrap_or_default()
 }
 
 fn sample(storage: &Storage, file: &Entry) -> Result<u32> {

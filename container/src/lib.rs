@@ -27,7 +27,7 @@ pub use fabric::NetworkUse;
 pub use grid::{Grid, Halo};
 pub use inbox::{Inbox, Message, Messages, Tag};
 pub use input::InputPath;
-pub use newt_storage::{Error as StorageError, Input, InputFile, Line, Lines, Position};
+pub use newt_storage::{Codec, Encoder, Error as StorageError, Input, InputFile, Line, Lines, Position};
 pub use number::{Number, Numbers, max, min, sum};
 pub use output::Output;
 pub use output_path::OutputPath;

@@ -108,7 +108,7 @@ impl<'a> Jobs<'a> {
         self.job.input(path)
     }
 
-    /// The bytes of an input's file as they are stored, even if that is as gzip.
+    /// The bytes of an input's file as they are stored, without decompression, and in any format.
     pub fn open_stored(&self, file: &InputFile) -> Result<impl Read + use<>> {
         Ok(self.job.storage.open_range(&file.location, 0..file.length)?)
     }

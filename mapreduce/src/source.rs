@@ -32,10 +32,10 @@ pub struct Splits {
 }
 
 impl Splits {
-    /// Splits of about `bytes` each, whatever `--split-size` says. Small files are packed together, and a gzip
-    /// file is not cut.
+    /// Splits of about `bytes` each, whatever `--split-size` says. Small files are packed together, and a
+    /// compressed file is not cut.
     pub fn of_size(input: Input, bytes: u64) -> Splits {
-        Splits { ranges: input.splits(bytes), input }
+        Splits { ranges: input.splits(bytes, bytes), input }
     }
 
     /// Exactly `count` splits of equal size, or one if `count` is zero. Some may be empty.

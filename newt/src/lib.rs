@@ -58,9 +58,9 @@ pub use engine::{Choice, Engine};
 pub use failure::Failure;
 pub use launcher::{Finished, Job, Launcher};
 pub use newt_container::{
-    Blocks, Comm, CommError, Grid, Halo, Inbox, Input, InputFile, InputPath, Line, Lines, Message, Messages,
-    NetworkUse, Next, Number, Numbers, Output, OutputPath, Position, Program, StorageError, Tag, Tagged, max,
-    min, sum,
+    Blocks, Codec, Comm, CommError, Encoder, Grid, Halo, Inbox, Input, InputFile, InputPath, Line, Lines,
+    Message, Messages, NetworkUse, Next, Number, Numbers, Output, OutputPath, Position, Program,
+    StorageError, Tag, Tagged, max, min, sum,
 };
 pub use programs::{Programs, main};
 pub use rand;

@@ -103,7 +103,7 @@ pub struct InputSpec {
     pub given: String,
     /// The file, directory or glob: absolute, or relative to the job directory.
     pub pattern: String,
-    /// Sorted by path.
+    /// In the order in which they are read.
     pub files: Vec<FileSpec>,
     /// In order, as far as they were found when the job was submitted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -5,19 +5,40 @@ use std::collections::BTreeMap;
 use glob::Pattern;
 
 use crate::error::Fault;
+use crate::order::sort_numerically;
+use crate::table_formats::Listings;
 use crate::{Entry, Error, Location, Result, Storage};
 
 const MAX_BRACE_STEPS: usize = 10_000;
 
-type Files = BTreeMap<Location, Entry>;
+#[derive(Default)]
+struct Found {
+    files: BTreeMap<Location, Entry>,
+    listings: Listings,
+}
 
 impl Storage {
-    /// The files that a file, a directory or a glob (`*`, `?`, `[a-z]`, `[!a-z]`, `{a,b}`) names, sorted.
+    /// The files that a file, a directory or a glob (`*`, `?`, `[a-z]`, `[!a-z]`, `{a,b}`) names.
+    /// They are sorted by path, with numbers compared by value.
     ///
     /// Directories are read recursively. They and wildcards skip names that start with `_` or `.`,
     /// unless the pattern spells that character out. As much of the path as exists is taken literally.
-    /// Finding no file is an error.
+    /// Finding no file is an error. So is finding files of a Delta Lake, Iceberg, Hudi or Hive ACID table,
+    /// unless the pattern is the name of one file.
     pub fn expand(&self, pattern: &Location) -> Result<Vec<Entry>> {
+        let (files, listings) = self.find(pattern)?;
+        if files.iter().any(|file| file.location != *pattern) {
+            self.refuse_tables(pattern, &files, &listings)?;
+        }
+        Ok(files)
+    }
+
+    /// Like [`expand`](Self::expand), but gives the files of any table too.
+    pub fn expand_unchecked(&self, pattern: &Location) -> Result<Vec<Entry>> {
+        Ok(self.find(pattern)?.0)
+    }
+
+    fn find(&self, pattern: &Location) -> Result<(Vec<Entry>, Listings)> {
         let is_glob = |text: &str| text.contains(['*', '?', '[', '{']);
         let mut base = pattern.clone();
         let base = loop {
@@ -32,34 +53,36 @@ impl Storage {
             return Err(Fault::NotFound.during("read", pattern));
         }
 
-        let mut files = Files::new();
+        let mut found = Found::default();
         for choice in expand_braces(rest).map_err(|reason| Error::bad_path(pattern, reason))? {
             let parts = choice.split('/').filter(|part| !part.is_empty()).map(Part::parse);
             let parts =
                 parts.collect::<Result<Vec<_>, _>>().map_err(|reason| Error::bad_path(pattern, reason))?;
-            self.collect_matches(base.clone(), &parts, &mut files)?;
+            self.collect_matches(base.clone(), &parts, &mut found)?;
         }
-        if files.is_empty() {
+        if found.files.is_empty() {
             return Err(Error::NoFiles { pattern: pattern.to_string() });
         }
-        Ok(files.into_values().collect())
+        let mut files = Vec::from_iter(found.files.into_values());
+        sort_numerically(&mut files);
+        Ok((files, found.listings))
     }
 
-    fn collect_matches(&self, entry: Entry, parts: &[Part], files: &mut Files) -> Result<()> {
+    fn collect_matches(&self, entry: Entry, parts: &[Part], found: &mut Found) -> Result<()> {
         if !entry.is_dir {
             if parts.is_empty() {
-                files.insert(entry.location.clone(), entry);
+                found.files.insert(entry.location.clone(), entry);
             }
             return Ok(());
         }
         let children = match parts.first() {
             Some(Part::Name(name)) => Vec::from_iter(self.stat(&entry.location.join(name))?),
-            _ => self.list(&entry.location)?,
+            _ => self.list(&entry.location).inspect(|all| found.listings.note(&entry.location, all))?,
         };
         for child in children {
             let name = child.location.name();
             if parts.first().map_or(!is_hidden(name), |part| part.matches(name)) {
-                self.collect_matches(child, parts.get(1..).unwrap_or_default(), files)?;
+                self.collect_matches(child, parts.get(1..).unwrap_or_default(), found)?;
             }
         }
         Ok(())
@@ -94,7 +117,7 @@ impl Part<'_> {
     }
 }
 
-fn is_hidden(name: &str) -> bool {
+pub(crate) fn is_hidden(name: &str) -> bool {
     name.starts_with(['_', '.'])
 }
 

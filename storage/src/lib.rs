@@ -14,13 +14,15 @@ mod input;
 mod local;
 mod location;
 mod mounts;
+mod order;
 mod reader;
 mod resolve;
 mod storage;
+mod table_formats;
 mod writer;
 
 pub use error::{Error, Result};
-pub use input::{Input, InputFile, Line, Lines, Position};
+pub use input::{Codec, Encoder, Input, InputFile, Line, Lines, Position};
 pub use location::Location;
 pub use reader::Reader;
 pub use resolve::Bare;

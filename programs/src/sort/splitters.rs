@@ -53,7 +53,7 @@ struct Plan<'a> {
     input: &'a Input,
     windows: usize,
     strata: usize,
-    /// Windows that are read in any case, since a whole gzip file may belong to them.
+    /// Windows that are read in any case, since a whole compressed file may belong to them.
     certain: BTreeSet<usize>,
     /// How many bytes of input one line of the sample stands for, at least.
     grain: f64,
@@ -66,8 +66,8 @@ impl<'a> Plan<'a> {
         let strata = windows.min(reducers * WINDOWS_PER_REDUCER);
         let (mut certain, mut start) = (BTreeSet::new(), 0);
         for file in input.files().iter().filter(|file| file.length > 0) {
-            // A file of any name may turn out to be gzip, which matters if it is large.
-            if file.length >= total / strata as u64 || file.name.to_ascii_lowercase().ends_with(".gz") {
+            // A file of any name may turn out to be compressed, which matters if it is large.
+            if file.length >= total / strata as u64 || file.has_codec_suffix() {
                 let middle = u128::from(start + file.length / 2);
                 certain.insert((((middle + 1) * windows as u128 - 1) / u128::from(total)) as usize);
             }

@@ -3,112 +3,139 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
-use flate2::read::MultiGzDecoder;
-
 use super::InputFile;
+use super::codec::Compression;
+use super::foreign::Foreign;
 use crate::error::Fault;
 use crate::{Error, Reader, Result, Storage};
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// How much of a file's start decides what it is.
+const HEAD_BYTES: usize = 4096;
 const UTF16_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
 const UTF16_SAMPLE_BYTES: usize = 1024;
 
+/// An open file of which nothing has been decompressed yet.
+pub(super) struct Stored {
+    name: String,
+    reader: Reader,
+    head: Vec<u8>,
+    compression: Option<Compression>,
+}
+
+impl Stored {
+    /// Fails if the stored bytes have a format that is refused.
+    pub fn open(storage: &Storage, file: &InputFile) -> Result<Stored> {
+        let mut reader = storage.open_range(&file.location, 0..file.length)?;
+        if reader.length() < file.length {
+            let cause =
+                format!("it had {} bytes when the job began, and now has {}", file.length, reader.length());
+            return Err(unreadable(&file.name, cause));
+        }
+        let mut head = vec![0; HEAD_BYTES];
+        reader.plan(0..HEAD_BYTES as u64);
+        let length = reader.fill(&mut head)?;
+        head.truncate(length);
+        // This comes before the suffix, since a name such as `a.parquet.gzip` tells of compression within the format.
+        if let Some(foreign) = Foreign::of(&file.name, &head) {
+            return Err(unreadable(&file.name, foreign));
+        }
+        let compression = Compression::of_file(file.location.name(), &head);
+        Ok(Stored { name: file.name.clone(), reader, head, compression })
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.compression.is_some()
+    }
+
+    /// The content from the start of `expected`, the bytes that are sure to be read. An end of `u64::MAX` means
+    /// that this is not known.
+    pub fn content(self, expected: Range<u64>) -> Result<Content> {
+        let Stored { name, mut reader, head, compression } = self;
+        let Some(compression) = compression else {
+            reader.plan(if expected.end == u64::MAX { expected.start..expected.start } else { expected });
+            return Ok(Content { name, head, bytes: Bytes::Plain(reader) });
+        };
+        let failure = |error| decoding_error(&name, compression, &error);
+        let mut decoder = compression.decoder(io::Cursor::new(head).chain(reader)).map_err(failure)?;
+        let mut head = Vec::new();
+        decoder.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head).map_err(failure)?;
+        if let Some(inner) = Compression::of_head(&head) {
+            let cause =
+                format!("it is compressed twice, with {inner} and then {compression}; decompress it once");
+            return Err(unreadable(&name, cause));
+        } else if let Some(foreign) = Foreign::of("", &head) {
+            return Err(unreadable(&name, format!("under its {compression} compression, {foreign}")));
+        }
+        let mut decoder = io::Cursor::new(head.clone()).chain(decoder);
+        io::copy(&mut decoder.by_ref().take(expected.start), &mut io::sink()).map_err(failure)?;
+        Ok(Content { name, head, bytes: Bytes::Decoded(compression, Box::new(decoder)) })
+    }
+}
+
 pub(super) struct Content {
     name: String,
-    /// Judged by the stored bytes.
-    pub is_utf16: bool,
+    /// The first of the uncompressed bytes, wherever reading starts.
+    head: Vec<u8>,
     bytes: Bytes,
 }
 
 enum Bytes {
     Plain(Reader),
-    Gzip(Box<MultiGzDecoder<Reader>>),
+    Decoded(Compression, Box<dyn Read + Send>),
 }
 
 impl Content {
-    /// Opens a gzip file at its start, and any other at the start of `expected`, the bytes that are
-    /// sure to be read. An end of `u64::MAX` means that this is not known.
-    pub fn open(storage: &Storage, file: &InputFile, expected: Range<u64>) -> Result<Content> {
-        let mut reader = storage.open_range(&file.location, 0..file.length)?;
-        if reader.length() < file.length {
-            let cause =
-                format!("it had {} bytes when the job began, and now has {}", file.length, reader.length());
-            return Err(Fault::Failed(cause).during("read", &file.name));
+    /// Fails if it cannot be cut into lines.
+    pub fn require_text(&self) -> Result<()> {
+        match Foreign::as_lines(&self.head) {
+            Some(foreign) => Err(self.error(foreign)),
+            None if starts_utf16(&self.head) => Err(self.error("it is UTF-16 text; save it as UTF-8")),
+            None => Ok(()),
         }
-        let mut magic = [0; 2];
-        reader.plan(0..2);
-        reader.fill(&mut magic)?;
-        let mut head = Vec::new();
-        if UTF16_MARKS.contains(&&magic[..]) {
-            head.resize(UTF16_SAMPLE_BYTES, 0);
-            reader.plan(0..UTF16_SAMPLE_BYTES as u64);
-            let length = reader.fill(&mut head)?;
-            head.truncate(length);
-        }
-        let bytes = if magic == GZIP_MAGIC || file.is_named_gzip() {
-            reader.plan(0..0);
-            Bytes::Gzip(Box::new(MultiGzDecoder::new(reader)))
-        } else {
-            reader.plan(if expected.end == u64::MAX { expected.start..expected.start } else { expected });
-            Bytes::Plain(reader)
-        };
-        Ok(Content { name: file.name.clone(), is_utf16: starts_utf16(&head), bytes })
-    }
-
-    pub fn is_gzip(&self) -> bool {
-        matches!(self.bytes, Bytes::Gzip(_))
     }
 
     /// Reads until the buffer is full or the file ends.
     pub fn fill(&mut self, buffer: &mut [u8]) -> Result<usize> {
-        let decoder = match &mut self.bytes {
+        let (compression, decoder) = match &mut self.bytes {
             Bytes::Plain(reader) => return reader.fill(buffer),
-            Bytes::Gzip(decoder) => decoder,
+            Bytes::Decoded(compression, decoder) => (*compression, decoder),
         };
         let mut filled = 0;
         while filled < buffer.len() {
             match decoder.read(&mut buffer[filled..]) {
                 Ok(0) => break,
                 Ok(count) => filled += count,
-                Err(error) => return Err(self.gzip_error(&error)),
+                Err(error) => return Err(decoding_error(&self.name, compression, &error)),
             }
         }
         Ok(filled)
     }
 
-    /// Reads past `count` bytes, or to the end of the file.
-    pub fn discard(&mut self, mut count: u64) -> Result<()> {
-        let mut buffer = [0; 16 << 10];
-        loop {
-            let wanted = count.min(buffer.len() as u64) as usize;
-            match self.fill(&mut buffer[..wanted])? {
-                0 => return Ok(()),
-                read => count -= read as u64,
-            }
-        }
+    pub fn error(&self, cause: impl std::fmt::Display) -> Error {
+        unreadable(&self.name, cause)
     }
-
-    pub fn error(&self, cause: String) -> Error {
-        Fault::Failed(cause).during("read", &self.name)
-    }
-
-    fn gzip_error(&self, error: &io::Error) -> Error {
-        match Error::find(error) {
-            Some(from_storage) => from_storage.clone(),
-            None => self.error(format!("its gzip data is truncated or corrupt ({error})")),
-        }
-    }
-}
-
-/// Other text may start with a mark's two bytes as well. That has white space, and no zero bytes.
-pub(super) fn starts_utf16(head: &[u8]) -> bool {
-    let sample = &head[..head.len().min(UTF16_SAMPLE_BYTES)];
-    UTF16_MARKS.iter().any(|mark| sample.starts_with(mark))
-        && (sample.contains(&0) || !sample.iter().any(u8::is_ascii_whitespace))
 }
 
 impl Read for Content {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         Ok(self.fill(buffer)?)
     }
+}
+
+fn unreadable(name: &str, cause: impl std::fmt::Display) -> Error {
+    Fault::failed(cause).during("read", name)
+}
+
+fn decoding_error(name: &str, compression: Compression, error: &io::Error) -> Error {
+    match Error::find(error) {
+        Some(from_storage) => from_storage.clone(),
+        None => unreadable(name, format!("its {compression} data is truncated or corrupt ({error})")),
+    }
+}
+
+/// Other text may start with a mark's two bytes as well. That has white space, and no zero bytes.
+fn starts_utf16(head: &[u8]) -> bool {
+    let sample = &head[..head.len().min(UTF16_SAMPLE_BYTES)];
+    UTF16_MARKS.iter().any(|mark| sample.starts_with(mark))
+        && (sample.contains(&0) || !sample.iter().any(u8::is_ascii_whitespace))
 }

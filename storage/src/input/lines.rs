@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use memchr::memchr2;
 
-use super::content::{Content, starts_utf16};
+use super::content::{Content, Stored};
 use super::{Input, Position};
 use crate::{Error, Result};
 
@@ -29,13 +29,13 @@ pub(super) struct Span {
     /// The offsets at which those lines start, if the file is not compressed.
     pub starts: Range<u64>,
     /// Whether it is all lines rather than none, if the file is compressed.
-    pub takes_gzip: bool,
+    pub takes_compressed: bool,
 }
 
 /// Reads lines without copying them.
 ///
 /// A line ends with LF, CRLF, a lone CR or the end of its file, and may hold 64 MiB. A UTF-8 byte-order
-/// mark at the start of a file is dropped, and UTF-16 text is an error.
+/// mark at the start of a file is dropped, and UTF-16 text is an error, as is a binary format that is known.
 pub struct Lines {
     input: Input,
     spans: std::vec::IntoIter<Span>,
@@ -151,23 +151,19 @@ impl Lines {
     }
 
     fn open(&mut self, span: Span) -> Result<()> {
-        // The byte before the span tells whether a line starts right at it.
-        let first = span.starts.start.saturating_sub(1);
-        let content =
-            Content::open(&self.input.storage, self.input.file(span.file)?, first..span.starts.end)?;
-        refuse_utf16(&content, content.is_utf16)?;
-        let starts_inside = span.starts.start > 0 && !content.is_gzip();
-        (self.base, self.stop) = match content.is_gzip() {
-            true if span.takes_gzip => (0, u64::MAX),
-            true => (0, 0),
-            false => (first, span.starts.end),
+        let stored = Stored::open(&self.input.storage, self.input.file(span.file)?)?;
+        let starts = match stored.is_compressed() {
+            true if span.takes_compressed => 0..u64::MAX,
+            true => return Ok(()),
+            false => span.starts,
         };
+        // The byte before the span tells whether a line starts right at it.
+        let first = starts.start.saturating_sub(1);
+        let content = stored.content(first..starts.end)?;
+        content.require_text()?;
+        (self.base, self.stop) = (first, starts.end);
         (self.file, self.content, self.unread, self.at_end_of_file) = (span.file, Some(content), 0..0, false);
-        match self.stop {
-            0 => Ok(()),
-            _ if starts_inside => self.skip_partial_line(),
-            _ => self.skip_byte_order_mark(),
-        }
+        if starts.start > 0 { self.skip_partial_line() } else { self.skip_byte_order_mark() }
     }
 
     fn skip_partial_line(&mut self) -> Result<()> {
@@ -184,11 +180,7 @@ impl Lines {
 
     fn skip_byte_order_mark(&mut self) -> Result<()> {
         self.read_more()?;
-        let head = &self.buffer[self.unread.clone()];
-        if let Some(content) = &self.content {
-            refuse_utf16(content, starts_utf16(head))?;
-        }
-        if head.starts_with(UTF8_MARK) {
+        if self.buffer[self.unread.clone()].starts_with(UTF8_MARK) {
             // The first line belongs to whoever has the file's first byte.
             self.unread.start = UTF8_MARK.len();
             self.stop = self.stop.max(UTF8_MARK.len() as u64 + 1);
@@ -218,11 +210,4 @@ impl Lines {
         self.at_end_of_file = self.unread.end < end;
         Ok(())
     }
-}
-
-fn refuse_utf16(content: &Content, is_utf16: bool) -> Result<()> {
-    if is_utf16 {
-        return Err(content.error("it is UTF-16 text; save it as UTF-8".to_owned()));
-    }
-    Ok(())
 }

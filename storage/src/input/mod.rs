@@ -1,6 +1,8 @@
 //! A program's input: files, and each reader's share of their lines.
 
+mod codec;
 mod content;
+mod foreign;
 mod lines;
 
 use std::collections::BTreeMap;
@@ -10,7 +12,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use self::content::Content;
+pub use self::codec::{Codec, Encoder};
+use self::content::Stored;
 use self::lines::Span;
 pub use self::lines::{Line, Lines};
 use crate::error::Fault;
@@ -41,7 +44,9 @@ pub struct Position {
 
 /// The sorted files behind one path option. Clones are cheap.
 ///
-/// A file is gunzipped if its name ends in `.gz` or it starts with gzip's magic bytes.
+/// A file is decompressed if it has the suffix of a [`Codec`], or starts with the magic bytes of gzip, bzip2, zstd,
+/// LZ4 or Snappy. Reading a file of a format such as ORC, tar or Excel is an error that names the format, except
+/// through [`open_stored`](Self::open_stored).
 #[derive(Clone, Debug)]
 pub struct Input {
     storage: Storage,
@@ -82,15 +87,16 @@ impl Input {
 
     /// Every line, from the start. It reads little ahead at first, so it suits reading a header.
     pub fn lines(&self) -> Lines {
-        let spans = (0..self.files.len()).map(|file| Span { file, starts: 0..u64::MAX, takes_gzip: true });
+        let spans =
+            (0..self.files.len()).map(|file| Span { file, starts: 0..u64::MAX, takes_compressed: true });
         Lines::new(self.clone(), spans.collect())
     }
 
     /// The lines of part number `part` (from 0) out of `parts`.
     ///
     /// The files' bytes, end to end, are cut into equal ranges, and a part gets the lines that start in
-    /// its range. So the parts, in order, hold every line once, in order. A gzip file goes whole to the
-    /// part that holds its middle. A part may be empty.
+    /// its range. So the parts, in order, hold every line once, in order. A compressed file goes whole to
+    /// the part that holds its middle. A part may be empty.
     ///
     /// # Panics
     ///
@@ -108,17 +114,17 @@ impl Input {
         bound(part)..bound(part + 1)
     }
 
-    /// Cuts the files' bytes, end to end, into at least one range of about `size`. A large file is cut at
-    /// multiples of that, so that ranges fit its blocks.
+    /// Cuts the files' bytes, end to end, into at least one range. Small files are packed into ranges of about
+    /// `size`. A large file is cut at multiples of `piece_size`, so that ranges fit its blocks.
     #[doc(hidden)]
-    pub fn splits(&self, size: u64) -> Vec<Range<u64>> {
-        let size = size.max(1);
+    pub fn splits(&self, size: u64, piece_size: u64) -> Vec<Range<u64>> {
+        let (size, piece_size) = (size.max(1), piece_size.max(1));
         let (mut bounds, mut base, mut weight) = (vec![0], 0, 0);
         for file in self.files.iter() {
-            if file.length >= size && !file.is_named_gzip() {
+            if file.length >= size && !file.has_codec_suffix() {
                 // A last piece of under a tenth is not worth a task.
-                bounds
-                    .extend((0..file.length - size / 10).step_by(size as usize).map(|offset| base + offset));
+                let starts = 0..file.length.saturating_sub(piece_size / 10).max(1);
+                bounds.extend(starts.step_by(piece_size as usize).map(|offset| base + offset));
             }
             base += file.length;
             weight += file.length.max(LEAST_FILE_WEIGHT);
@@ -140,29 +146,32 @@ impl Input {
         let mut base = 0;
         for (file, &InputFile { length, .. }) in self.files.iter().enumerate() {
             let starts = start.saturating_sub(base)..end.saturating_sub(base).min(length);
-            if !starts.is_empty() {
-                spans.push(Span { file, takes_gzip: starts.contains(&(length / 2)), starts });
-            } else if length == 0 && is_first && self.files[file].is_named_gzip() {
-                // Someone has to report that it is truncated.
-                spans.push(Span { file, starts: 0..u64::MAX, takes_gzip: true });
+            let takes_compressed = starts.contains(&(length / 2));
+            if takes_compressed || !starts.is_empty() && !self.files[file].has_codec_suffix() {
+                spans.push(Span { file, takes_compressed, starts });
+            } else if length == 0 && is_first && self.files[file].has_codec_suffix() {
+                // Someone has to report it, if its codec has no empty files.
+                spans.push(Span { file, starts: 0..u64::MAX, takes_compressed: true });
             }
             base += length;
         }
         Lines::new(self.clone(), spans)
     }
 
-    /// The bytes of the file with this index, gunzipped.
+    /// The bytes of the file with this index, decompressed.
     pub fn open(&self, file: usize) -> Result<impl Read + Send + use<>> {
-        Content::open(&self.storage, self.file(file)?, 0..u64::MAX)
+        self.open_at(Position { file, offset: 0 })
     }
 
-    /// The bytes of a file from a position on, gunzipped. Only a gzip file is read up to there.
+    /// The bytes of a file from a position on, decompressed. Only a compressed file is read up to there.
     pub fn open_at(&self, at: Position) -> Result<impl Read + Send + use<>> {
-        let mut content = Content::open(&self.storage, self.file(at.file)?, at.offset..u64::MAX)?;
-        if content.is_gzip() {
-            content.discard(at.offset)?;
-        }
-        Ok(content)
+        Stored::open(&self.storage, self.file(at.file)?)?.content(at.offset..u64::MAX)
+    }
+
+    /// Whether the file with this index is compressed. It reads the file's first bytes, and fails as
+    /// [`open`](Self::open) does if they have a format that is refused.
+    pub fn is_compressed(&self, file: usize) -> Result<bool> {
+        Ok(Stored::open(&self.storage, self.file(file)?)?.is_compressed())
     }
 
     /// A range of a file's bytes as they are stored, for formats that are not read from start to end.
@@ -174,7 +183,7 @@ impl Input {
     /// The number, from 1, of the line that holds a position. It reads the file up to there, so it is
     /// meant for error messages.
     pub fn line_number(&self, at: Position) -> Result<u64> {
-        let span = Span { file: at.file, starts: 0..u64::MAX, takes_gzip: true };
+        let span = Span { file: at.file, starts: 0..u64::MAX, takes_compressed: true };
         let mut lines = Lines::new(self.clone(), vec![span]);
         let mut count = 0;
         while let Some(line) = lines.next_line()?.filter(|line| line.at <= at) {
@@ -204,7 +213,9 @@ impl Input {
 }
 
 impl InputFile {
-    fn is_named_gzip(&self) -> bool {
-        self.location.name().to_ascii_lowercase().ends_with(".gz")
+    /// Whether its name says that it is compressed. A file of another name may be so too.
+    #[doc(hidden)]
+    pub fn has_codec_suffix(&self) -> bool {
+        Codec::of_name(self.location.name()).is_some()
     }
 }

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use newt_storage::{Error, Input, InputFile, Storage};
 
+use crate::foreign::tables_with_a_log_are_refused;
 use crate::place::{Place, assert_says, pattern};
 
 macro_rules! on_both {
@@ -27,6 +28,7 @@ on_both!(
     one_of_many_renames_wins,
     removal_fences_an_open_writer,
     patterns_expand,
+    tables_with_a_log_are_refused,
     trees_copy_to_local_disk_and_back,
     private_directories_keep_others_out,
     shares_hold_every_line,

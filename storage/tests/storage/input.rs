@@ -12,7 +12,7 @@ use crate::place::{Place, assert_says};
 
 const MARK: &[u8] = b"\xef\xbb\xbf";
 
-fn input(place: &Place, files: &[(&str, Vec<u8>)]) -> Input {
+pub fn input(place: &Place, files: &[(&str, Vec<u8>)]) -> Input {
     let files = files.iter().enumerate().map(|(index, (name, bytes))| {
         let location = place.at(&format!("{index}-{name}"));
         std::fs::write(location.path(), bytes).unwrap();
@@ -27,7 +27,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-fn collect(mut lines: Lines) -> Result<Vec<(Position, Vec<u8>)>> {
+pub fn collect(mut lines: Lines) -> Result<Vec<(Position, Vec<u8>)>> {
     let mut all = Vec::new();
     while let Some(line) = lines.next_line()? {
         all.push((line.at, line.bytes.to_vec()));

@@ -1,7 +1,10 @@
 //! Storage's promises, on local disk and on real HDFS.
 
+mod codecs;
 mod contract;
+mod foreign;
 mod input;
+mod order;
 mod outages;
 mod paths;
 mod place;
