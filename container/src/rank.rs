@@ -237,8 +237,9 @@ pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
             }
         }));
     });
-    CAUGHT_PANIC.set(Some("panicked".into()));
+    // A library may catch panics of its own within a program's code.
+    let outer = CAUGHT_PANIC.replace(Some("panicked".into()));
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    let message = CAUGHT_PANIC.take().unwrap_or_default();
+    let message = CAUGHT_PANIC.replace(outer).unwrap_or_default();
     outcome.map_err(|_| message)
 }

@@ -57,6 +57,8 @@ pub use anyhow::{Error, Result, anyhow, bail, ensure};
 pub use engine::{Choice, Engine};
 pub use failure::Failure;
 pub use launcher::{Finished, Job, Launcher};
+#[doc(hidden)]
+pub use newt_container::runtime::catch_panic;
 pub use newt_container::{
     Blocks, Codec, Comm, CommError, Encoder, Grid, Halo, Inbox, Input, InputFile, InputPath, Line, Lines,
     Message, Messages, NetworkUse, Next, Number, Numbers, Output, OutputPath, Position, Program,

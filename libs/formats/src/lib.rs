@@ -2,5 +2,7 @@
 
 mod labels;
 pub mod output;
+#[doc(hidden)]
+pub mod parquet;
 
 pub use labels::Labels;

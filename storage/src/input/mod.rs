@@ -175,7 +175,11 @@ impl Input {
     }
 
     /// A range of a file's bytes as they are stored, for formats that are not read from start to end.
-    pub fn open_stored(&self, file: usize, range: Range<u64>) -> Result<impl Read + Send + use<>> {
+    pub fn open_stored(
+        &self,
+        file: usize,
+        range: Range<u64>,
+    ) -> Result<impl Read + std::io::Seek + Send + use<>> {
         let file = self.file(file)?;
         self.storage.open_range(&file.location, range.start..range.end.min(file.length))
     }

@@ -1,0 +1,151 @@
+//! What the fields of a Parquet file hold.
+
+use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::file::metadata::FileMetaData;
+use parquet::schema::types::Type;
+use serde::{Deserialize, Serialize};
+
+/// The kind of values that a field holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FieldType {
+    /// True or false.
+    Boolean,
+    /// Signed or unsigned whole numbers.
+    Integer,
+    /// Floating-point numbers of any width, and decimals.
+    Real,
+    /// Strings.
+    Text,
+    /// Nothing but nulls.
+    Null,
+    /// Lists, maps and structures.
+    Nested,
+    /// Dates, times, UUIDs, and bytes that are not declared as text.
+    Other,
+}
+
+/// A top-level field of a file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Field {
+    /// Its name.
+    pub name: String,
+    /// What it holds.
+    pub kind: FieldType,
+    /// Whether pandas wrote it as a data frame's index.
+    pub is_index: bool,
+}
+
+/// What a field's stored values stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Meaning {
+    Boolean,
+    Signed,
+    Unsigned,
+    Float16,
+    Float,
+    Double,
+    /// An integer that is to be divided by 10 to the power of `scale`.
+    Decimal {
+        scale: u32,
+    },
+    Text,
+    Bytes,
+    Uuid,
+    /// Days since 1970.
+    Date,
+    /// Ticks since 1970, unless it is stored in 96 bits.
+    Timestamp {
+        ticks_per_second: i64,
+        is_utc: bool,
+    },
+    Time,
+    Null,
+    Nested,
+    Unknown,
+}
+
+impl Meaning {
+    fn of(field: &Type) -> Meaning {
+        use ConvertedType::*;
+        let info = field.get_basic_info();
+        if field.is_group() || info.repetition() == Repetition::REPEATED {
+            return Meaning::Nested;
+        }
+        let timestamp = |ticks_per_second, is_utc| Meaning::Timestamp { ticks_per_second, is_utc };
+        // Old writers give only the converted type, and the crate derives one from most logical types.
+        match (info.logical_type_ref(), info.converted_type(), field.get_physical_type()) {
+            (Some(LogicalType::Unknown), ..) => Meaning::Null,
+            (Some(LogicalType::Float16), ..) => Meaning::Float16,
+            (Some(LogicalType::Uuid), ..) => Meaning::Uuid,
+            (Some(LogicalType::Timestamp(time)), ..) => match time.unit {
+                TimeUnit::MILLIS => timestamp(1_000, time.is_adjusted_to_u_t_c),
+                TimeUnit::MICROS => timestamp(1_000_000, time.is_adjusted_to_u_t_c),
+                TimeUnit::NANOS => timestamp(1_000_000_000, time.is_adjusted_to_u_t_c),
+            },
+            (_, TIMESTAMP_MILLIS, _) => timestamp(1_000, true),
+            (_, TIMESTAMP_MICROS, _) => timestamp(1_000_000, true),
+            (.., Physical::INT96) => timestamp(1_000_000_000, false),
+            (Some(LogicalType::Time(_)), ..) | (_, TIME_MILLIS | TIME_MICROS, _) => Meaning::Time,
+            (_, DATE, _) => Meaning::Date,
+            (_, DECIMAL, _) => Meaning::Decimal { scale: field.get_scale().unsigned_abs() },
+            (_, UTF8 | ENUM | JSON, _) => Meaning::Text,
+            (_, UINT_8 | UINT_16 | UINT_32 | UINT_64, _) => Meaning::Unsigned,
+            (_, INT_8 | INT_16 | INT_32 | INT_64, _) => Meaning::Signed,
+            (None, NONE, Physical::INT32 | Physical::INT64) => Meaning::Signed,
+            (None, NONE, Physical::BOOLEAN) => Meaning::Boolean,
+            (None, NONE, Physical::FLOAT) => Meaning::Float,
+            (None, NONE, Physical::DOUBLE) => Meaning::Double,
+            (None, NONE, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => Meaning::Bytes,
+            _ => Meaning::Unknown,
+        }
+    }
+
+    fn kind(self) -> FieldType {
+        use Meaning::*;
+        match self {
+            Boolean => FieldType::Boolean,
+            Signed | Unsigned => FieldType::Integer,
+            Float16 | Float | Double | Decimal { .. } => FieldType::Real,
+            Text => FieldType::Text,
+            Null => FieldType::Null,
+            Nested => FieldType::Nested,
+            Bytes | Uuid | Date | Timestamp { .. } | Time | Unknown => FieldType::Other,
+        }
+    }
+
+    /// What a message calls values that it refuses.
+    pub fn plural(self) -> &'static str {
+        match self {
+            Meaning::Bytes => "bytes",
+            Meaning::Uuid => "UUIDs",
+            Meaning::Date => "dates",
+            Meaning::Timestamp { .. } => "timestamps",
+            Meaning::Time => "times of day",
+            Meaning::Nested => "lists, maps or structures",
+            _ => "values of a type that NEWT does not read",
+        }
+    }
+}
+
+/// The top-level fields, and for each its meaning and the index of its first chunk in a row group.
+pub(super) fn fields_of(file: &FileMetaData) -> (Vec<Field>, Vec<(Meaning, usize)>) {
+    let (schema, index_columns) = (file.schema_descr(), index_columns(file).unwrap_or_default());
+    let roots: Vec<_> = (0..schema.num_columns()).map(|leaf| schema.get_column_root_idx(leaf)).collect();
+    let describe = |(place, field): (usize, &Type)| {
+        let (name, meaning) = (field.name(), Meaning::of(field));
+        let is_index = index_columns.iter().any(|column| column == name);
+        let chunk = roots.partition_point(|&root| root < place);
+        (Field { name: name.into(), kind: meaning.kind(), is_index }, (meaning, chunk))
+    };
+    schema.root_schema().get_fields().iter().map(AsRef::as_ref).enumerate().map(describe).unzip()
+}
+
+/// The index that pandas has noted: names of columns, or the description of a range, which takes no column.
+fn index_columns(file: &FileMetaData) -> Option<Vec<serde_json::Value>> {
+    #[derive(Deserialize)]
+    struct Pandas {
+        index_columns: Vec<serde_json::Value>,
+    }
+    let entry = file.key_value_metadata()?.iter().find(|entry| entry.key == "pandas")?;
+    Some(serde_json::from_str::<Pandas>(entry.value.as_ref()?).ok()?.index_columns)
+}

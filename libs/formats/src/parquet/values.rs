@@ -1,0 +1,208 @@
+//! Turns the stored values of a column into numbers or labels.
+
+use anyhow::{Context, Result, bail};
+use chrono::{DateTime, NaiveDateTime};
+use half::f16;
+use parquet::basic::Type as Physical;
+use parquet::data_type::{
+    BoolType, ByteArrayType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type, Int64Type, Int96Type,
+};
+
+use super::column::Column;
+use super::schema::Meaning;
+use crate::Labels;
+
+const SECONDS_PER_DAY: i64 = 86_400;
+const NANOSECONDS_PER_SECOND: i64 = 1_000_000_000;
+/// Higher powers of ten are not exact as doubles.
+const MAX_EXACT_POWER_OF_TEN: u32 = 22;
+
+pub(super) fn append_numbers(column: &Column, meaning: Meaning, to: &mut Vec<f64>) -> Result<()> {
+    let is_wide = || column.physical_type() == Physical::INT64;
+    match meaning {
+        Meaning::Double => column.append::<DoubleType>(to, |&value| value),
+        Meaning::Float => column.append::<FloatType>(to, |&value| value.into()),
+        Meaning::Float16 => column.append::<FixedLenByteArrayType>(to, |value| float16(value.data()).into()),
+        Meaning::Boolean => column.append::<BoolType>(to, |&value| value.into()),
+        Meaning::Signed if is_wide() => column.append::<Int64Type>(to, |&value| value as f64),
+        Meaning::Signed => column.append::<Int32Type>(to, |&value| value.into()),
+        Meaning::Unsigned if is_wide() => {
+            column.append::<Int64Type>(to, |value| value.cast_unsigned() as f64)
+        }
+        Meaning::Unsigned => column.append::<Int32Type>(to, |value| value.cast_unsigned().into()),
+        Meaning::Text => column.append::<ByteArrayType>(to, |text| {
+            let number = fast_float2::parse::<f64, _>(text.data().trim_ascii()).ok();
+            number.filter(|number| number.is_finite()).unwrap_or(f64::NAN)
+        }),
+        Meaning::Decimal { scale } => {
+            let divisor = (scale <= MAX_EXACT_POWER_OF_TEN).then(|| 10_u128.pow(scale) as f64);
+            for_each_integer(column, meaning, |digits| {
+                to.push(match (digits, divisor) {
+                    (None, _) => f64::NAN,
+                    // The quotient of two exact numbers is rounded once, as a decimal's text would be.
+                    (Some(digits), Some(divisor)) if digits.unsigned_abs() < 1 << f64::MANTISSA_DIGITS => {
+                        digits as i64 as f64 / divisor
+                    }
+                    (Some(digits), _) => format!("{digits}e-{scale}").parse()?,
+                });
+                Ok(())
+            })
+        }
+        Meaning::Null => {
+            to.extend(column.rows.clone().map(|_| f64::NAN));
+            Ok(())
+        }
+        _ => bail!("it holds {}, not numbers", meaning.plural()),
+    }
+}
+
+pub(super) fn append_labels(column: &Column, meaning: Meaning, to: &mut Labels) -> Result<()> {
+    match meaning {
+        Meaning::Signed | Meaning::Unsigned => {
+            for_each_integer(column, meaning, |it| push_decimal(it, 0, to))
+        }
+        Meaning::Decimal { scale } => for_each_integer(column, meaning, |it| push_decimal(it, scale, to)),
+        Meaning::Double => {
+            column.for_each::<DoubleType>(|it| push_float(it.copied(), f64::MANTISSA_DIGITS, to))
+        }
+        Meaning::Float => {
+            column.for_each::<FloatType>(|it| push_float(it.copied(), f32::MANTISSA_DIGITS, to))
+        }
+        Meaning::Float16 => {
+            for_each_bytes(column, |it| push_float(it.map(float16), f16::MANTISSA_DIGITS, to))
+        }
+        Meaning::Boolean => {
+            column.for_each::<BoolType>(|it| push_text(it.map(|&it| if it { "True" } else { "False" }), to))
+        }
+        Meaning::Text => for_each_bytes(column, |text| push_text(text, to)),
+        Meaning::Bytes => for_each_bytes(column, |bytes| {
+            push_text(
+                bytes.map(str::from_utf8).transpose().ok().context("it holds bytes that are no text")?,
+                to,
+            )
+        }),
+        Meaning::Uuid => for_each_bytes(column, |bytes| push_text(bytes.map(uuid), to)),
+        Meaning::Date => column.for_each::<Int32Type>(|days| {
+            let time = days.map(|&days| time_at(i64::from(days) * SECONDS_PER_DAY)).transpose()?;
+            push_text(time.map(|time| time.date().to_string()), to)
+        }),
+        Meaning::Timestamp { .. } if column.physical_type() == Physical::INT96 => {
+            column.for_each::<Int96Type>(|time| {
+                // The first 64 bits are the nanoseconds of the day.
+                let fraction =
+                    |data: &[u32]| (i64::from(data[1]) << 32 | i64::from(data[0])) % NANOSECONDS_PER_SECOND;
+                let text = time.map(|time| timestamp(time.to_seconds(), fraction(time.data()), false));
+                push_text(text.transpose()?, to)
+            })
+        }
+        Meaning::Timestamp { ticks_per_second, is_utc } => column.for_each::<Int64Type>(|ticks| {
+            let text = ticks.map(|ticks| {
+                let nanoseconds =
+                    ticks.rem_euclid(ticks_per_second) * (NANOSECONDS_PER_SECOND / ticks_per_second);
+                timestamp(ticks.div_euclid(ticks_per_second), nanoseconds, is_utc)
+            });
+            push_text(text.transpose()?, to)
+        }),
+        Meaning::Null => {
+            column.rows.clone().for_each(|_| to.push(b""));
+            Ok(())
+        }
+        Meaning::Time | Meaning::Nested | Meaning::Unknown => {
+            bail!("it holds {}, not numbers or names", meaning.plural())
+        }
+    }
+}
+
+fn for_each_bytes(column: &Column, mut each: impl FnMut(Option<&[u8]>) -> Result<()>) -> Result<()> {
+    match column.physical_type() {
+        Physical::BYTE_ARRAY => column.for_each::<ByteArrayType>(|value| each(value.map(|it| it.data()))),
+        _ => column.for_each::<FixedLenByteArrayType>(|value| each(value.map(|it| it.data()))),
+    }
+}
+
+/// Calls `each` with every integer, or with the digits of every decimal.
+fn for_each_integer(
+    column: &Column,
+    meaning: Meaning,
+    mut each: impl FnMut(Option<i128>) -> Result<()>,
+) -> Result<()> {
+    let is_unsigned = meaning == Meaning::Unsigned;
+    match column.physical_type() {
+        Physical::INT32 => column.for_each::<Int32Type>(|value| {
+            each(value.map(|&it| if is_unsigned { it.cast_unsigned().into() } else { it.into() }))
+        }),
+        Physical::INT64 => column.for_each::<Int64Type>(|value| {
+            each(value.map(|&it| if is_unsigned { it.cast_unsigned().into() } else { it.into() }))
+        }),
+        _ => for_each_bytes(column, |bytes| each(bytes.map(big_endian).transpose()?)),
+    }
+}
+
+/// A number in two's complement, of any length.
+fn big_endian(bytes: &[u8]) -> Result<i128> {
+    let sign = -i128::from(bytes.first().is_some_and(|&first| first >= 0x80));
+    let number = bytes.iter().try_fold(sign, |high, &low| Some(high.checked_mul(0x100)? | i128::from(low)));
+    number.context("it holds a decimal of more than 38 digits; save it as a double or a string")
+}
+
+fn float16(bytes: &[u8]) -> f32 {
+    bytes.try_into().map_or(f32::NAN, |bytes| f16::from_le_bytes(bytes).into())
+}
+
+fn uuid(bytes: &[u8]) -> String {
+    let dash = |place| if matches!(place, 4 | 6 | 8 | 10) { "-" } else { "" };
+    bytes
+        .iter()
+        .enumerate()
+        .fold(String::new(), |text, (place, byte)| format!("{text}{}{byte:02x}", dash(place)))
+}
+
+fn time_at(seconds: i64) -> Result<NaiveDateTime> {
+    let time = DateTime::from_timestamp(seconds, 0);
+    Ok(time.context("it holds a date beyond the calendar's range")?.naive_utc())
+}
+
+fn timestamp(seconds: i64, nanoseconds: i64, is_utc: bool) -> Result<String> {
+    let fraction = match nanoseconds {
+        0 => String::new(),
+        _ if nanoseconds % 1000 == 0 => format!(".{:06}", nanoseconds / 1000),
+        _ => format!(".{nanoseconds:09}"),
+    };
+    Ok(format!("{}{fraction}{}", time_at(seconds)?, if is_utc { "+00:00" } else { "" }))
+}
+
+#[inline]
+fn push_decimal(digits: Option<i128>, scale: u32, to: &mut Labels) -> Result<()> {
+    match digits.map(|digits| (digits, u64::try_from(digits))) {
+        None => to.push(b""),
+        Some((_, Ok(number))) if scale == 0 => to.push_number(number),
+        Some((digits, _)) if scale == 0 => to.push(itoa::Buffer::new().format(digits).as_bytes()),
+        Some((digits, _)) => {
+            let unit = 10_u128.checked_pow(scale).context("it holds decimals of more than 38 places")?;
+            let (sign, size) = (if digits < 0 { "-" } else { "" }, digits.unsigned_abs());
+            let label = match size % unit {
+                0 => format!("{sign}{}", size / unit),
+                fraction => format!("{sign}{}.{fraction:0places$}", size / unit, places = scale as usize),
+            };
+            to.push(label.as_bytes());
+        }
+    }
+    Ok(())
+}
+
+/// A whole number of more than `exact_bits` may have been rounded, so it keeps the spelling of a float.
+fn push_float<F: zmij::Float + Into<f64>>(value: Option<F>, exact_bits: u32, to: &mut Labels) -> Result<()> {
+    match value.map(|value| (value, value.into())).filter(|(_, wide): &(F, f64)| !wide.is_nan()) {
+        None => to.push(b""),
+        Some((_, wide)) if wide.fract() == 0.0 && wide.abs() < (1_u64 << exact_bits) as f64 => {
+            to.push_integer(wide as i64);
+        }
+        Some((value, _)) => to.push(zmij::Buffer::new().format(value).as_bytes()),
+    }
+    Ok(())
+}
+
+fn push_text(text: Option<impl AsRef<[u8]>>, to: &mut Labels) -> Result<()> {
+    to.push_text(text.as_ref().map_or(&[], AsRef::as_ref));
+    Ok(())
+}
