@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use newt_protocol::{Claim, Event, Status, Stored, Summary, layout};
+use serde::Deserialize;
 
 use super::outcome::{Outcome, copy_tree, tree};
 use super::trial::Story;
@@ -26,4 +27,71 @@ fn a_job_directory_of_format_1_resumes_to_the_known_output() {
     let story = Story::of(&sandbox, ended);
     assert_eq!((story.epochs, story.notices), (vec![0, 11], vec![]));
     assert_eq!(story.summary.counters["stirred"], 11_518);
+}
+
+/// What `expected.json` says of a stopped job of a built-in program.
+#[derive(Deserialize)]
+struct Expected {
+    result: serde_json::Map<String, serde_json::Value>,
+    /// Where the checkpoint is, if the job takes any.
+    superstep: Option<u64>,
+    /// How many tasks the journal of a batch job has.
+    inherited_tasks: Option<u64>,
+}
+
+fn assert_resumes(name: &str) {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/programs-format-1").join(name);
+    let sandbox = Sandbox::local(Load::Light);
+    copy_tree(&fixture, sandbox.path());
+    let job_dir = sandbox.file("job");
+    let spec = job_dir.join(layout::SPEC);
+    sandbox.write(&spec, sandbox.read(&spec).replace("/example", sandbox.path().to_str().unwrap()));
+    let expected: Expected = serde_json::from_str(&sandbox.read(&sandbox.file("expected.json"))).unwrap();
+    let earlier_events = sandbox.events(&job_dir).len();
+
+    let summary = sandbox.resume(&job_dir, "--output out").exits(0).summary();
+    let (mut files, expected_files) = (tree(&sandbox.path().join("out")), tree(&fixture.join("output")));
+    files.remove(Path::new(layout::OUTPUT_SUMMARY));
+    assert_eq!(Vec::from_iter(files.keys()), Vec::from_iter(expected_files.keys()));
+    for (path, bytes) in &files {
+        assert!(*bytes == expected_files[path], "{} differs", path.display());
+    }
+    for (field, value) in &expected.result {
+        assert_eq!(&summary.result.as_ref().unwrap()[field], value, "{field}");
+    }
+
+    // A job that began again, or could not decode what it had stored, would also come to that output.
+    assert_eq!(summary.failures, Some(0));
+    if let Some(tasks) = summary.tasks {
+        assert_eq!((Some(tasks.inherited), tasks.lost), (expected.inherited_tasks, 0));
+        assert!(tasks.inherited > 0 && tasks.finished > 0);
+    } else {
+        let start = |event| match event {
+            Event::EpochStarted { superstep, .. } => Some(superstep),
+            _ => None,
+        };
+        let starts: Vec<_> =
+            sandbox.events(&job_dir).into_iter().skip(earlier_events).filter_map(start).collect();
+        assert_eq!(starts, [expected.superstep.filter(|&superstep| superstep > 0).unwrap()]);
+    }
+}
+
+/// One test for each folder of `programs-format-1`.
+macro_rules! stopped_jobs {
+    ($($name:ident)*) => {
+        mod a_stopped_job_resumes_to_the_known_output {
+            $(#[test]
+            fn $name() {
+                super::assert_resumes(&stringify!($name).replace('_', "-"));
+            })*
+        }
+    };
+}
+
+stopped_jobs! {
+    cg_bsp cg_iterative cg_mapreduce cg_laplace heat
+    pam_swap pam_swap_levenshtein pam_alternating_bsp pam_alternating_iterative pam_alternating_mapreduce
+    pam_customers_mapreduce pam_hamming_mapreduce clara_bsp clara_iterative clara_mapreduce clara_npy_mapreduce
+    wordcount wordcount_parts sort factor invert streaming pagerank generate sync
+    dama_bsp dama_iterative dama_mapreduce
 }
