@@ -2,8 +2,6 @@
 
 use newt_parallel::random::Random;
 
-use super::push_integer;
-
 /// Where the chances of the first three quarters end, in hundredths: Graph 500's 57, 19, 19 and 5.
 const QUARTERS: [u64; 3] = [57, 76, 95];
 
@@ -28,7 +26,7 @@ impl Graph {
         })
     }
 
-    fn edge(&self, random: &mut Random) -> [u64; 2] {
+    fn candidate(&self, random: &mut Random) -> [u64; 2] {
         let (mut source, mut target) = (0, 0);
         for _ in 0..self.levels {
             let draw = random.below(100);
@@ -38,12 +36,12 @@ impl Graph {
         [source, target].map(|vertex| self.shuffled(vertex))
     }
 
-    pub fn push(&self, mut random: Random, text: &mut Vec<u8>) {
+    /// An edge's source and target.
+    pub fn edge(&self, mut random: Random) -> [u64; 2] {
         loop {
-            let [source, target] = self.edge(&mut random);
+            let [source, target] = self.candidate(&mut random);
             if source != target && source.max(target) < self.vertices {
-                push_integer(text, source, b'\t');
-                return push_integer(text, target, b'\n');
+                return [source, target];
             }
         }
     }

@@ -9,11 +9,12 @@ mod points;
 mod records;
 mod text;
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::ensure;
 use clap::{Args, ValueEnum};
 use newt::{Blocks, Comm, Next, Output, Program, Result};
+use newt_formats::output::{Column, OutputFormat, ParquetWriter, Value};
 use newt_parallel::random::Random;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,8 @@ use crate::sparse::MAX_DIMENSION;
 
 /// A line of this many numbers is well within the longest that can be read.
 const MAX_DIMENSIONS: usize = 1_000_000;
+/// A Parquet file's footer, which is kept in memory, grows with the columns of each row group.
+const MAX_PARQUET_DIMENSIONS: usize = 2048;
 const MAX_SPREAD: f64 = 1e30;
 const EDGES_PER_VERTEX: usize = 16;
 /// About a second's work. The ranks meet after that, which is where they learn of a failure.
@@ -56,6 +59,11 @@ pub struct Generate {
     /// The vertices of a graph [default: one for 16 edges]
     #[arg(long, value_name = "V")]
     vertices: Option<u64>,
+
+    /// The format of the output; parquet is for points and graphs
+    #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
+    #[serde(default)]
+    output_format: OutputFormat,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -76,6 +84,22 @@ enum Kind {
 struct Summary {
     count: usize,
     bytes: u64,
+}
+
+/// Counts the bytes that pass to the output.
+struct Counted<'a> {
+    out: &'a mut Output,
+    bytes: u64,
+}
+
+impl Write for Counted<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out.write(bytes).inspect(|&count| self.bytes += count as u64)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
 }
 
 fn push_integer(text: &mut Vec<u8>, value: u64, separator: u8) {
@@ -124,6 +148,26 @@ impl Generate {
         out.write_all(&text)?;
         Ok(bytes + text.len() as u64)
     }
+
+    /// Writes this rank's items as the rows of a Parquet file, and gives its size in bytes.
+    fn write_rows(
+        &self,
+        comm: &mut Comm,
+        out: &mut Output,
+        columns: &[Column],
+        push: impl Fn(u64, &mut Vec<Value>),
+    ) -> Result<u64> {
+        out.set_part_suffix(OutputFormat::Parquet.suffix())?;
+        let (mut out, mut row) = (Counted { out, bytes: 0 }, Vec::new());
+        let mut writer = ParquetWriter::new(&mut out, columns)?;
+        self.each_item(comm, "written", |item| {
+            row.clear();
+            push(item, &mut row);
+            writer.write_row(&row)
+        })?;
+        writer.finish()?;
+        Ok(out.bytes)
+    }
 }
 
 impl Program for Generate {
@@ -153,6 +197,20 @@ impl Program for Generate {
             "--spread must be from 0 to {MAX_SPREAD:e}"
         );
         ensure!(self.vertices.is_none_or(|vertices| vertices >= 2), "--vertices must be at least 2");
+        if self.output_format == OutputFormat::Parquet {
+            ensure!(
+                matches!(self.kind, Kind::Points | Kind::Graph),
+                "--output-format parquet is only for points and a graph"
+            );
+            ensure!(
+                self.dimensions.is_none_or(|dimensions| dimensions <= MAX_PARQUET_DIMENSIONS),
+                "--dimensions must be at most {MAX_PARQUET_DIMENSIONS} with --output-format parquet"
+            );
+            ensure!(
+                self.vertices.is_none_or(|vertices| vertices <= 1 << 63),
+                "--vertices must be at most 2^63 with --output-format parquet"
+            );
+        }
         Ok(())
     }
 
@@ -186,7 +244,14 @@ impl Program for Generate {
                     clusters: self.clusters.unwrap_or(8),
                     spread: self.spread.unwrap_or(20.0),
                 };
-                self.write(comm, out, |point, text| points.push(point, text))
+                match self.output_format {
+                    OutputFormat::Text => self.write(comm, out, |point, text| points.push(point, text)),
+                    OutputFormat::Parquet => {
+                        let names: Vec<_> = (1..=points.dimensions).map(|axis| format!("x{axis}")).collect();
+                        let columns: Vec<_> = names.iter().map(|name| Column::double(name)).collect();
+                        self.write_rows(comm, out, &columns, |point, row| points.push_values(point, row))
+                    }
+                }
             }
             Kind::Matrix => {
                 let matrix = Matrix::new(random, self.count as u64);
@@ -199,7 +264,19 @@ impl Program for Generate {
             Kind::Graph => {
                 let graph =
                     Graph::new(self.vertices.unwrap_or((self.count / EDGES_PER_VERTEX).max(2) as u64));
-                self.write(comm, out, |edge, text| graph.push(random.branch(edge), text))
+                let ends = |edge| graph.edge(random.branch(edge));
+                match self.output_format {
+                    OutputFormat::Text => self.write(comm, out, |edge, text| {
+                        let [source, target] = ends(edge);
+                        push_integer(text, source, b'\t');
+                        push_integer(text, target, b'\n');
+                    }),
+                    OutputFormat::Parquet => {
+                        self.write_rows(comm, out, &["source", "target"].map(Column::int64), |edge, row| {
+                            row.extend(ends(edge).map(|vertex| Value::Int64(vertex as i64)));
+                        })
+                    }
+                }
             }
         }?;
         out.result(&Summary { count: self.count, bytes: comm.all_reduce(bytes, newt::sum)? })

@@ -1,5 +1,6 @@
 //! Gaussian blobs of about equal size, in random order.
 
+use newt_formats::output::Value;
 use newt_parallel::random::Random;
 
 use super::push_float;
@@ -16,15 +17,27 @@ pub(super) struct Points {
 
 impl Points {
     pub fn push(&self, point: u64, text: &mut Vec<u8>) {
+        self.each_coordinate(point, |coordinate| push_float(text, coordinate, b','));
+        text.pop();
+        text.push(b'\n');
+    }
+
+    /// Adds the doubles that a reader makes of the point's text, so that both formats give the same clusters.
+    pub fn push_values(&self, point: u64, row: &mut Vec<Value>) {
+        let mut digits = zmij::Buffer::new();
+        self.each_coordinate(point, |coordinate| {
+            row.push(Value::Double(digits.format(coordinate).parse().unwrap_or(coordinate.into())));
+        });
+    }
+
+    fn each_coordinate(&self, point: u64, mut visit: impl FnMut(f32)) {
         let mut own = self.random.branch(0).branch(point);
         // Drawing the centre anew for each point is cheap, and lets the clusters be any number.
         let mut centre = self.random.branch(1).branch(own.below(self.clusters));
         for left in (1..=self.dimensions).rev().step_by(2) {
             for offset in own.normal_pair().into_iter().take(left) {
-                push_float(text, (SIDE * centre.fraction() + self.spread * offset) as f32, b',');
+                visit((SIDE * centre.fraction() + self.spread * offset) as f32);
             }
         }
-        text.pop();
-        text.push(b'\n');
     }
 }

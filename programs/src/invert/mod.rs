@@ -10,6 +10,7 @@ use std::io::Write;
 use anyhow::{Context, ensure};
 use newt::mapreduce::{Batch, Dataset, Jobs, Pairs, Records, Text};
 use newt::{Blocks, InputPath, Result};
+use newt_formats::output::{Column, OutputFormat, ParquetWriter, Value};
 use newt_parallel::random::Random;
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +47,11 @@ pub struct Invert {
     /// Solve Ax = b instead; b is a Matrix Market file or one value a line
     #[arg(long, value_name = "FILE")]
     rhs: Option<InputPath>,
+
+    /// The format of the output
+    #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
+    #[serde(default)]
+    output_format: OutputFormat,
 }
 
 #[derive(Serialize)]
@@ -95,6 +101,9 @@ impl Batch for Invert {
         jobs.result(&Summary { chains: plan.chains, norm, probable_error })?;
         match (jobs.has_output(), &self.rhs) {
             (false, _) => Ok(()),
+            (true, rhs) if self.output_format == OutputFormat::Parquet => {
+                write_parquet(jobs, &estimates, rhs.is_some())
+            }
             (true, Some(_)) => write_solution(jobs, &estimates),
             (true, None) => write_matrix(jobs, &estimates, problem.worth.len()),
         }
@@ -182,6 +191,27 @@ fn write_solution(jobs: &mut Jobs, estimates: &Dataset<(usize, SparseRow)>) -> R
             writeln!(out, "{}", digits.format(entries.first().map_or(0.0, |&(_, value)| value)))?;
         }
         Ok(())
+    })
+}
+
+/// Rows and columns count from 0, as in every Parquet output, so that they index an array.
+fn write_parquet(jobs: &mut Jobs, estimates: &Dataset<(usize, SparseRow)>, is_solution: bool) -> Result<()> {
+    let (row, column, value) = (Column::int64("row"), Column::int64("column"), Column::double("value"));
+    let columns: &[Column] = if is_solution { &[row, value] } else { &[row, column, value] };
+    jobs.set_part_suffix(OutputFormat::Parquet.suffix())?;
+    jobs.map_only("write", estimates, |_, mut part, out: &mut Text| {
+        let mut writer = ParquetWriter::new(out, columns)?;
+        while let Some((row, entries)) = part.next_record()? {
+            let row = Value::Int64(*row as i64);
+            if is_solution {
+                writer.write_row(&[row, Value::Double(entries.first().map_or(0.0, |&(_, value)| value))])?;
+                continue;
+            }
+            for &(column, value) in entries {
+                writer.write_row(&[row, Value::Int64(column.into()), Value::Double(value)])?;
+            }
+        }
+        writer.finish()
     })
 }
 

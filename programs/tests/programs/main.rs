@@ -12,6 +12,7 @@ mod invert;
 mod library;
 mod medoid_engines;
 mod old_cpu;
+mod output_format;
 mod pagerank;
 mod pam;
 mod part_suffix;
