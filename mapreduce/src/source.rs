@@ -29,19 +29,43 @@ pub struct Splits {
     input: Input,
     /// Within the files' bytes, end to end.
     ranges: Vec<Range<u64>>,
+    /// The size in bytes that was asked for, or 0.
+    size: u64,
 }
 
 impl Splits {
+    /// The most splits that a job may have.
+    #[doc(hidden)]
+    pub const MAX_COUNT: usize = newt_protocol::MOST_TASKS as usize;
+
     /// Splits of about `bytes` each, whatever `--split-size` says. Small files are packed together, and a
     /// compressed file is not cut.
     pub fn of_size(input: Input, bytes: u64) -> Splits {
-        Splits { ranges: input.splits(bytes, bytes), input }
+        Splits { ranges: input.splits(bytes, bytes), input, size: bytes }
     }
 
     /// Exactly `count` splits of equal size, or one if `count` is zero. Some may be empty.
     pub fn evenly(input: Input, count: usize) -> Splits {
         let count = count.max(1);
-        Splits { ranges: (0..count).map(|split| input.share_of_bytes(split, count)).collect(), input }
+        Splits {
+            ranges: (0..count).map(|split| input.share_of_bytes(split, count)).collect(),
+            input,
+            size: 0,
+        }
+    }
+
+    /// The splits with these ranges, which follow each other.
+    #[doc(hidden)]
+    pub fn of_ranges(input: Input, ranges: Vec<Range<u64>>) -> Splits {
+        Splits { input, ranges, size: 0 }
+    }
+
+    /// Cuts large files anew, into pieces of the size that `piece_size` makes of the present one. Small files are
+    /// not packed into larger splits than before.
+    #[doc(hidden)]
+    pub fn recut(self, piece_size: impl FnOnce(u64) -> u64) -> Splits {
+        let piece_size = piece_size(self.size);
+        Splits { ranges: self.input.splits(self.size.min(piece_size), piece_size), ..self }
     }
 
     /// Each split's range within the files' stored bytes, end to end.

@@ -1,8 +1,9 @@
 //! A mapper, combiner or reducer as the user wrote it, and starting it.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -13,6 +14,17 @@ use newt::{Error, Result, anyhow, bail, ensure};
 /// `ENOEXEC`, for which `ErrorKind` has no name.
 const NOT_A_PROGRAM: i32 = 8;
 const BUSY_RETRIES: u32 = 100;
+/// The suffixes of scripts that the shell would misread, each with its interpreter.
+const INTERPRETERS: [(&str, &str); 8] = [
+    ("awk", "awk -f"),
+    ("js", "node"),
+    ("lua", "lua"),
+    ("php", "php"),
+    ("pl", "perl"),
+    ("py", "python3"),
+    ("r", "Rscript"),
+    ("rb", "ruby"),
+];
 
 pub struct CommandLine {
     role: &'static str,
@@ -35,9 +47,40 @@ impl CommandLine {
         Ok(CommandLine { role, text: text.into(), program, arguments: words.collect() })
     }
 
+    /// As Hadoop does, lets the program be executed if it is among the files in `shipped`, whatever its mode was in
+    /// an archive.
+    pub fn make_executable(&self, shipped: &Path) -> Result<()> {
+        let Ok(file) = shipped.join(&self.program).canonicalize() else { return Ok(()) };
+        if file.starts_with(shipped.canonicalize()?) {
+            let mode = fs::metadata(&file)?.permissions().mode();
+            fs::set_permissions(file, Permissions::from_mode(mode | 0o500))?;
+        }
+        Ok(())
+    }
+
+    /// Whether the program is a file in `directory` that only the shell can be asked to run.
+    pub fn lacks_interpreter(&self, directory: &Path) -> bool {
+        let mut start = Vec::new();
+        let read =
+            File::open(directory.join(&self.program)).and_then(|file| file.take(4).read_to_end(&mut start));
+        read.is_ok() && !start.starts_with(b"#!") && start != b"\x7fELF"
+    }
+
     /// Starts it with three pipes. The program is looked for in `directory` first, which must be absolute.
     pub fn spawn(&self, directory: &Path, prepare: impl Fn(&mut Command)) -> Result<Child> {
         let here = directory.join(&self.program);
+        let suffix = here.extension().unwrap_or_default();
+        if let Some((_, interpreter)) =
+            INTERPRETERS.iter().find(|(known, _)| suffix.eq_ignore_ascii_case(known))
+            && self.lacks_interpreter(directory)
+        {
+            bail!(
+                "cannot start {self}: {} does not start with a #! line; add one, or write -{} '{interpreter} {}'",
+                self.program,
+                self.role,
+                self.text
+            );
+        }
         let program = if here.is_file() { here.as_os_str() } else { self.program.as_ref() };
         let start = |program: &OsStr, script: Option<&Path>| {
             let mut command = Command::new(program);

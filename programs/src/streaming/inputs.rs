@@ -2,13 +2,19 @@
 
 use std::ops::Range;
 
-use newt::mapreduce::{Jobs, Source, Splits};
-use newt::{Input, InputPath, Lines, Result};
+use newt::mapreduce::{Jobs, Records, Source, Splits, Task};
+use newt::{Input, InputPath, Lines, Result, ensure};
+
+use super::settings::{InputFormat, Plan};
+
+/// HDFS's default, above which `mapreduce.job.maps` does not raise a split's size.
+const BLOCK_BYTES: u64 = 128 << 20;
 
 pub struct Inputs {
     inputs: Vec<Splits>,
     /// For each task, its input and its split of that.
     splits: Vec<(usize, usize)>,
+    maps_empty_files: bool,
 }
 
 pub struct Split {
@@ -19,12 +25,66 @@ pub struct Split {
 }
 
 impl Inputs {
-    pub fn new(jobs: &Jobs, paths: &[InputPath]) -> Result<Inputs> {
-        let inputs = paths.iter().map(|path| jobs.lines(path)).collect::<Result<Vec<_>>>()?;
+    pub fn new(jobs: &mut Jobs, paths: &[InputPath], plan: &Plan) -> Result<Inputs> {
+        let by_size = paths.iter().map(|path| jobs.lines(path)).collect::<Result<Vec<_>>>()?;
+        let (inputs, maps_empty_files) = match plan.input_format {
+            InputFormat::Lines { per_map } => (cut_by_lines(jobs, &by_size, per_map)?, false),
+            _ => (cut_by_settings(by_size, plan), true),
+        };
         let numbered = inputs.iter().enumerate();
         let splits = numbered.flat_map(|(input, of)| (0..of.ranges().len()).map(move |split| (input, split)));
-        Ok(Inputs { splits: splits.collect(), inputs })
+        Ok(Inputs { splits: splits.collect(), inputs, maps_empty_files })
     }
+}
+
+/// Hadoop's rule: the size that gives the wanted number of maps, but at most a block and at least the minimum.
+fn cut_by_settings(inputs: Vec<Splits>, plan: &Plan) -> Vec<Splits> {
+    let total: u64 = inputs.iter().flat_map(|splits| splits.input().files()).map(|file| file.length).sum();
+    let wanted = plan.maps.map(|maps| (total / maps.max(1)).min(BLOCK_BYTES));
+    let piece_size = |usual| wanted.unwrap_or(usual).max(plan.min_split_bytes);
+    inputs.into_iter().map(|splits| splits.recut(piece_size)).collect()
+}
+
+/// Runs a job that finds where to cut, so that each input is read once and not by every container.
+fn cut_by_lines(jobs: &mut Jobs, inputs: &[Splits], per_map: u64) -> Result<Vec<Splits>> {
+    let found = jobs.map_only("count lines", 0..inputs.len(), |task, index, out: &mut Records<_>| {
+        out.push(ranges_of_lines(task, inputs[index].input(), per_map)?)
+    })?;
+    let ranges = inputs.iter().zip(jobs.collect(&found)?);
+    Ok(ranges.map(|(splits, ranges)| Splits::of_ranges(splits.input().clone(), ranges)).collect())
+}
+
+/// Ranges of the files' bytes, end to end, that hold `per_map` lines each or the last lines of a file.
+fn ranges_of_lines(task: &Task, input: &Input, per_map: u64) -> Result<Vec<Range<u64>>> {
+    let (mut ranges, mut base) = (Vec::<Range<u64>>::new(), 0);
+    for (index, file) in input.files().iter().enumerate() {
+        ensure!(
+            !input.is_compressed(index)?,
+            "NLineInputFormat cannot cut {}, which is compressed; decompress it",
+            file.name
+        );
+        let end = base + file.length;
+        let (mut lines, mut count) = (input.lines_within(base..end, false), 0);
+        while let Some(line) = lines.next_line()? {
+            task.check()?;
+            if count % per_map == 0 {
+                ensure!(
+                    ranges.len() < Splits::MAX_COUNT,
+                    "NLineInputFormat would make more than {} map tasks; raise -D mapreduce.input.lineinputformat.linespermap",
+                    Splits::MAX_COUNT
+                );
+                // The first range has the byte-order mark too.
+                let start = if count == 0 { base } else { base + line.at.offset };
+                if let Some(previous) = ranges.last_mut() {
+                    previous.end = previous.end.min(start);
+                }
+                ranges.push(start..end);
+            }
+            count += 1;
+        }
+        base = end;
+    }
+    Ok(ranges)
 }
 
 impl Source for Inputs {
@@ -41,8 +101,8 @@ impl Source for Inputs {
         let (mut pieces, mut base, is_last) = (Vec::new(), 0, split + 1 == splits.ranges().len());
         for (index, file) in splits.input().files().iter().enumerate() {
             let piece = start.saturating_sub(base)..end.saturating_sub(base).min(file.length);
-            // An empty file gets a mapper too.
-            if !piece.is_empty() || file.length == 0 && start <= base && (base < end || is_last) {
+            let is_empty_here = file.length == 0 && start <= base && (base < end || is_last);
+            if !piece.is_empty() || is_empty_here && self.maps_empty_files {
                 pieces.push((index, piece));
             }
             base += file.length;

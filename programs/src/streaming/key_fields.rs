@@ -152,6 +152,8 @@ fn put_number(text: &[u8], into: &mut Vec<u8>) {
 pub enum Partitioner {
     /// `HashPartitioner`.
     Bytes,
+    /// `HashPartitioner` on a line's offset, whose hash is its lower 32 bits. The key is its decimal digits.
+    Offset,
     /// `KeyFieldBasedPartitioner` without options, which hashes the key as a Java string.
     Letters,
     /// `KeyFieldBasedPartitioner`.
@@ -165,6 +167,9 @@ impl Partitioner {
         let hash = match self {
             _ if reducers == 1 => return 0,
             Partitioner::Bytes => add(1, key),
+            Partitioner::Offset => key
+                .iter()
+                .fold(0, |hash: i32, digit| hash.wrapping_mul(10).wrapping_add(i32::from(digit - b'0'))),
             Partitioner::Letters => String::from_utf8_lossy(key).encode_utf16().map(i32::from).fold(0, step),
             Partitioner::Fields(fields) => {
                 let key = String::from_utf8_lossy(key);

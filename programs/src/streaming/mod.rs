@@ -1,9 +1,12 @@
 //! `streaming`: Hadoop Streaming jobs, whose mapper and reducer are outside programs.
 
+mod archives;
 mod bytes;
 mod command;
 mod inputs;
 mod key_fields;
+mod names;
+mod part;
 mod script;
 mod settings;
 mod shipped;
@@ -13,7 +16,7 @@ mod tasks;
 mod workplace;
 
 use newt::mapreduce::{Batch, Jobs, Text};
-use newt::{InputPath, Result};
+use newt::{Codec, InputPath, Result};
 use serde::{Deserialize, Serialize};
 
 use self::inputs::Inputs;
@@ -26,7 +29,8 @@ use self::workplace::Site;
 /// Run a Hadoop Streaming job, with a mapper and a reducer in any language
 ///
 /// Takes the command line of `hadoop jar hadoop-streaming.jar`, so its options may have one dash: -input, -output,
-/// -mapper, -reducer, -combiner, -partitioner, -file, -files, -cmdenv, -numReduceTasks and -D.
+/// -mapper, -reducer, -combiner, -partitioner, -inputformat, -file, -files, -archives, -cmdenv, -numReduceTasks
+/// and -D.
 #[derive(clap::Args, Clone, Debug, Serialize, Deserialize)]
 pub struct Streaming {
     /// A text file, a directory or a glob. Give it again for more
@@ -44,18 +48,31 @@ pub struct Streaming {
     /// KeyFieldBasedPartitioner or HashPartitioner [default: HashPartitioner]
     #[arg(long, value_name = "CLASS")]
     partitioner: Option<String>,
+    /// TextInputFormat, KeyValueTextInputFormat or NLineInputFormat [default: TextInputFormat]
+    #[arg(long, value_name = "CLASS")]
+    #[serde(default)]
+    inputformat: Option<String>,
     /// Reduce tasks, or 0 for none. The same as --reducers here [default: 1]
     #[arg(long = "numReduceTasks", value_name = "N")]
     num_reduce_tasks: Option<u16>,
     /// A local file or directory to put into the commands' working directory
     #[arg(long, value_name = "PATH[#NAME]")]
     file: Vec<ShippedFile>,
+    /// A local zip, jar, tar, tar.gz or tgz file to unpack into the commands' working directory
+    #[arg(long, value_name = "PATH[#NAME]")]
+    #[serde(default)]
+    archive: Vec<ShippedFile>,
     /// An environment variable for the commands
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     cmdenv: Vec<(String, String)>,
     /// Each -D, which NEWT itself takes too.
     #[arg(long, hide = true, value_name = "KEY=VALUE", value_parser = assignment)]
     jobconf: Vec<(String, String)>,
+    /// False in a job that version 0.1.0 began. That version ignored the settings for splits and some that are now
+    /// refused, and its job must go on with the same tasks.
+    #[arg(skip = true)]
+    #[serde(default)]
+    has_all_settings: bool,
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
@@ -66,7 +83,7 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 
 impl Batch for Streaming {
     fn validate(&self) -> Result<()> {
-        shipped::check(&self.file)?;
+        shipped::check(self)?;
         Plan::new(self).map(drop)
     }
 
@@ -79,7 +96,8 @@ impl Batch for Streaming {
         if !plan.idle_settings.is_empty() {
             jobs.notice(format!("these settings have no effect on NEWT: {}", plan.idle_settings.join(", ")));
         }
-        let (inputs, site) = (Inputs::new(jobs, &self.input)?, Site::new(jobs, self, &plan)?);
+        let (inputs, site) = (Inputs::new(jobs, &self.input, &plan)?, Site::new(jobs, self, &plan)?);
+        jobs.set_part_suffix(plan.output_codec.map_or("", Codec::suffix))?;
         let tasks = Tasks { plan: &plan, site: &site, memory: jobs.sort_memory() };
         if plan.reducers == 0 {
             return jobs.map_only("streaming", inputs, |task, split, out: &mut Text| {

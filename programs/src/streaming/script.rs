@@ -27,6 +27,8 @@ const SHORTEST_WAIT: Duration = Duration::from_micros(20);
 pub struct Script<'a, F> {
     /// The command and its input, for messages.
     label: String,
+    /// Whether the shell runs it for lack of a `#!` line, which may be why it fails.
+    lacks_interpreter: bool,
     plan: &'a Plan,
     process: Process,
     poll: Poll,
@@ -37,6 +39,8 @@ pub struct Script<'a, F> {
     stderr: Option<Receiver>,
     unsent: Vec<u8>,
     sent: usize,
+    /// The bytes passed over since the pipes were last served.
+    skipped: usize,
     chunk: Vec<u8>,
     /// The start of a line whose end has not come.
     line: Vec<u8>,
@@ -82,6 +86,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
         }
         Ok(Script {
             label,
+            lacks_interpreter: command.lacks_interpreter(workplace.directory()),
             plan,
             process,
             poll,
@@ -91,6 +96,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
             stderr,
             unsent: Vec::new(),
             sent: 0,
+            skipped: 0,
             chunk: vec![0; CHUNK],
             line: Vec::new(),
             last_was_cr: false,
@@ -103,9 +109,24 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
     /// Sends the line that consists of `pieces`. As in a shell's pipeline, a command need not read it.
     #[inline]
     pub fn send(&mut self, task: &mut Task, pieces: &[&[u8]]) -> Result<()> {
+        if self.stdin.is_none() {
+            return self.skip(task, pieces);
+        }
         pieces.iter().for_each(|piece| self.unsent.extend_from_slice(piece));
         self.unsent.push(b'\n');
         if self.unsent.len() >= CHUNK { self.flush(task) } else { Ok(()) }
+    }
+
+    /// Passes over a line that the command will not read, and serves its other pipes as often as sending would.
+    #[inline]
+    fn skip(&mut self, task: &mut Task, pieces: &[&[u8]]) -> Result<()> {
+        self.skipped += 1 + pieces.iter().map(|piece| piece.len()).sum::<usize>();
+        if self.skipped >= CHUNK {
+            self.skipped = 0;
+            self.receive(task)?;
+            self.exit_status()?;
+        }
+        Ok(())
     }
 
     /// Closes its input, and takes the rest of its output.
@@ -243,7 +264,9 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
 
     fn failure(&mut self, what: String) -> Error {
         let _ = self.drain_stderr();
-        anyhow!("{} {what}{}", self.label, self.reports.last_words())
+        let hint =
+            if self.lacks_interpreter { "; it does not start with a #! line, so /bin/sh ran it" } else { "" };
+        anyhow!("{} {what}{hint}{}", self.label, self.reports.last_words())
     }
 }
 

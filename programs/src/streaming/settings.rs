@@ -1,67 +1,39 @@
 //! What a job's options and `-D` settings ask for.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU64;
 use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::Context;
 use memchr::memmem::Finder;
-use newt::{Result, anyhow, bail, ensure};
+use newt::{Codec, Result, anyhow, bail, ensure};
 
 use super::Streaming;
 use super::command::CommandLine;
 use super::key_fields::{KeyFields, Partitioner};
-
-/// Hadoop's old names, which it still takes and still exports, and its current ones.
-pub const RENAMED: [(&str, &str); 20] = [
-    ("map.input.file", "mapreduce.map.input.file"),
-    ("map.input.length", "mapreduce.map.input.length"),
-    ("map.input.start", "mapreduce.map.input.start"),
-    ("map.output.key.field.separator", "mapreduce.map.output.key.field.separator"),
-    ("mapred.job.id", "mapreduce.job.id"),
-    ("mapred.job.name", "mapreduce.job.name"),
-    ("mapred.job.queue.name", "mapreduce.job.queuename"),
-    ("mapred.map.tasks", "mapreduce.job.maps"),
-    ("mapred.output.compress", "mapreduce.output.fileoutputformat.compress"),
-    ("mapred.output.key.comparator.class", "mapreduce.job.output.key.comparator.class"),
-    ("mapred.output.value.groupfn.class", "mapreduce.job.output.group.comparator.class"),
-    ("mapred.reduce.tasks", "mapreduce.job.reduces"),
-    ("mapred.task.id", "mapreduce.task.attempt.id"),
-    ("mapred.task.is.map", "mapreduce.task.ismap"),
-    ("mapred.task.partition", "mapreduce.task.partition"),
-    ("mapred.task.timeout", "mapreduce.task.timeout"),
-    ("mapred.text.key.comparator.options", "mapreduce.partition.keycomparator.options"),
-    ("mapred.text.key.partitioner.options", "mapreduce.partition.keypartitioner.options"),
-    ("mapred.textoutputformat.separator", "mapreduce.output.textoutputformat.separator"),
-    ("mapred.tip.id", "mapreduce.task.id"),
-];
-
-/// Settings that would change the output, each with the one value that is supported, if there is any.
-const FIXED: [(&str, Option<&str>); 12] = [
-    ("mapreduce.input.linerecordreader.line.maxlength", None),
-    ("mapreduce.job.cache.archives", None),
-    ("mapreduce.job.cache.files", None),
-    ("mapreduce.job.output.group.comparator.class", None),
-    ("mapreduce.output.fileoutputformat.compress", Some("false")),
-    ("mapreduce.output.lazyoutputformat.outputformat", None),
-    ("stream.map.input", Some("text")),
-    ("stream.map.output", Some("text")),
-    ("stream.recordreader.class", None),
-    ("stream.reduce.input", Some("text")),
-    ("stream.reduce.output", Some("text")),
-    ("textinputformat.record.delimiter", None),
-];
+use super::names::{self, Support, class_name, current_name};
 
 const DEFAULT_TIMEOUT_MS: u64 = 600_000;
+const CODECS: [(&str, Codec); 7] = [
+    ("BZip2Codec", Codec::Bzip2),
+    ("DefaultCodec", Codec::Deflate),
+    ("DeflateCodec", Codec::Deflate),
+    ("GzipCodec", Codec::Gzip),
+    ("Lz4Codec", Codec::Lz4),
+    ("SnappyCodec", Codec::Snappy),
+    ("ZStandardCodec", Codec::Zstd),
+];
 
-pub fn current_name(name: &str) -> &str {
-    RENAMED.iter().find(|(old, _)| *old == name).map_or(name, |(_, current)| current)
-}
-
-/// One of Hadoop's classes without its package. Any other stays as it is.
-pub fn class_name(class: &str) -> &str {
-    let class = class.trim();
-    class.strip_prefix("org.apache.hadoop.").and_then(|rest| rest.rsplit('.').next()).unwrap_or(class)
+/// How the input is cut into splits, and its lines into keys and values.
+#[derive(Clone, Copy, PartialEq)]
+pub enum InputFormat {
+    /// `TextInputFormat`. A line is the value, and its offset the key.
+    Text,
+    /// `NLineInputFormat`, which has the same keys and values.
+    Lines { per_map: u64 },
+    /// `KeyValueTextInputFormat`. The key ends at a line's first separator.
+    KeyValue { separator: u8 },
 }
 
 /// Where a line of a command's output is cut into key and value.
@@ -85,17 +57,25 @@ impl Cut {
 }
 
 pub struct Plan {
-    pub mapper: CommandLine,
+    pub input_format: InputFormat,
+    /// How many map tasks are wanted.
+    pub maps: Option<u64>,
+    pub min_split_bytes: u64,
+    /// `None` is `IdentityMapper`.
+    pub mapper: Option<CommandLine>,
+    /// Whether the keys that are sorted are lines' offsets, which Hadoop treats as numbers.
+    pub sorts_offsets: bool,
     pub combiner: Option<CommandLine>,
     pub reducer: Option<CommandLine>,
     pub reducers: usize,
-    /// Between a line's offset and the line, if the mapper is to get offsets.
+    /// Between an input line's key and its value, if the mapper is to get keys.
     pub map_input_separator: Option<String>,
     pub map_output: Cut,
     pub combine_output: Cut,
     pub reduce_input_separator: String,
     pub reduce_output: Cut,
     pub output_separator: String,
+    pub output_codec: Option<Codec>,
     pub partitioner: Partitioner,
     /// `None` sorts by the whole key's bytes.
     pub order: Option<KeyFields>,
@@ -110,7 +90,13 @@ impl Plan {
     pub fn new(options: &Streaming) -> Result<Plan> {
         let given = options.jobconf.iter().map(|(name, value)| (current_name(name), value.as_str()));
         let mut settings = Settings { given: given.collect(), read: BTreeSet::new() };
-        settings.refuse_unsupported()?;
+        let (mut maps, mut min_split_bytes) = (None, 0);
+        if options.has_all_settings {
+            settings.refuse_unsupported()?;
+            maps = settings.optional("mapreduce.job.maps", "a count")?;
+            min_split_bytes =
+                settings.parsed("mapreduce.input.fileinputformat.split.minsize", 0, "a number of bytes")?;
+        }
 
         let reducers = settings.parsed("mapreduce.job.reduces", 1_u16, "a number from 0 to 65535")?;
         let (reducer, reducers) = match options.reducer.as_deref() {
@@ -127,22 +113,40 @@ impl Plan {
         let (map_output, reduce_output) = (settings.cut("map")?, settings.cut("reduce")?);
         // A combiner's keys must stay the mapper's, however the reducer's output is cut.
         let is_alike = map_output.separator.needle() == reduce_output.separator.needle();
-        let hides_offsets = settings.flag("stream.map.input.ignoreKey", true)?;
+        let input_format = settings.input_format(options.inputformat.as_deref())?;
+        let hides_keys = settings.flag("stream.map.input.ignoreKey", input_format == InputFormat::Text)?;
+        let is_identity = class_name(&options.mapper) == "IdentityMapper";
+        let sorts_offsets =
+            is_identity && reducers > 0 && !matches!(input_format, InputFormat::KeyValue { .. });
+        let (combiner, order) = (command("combiner", options.combiner.as_deref())?, settings.order()?);
+        ensure!(
+            !sorts_offsets || combiner.is_none() && order.is_none(),
+            "the keys of IdentityMapper are the lines' offsets, so -combiner and KeyFieldBasedComparator are not \
+             supported with it; use -mapper cat, or -inputformat KeyValueTextInputFormat"
+        );
         let timeout = settings.parsed("mapreduce.task.timeout", DEFAULT_TIMEOUT_MS, "milliseconds")?;
         Ok(Plan {
-            mapper: CommandLine::new("mapper", &options.mapper)?,
-            combiner: command("combiner", options.combiner.as_deref())?,
+            input_format,
+            maps,
+            min_split_bytes,
+            mapper: (!is_identity).then(|| CommandLine::new("mapper", &options.mapper)).transpose()?,
+            sorts_offsets,
+            combiner,
             reducer: command("reducer", reducer)?,
             reducers: reducers.into(),
-            map_input_separator: (!hides_offsets)
+            map_input_separator: (!hides_keys)
                 .then(|| settings.separator("stream.map.input.field.separator")),
             combine_output: if is_alike { map_output.clone() } else { reduce_output.clone() },
             map_output,
             reduce_input_separator: settings.separator("stream.reduce.input.field.separator"),
             reduce_output,
             output_separator: settings.separator("mapreduce.output.textoutputformat.separator"),
-            partitioner: settings.partitioner(options.partitioner.as_deref())?,
-            order: settings.order()?,
+            output_codec: settings.output_codec()?,
+            partitioner: match settings.partitioner(options.partitioner.as_deref())? {
+                Partitioner::Bytes if sorts_offsets => Partitioner::Offset,
+                partitioner => partitioner,
+            },
+            order,
             reporter_prefix: settings.get("stream.stderr.reporter.prefix").unwrap_or("reporter:").into(),
             exit_status_counts: settings.flag("stream.non.zero.exit.is.failure", true)?,
             timeout: (timeout > 0).then(|| Duration::from_millis(timeout)),
@@ -163,9 +167,15 @@ impl<'a> Settings<'a> {
         Some(value)
     }
 
+    fn optional<T: FromStr>(&mut self, name: &str, expected: &str) -> Result<Option<T>> {
+        let parse = |value: &str| {
+            value.trim().to_lowercase().parse().map_err(|_| anyhow!("-D {name}={value}: expected {expected}"))
+        };
+        self.get(name).map(parse).transpose()
+    }
+
     fn parsed<T: FromStr>(&mut self, name: &str, default: T, expected: &str) -> Result<T> {
-        let Some(value) = self.get(name) else { return Ok(default) };
-        value.trim().to_lowercase().parse().map_err(|_| anyhow!("-D {name}={value}: expected {expected}"))
+        Ok(self.optional(name, expected)?.unwrap_or(default))
     }
 
     fn flag(&mut self, name: &str, default: bool) -> Result<bool> {
@@ -224,12 +234,58 @@ impl<'a> Settings<'a> {
         self.key_fields("mapreduce.partition.keycomparator.options")
     }
 
-    fn refuse_unsupported(&mut self) -> Result<()> {
-        for (name, supported) in FIXED {
-            if let Some(value) = self.get(name) {
-                let is_supported = supported.is_some_and(|only| only.eq_ignore_ascii_case(value.trim()));
-                ensure!(is_supported, "-D {name}={value} is not supported");
+    fn input_format(&mut self, class: Option<&str>) -> Result<InputFormat> {
+        let class = class.unwrap_or("TextInputFormat");
+        Ok(match class_name(class) {
+            "TextInputFormat" => InputFormat::Text,
+            "NLineInputFormat" => {
+                let name = "mapreduce.input.lineinputformat.linespermap";
+                InputFormat::Lines { per_map: self.parsed(name, NonZeroU64::MIN, "a count from 1")?.get() }
             }
+            "KeyValueTextInputFormat" => {
+                let name = "mapreduce.input.keyvaluelinerecordreader.key.value.separator";
+                // Hadoop uses only the first character.
+                let separator = self.separator(name).bytes().next().filter(u8::is_ascii);
+                InputFormat::KeyValue {
+                    separator: separator
+                        .with_context(|| format!("-D {name}: expected an ASCII character"))?,
+                }
+            }
+            _ => bail!(
+                "-inputformat {class} is not supported, only TextInputFormat, KeyValueTextInputFormat and \
+                 NLineInputFormat are"
+            ),
+        })
+    }
+
+    fn output_codec(&mut self) -> Result<Option<Codec>> {
+        if !self.flag("mapreduce.output.fileoutputformat.compress", false)? {
+            return Ok(None);
+        }
+        let name = "mapreduce.output.fileoutputformat.compress.codec";
+        let class = self.get(name).unwrap_or("DefaultCodec");
+        let Some(&(_, codec)) = CODECS.iter().find(|(known, _)| *known == class_name(class)) else {
+            bail!(
+                "-D {name}={class} is not supported, only {} are",
+                CODECS.map(|(known, _)| known).join(", ")
+            )
+        };
+        Ok(Some(codec))
+    }
+
+    fn refuse_unsupported(&mut self) -> Result<()> {
+        for (&name, &value) in &self.given {
+            let advice = match names::support(name) {
+                None => continue,
+                Some(Support::Only(only)) if only.eq_ignore_ascii_case(class_name(value)) => {
+                    self.read.insert(name);
+                    continue;
+                }
+                Some(Support::Only(only)) => format!(", only {only} is"),
+                Some(Support::Option(option)) => format!("; use {option}"),
+                Some(Support::Nothing) => String::new(),
+            };
+            bail!("-D {name}={value} is not supported{advice}");
         }
         Ok(())
     }

@@ -1,8 +1,9 @@
-//! The files of `-file` and `-files`, from the user's disk to a container's.
+//! The files of `-file`, `-files` and `-archives`, from the user's disk to a container's.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fs::{self, OpenOptions};
+use std::io::{self, Seek};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{self, Path};
 use std::str::FromStr;
@@ -11,6 +12,9 @@ use anyhow::Context;
 use newt::mapreduce::Jobs;
 use newt::{InputPath, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+
+use super::Streaming;
+use super::archives::Archive;
 
 const MOST_FILES: usize = 10_000;
 
@@ -40,13 +44,21 @@ fn path_and_name(text: &str) -> (&str, &str) {
 /// leave out names like `__init__.py`.
 pub fn local_files(text: &str) -> Result<Vec<String>> {
     let (path, name) = path_and_name(text);
-    let local = path.strip_prefix("file://").or_else(|| path.strip_prefix("file:"));
-    if local.is_none() && path.contains(":/") {
-        return Ok(vec![text.into()]);
-    }
+    let Some(local) = as_local(path) else { return Ok(vec![text.into()]) };
     let mut files = Vec::new();
-    list(&path::absolute(local.unwrap_or(path))?, name, &mut files)?;
+    list(&path::absolute(local)?, name, &mut files)?;
     Ok(files)
+}
+
+/// Whether `-archives` unpacks `PATH#NAME`. As on YARN, it ships anything else as it is.
+pub fn is_archive(text: &str) -> bool {
+    let (path, _) = path_and_name(text);
+    Archive::of_name(path).is_some() && !as_local(path).is_some_and(Path::is_dir)
+}
+
+fn as_local(path: &str) -> Option<&Path> {
+    let local = path.strip_prefix("file://").or_else(|| path.strip_prefix("file:"));
+    local.or((!path.contains(":/")).then_some(path)).map(Path::new)
 }
 
 fn list(path: &Path, name: &str, files: &mut Vec<String>) -> Result<()> {
@@ -63,8 +75,18 @@ fn list(path: &Path, name: &str, files: &mut Vec<String>) -> Result<()> {
 }
 
 /// Refuses a name that leads out of the working directory, or that two files have.
-pub fn check(files: &[ShippedFile]) -> Result<()> {
-    by_name(files).map(drop)
+pub fn check(options: &Streaming) -> Result<()> {
+    let (files, archives) = (by_name(&options.file)?, by_name(&options.archive)?);
+    for (name, archive) in &archives {
+        let is_within = |other: &&&str| Path::new(other).starts_with(name);
+        let other_archives = archives.keys().filter(|other| *other != name);
+        if let Some(other) = files.keys().chain(other_archives).find(is_within) {
+            bail!(
+                "{archive} would be unpacked as {name}, where {other} is shipped; rename one, as in PATH#NAME"
+            );
+        }
+    }
+    Ok(())
 }
 
 fn by_name(files: &[ShippedFile]) -> Result<BTreeMap<&str, &InputPath>> {
@@ -79,19 +101,40 @@ fn by_name(files: &[ShippedFile]) -> Result<BTreeMap<&str, &InputPath>> {
     Ok(named)
 }
 
-/// Copies the files into `directory`, and makes them executable.
-pub fn fetch(jobs: &Jobs, files: &[ShippedFile], directory: &Path) -> Result<()> {
-    for (name, path) in by_name(files)? {
-        let input = jobs.input(path)?;
-        let [file] = input.files() else { bail!("{path} is several files; ship each by its name") };
+/// Copies the files into `directory` and makes them executable, and unpacks the archives there.
+pub fn fetch(jobs: &Jobs, options: &Streaming, directory: &Path) -> Result<()> {
+    for (name, path) in by_name(&options.file)? {
         let target = directory.join(name);
-        let copy = || -> Result<u64> {
+        let copy = || {
             fs::create_dir_all(target.parent().unwrap_or(directory))?;
             // Tasks share it, so it is not for writing.
-            let mut copy = OpenOptions::new().write(true).create_new(true).mode(0o500).open(&target)?;
-            Ok(std::io::copy(&mut jobs.open_stored(file)?, &mut copy)?)
+            download(
+                jobs,
+                path,
+                &mut OpenOptions::new().write(true).create_new(true).mode(0o500).open(&target)?,
+            )
         };
         copy().with_context(|| format!("cannot copy {path} to {}", target.display()))?;
     }
+    for (name, path) in by_name(&options.archive)? {
+        let unpack = || {
+            let archive =
+                Archive::of_name(path.as_str()).context("expected .zip, .jar, .tar, .tar.gz or .tgz")?;
+            // A zip file is read from its end, and with a local copy an outage cannot pass for damage.
+            let mut copy = tempfile::tempfile_in(directory)?;
+            download(jobs, path, &mut copy)?;
+            copy.rewind()?;
+            fs::create_dir_all(directory.join(name))?;
+            archive.unpack(copy, &directory.join(name))
+        };
+        unpack().with_context(|| format!("cannot unpack {path}"))?;
+    }
+    Ok(())
+}
+
+fn download(jobs: &Jobs, path: &InputPath, copy: &mut fs::File) -> Result<()> {
+    let input = jobs.input(path)?;
+    let [file] = input.files() else { bail!("{path} is several files; ship each by its name") };
+    io::copy(&mut jobs.open_stored(file)?, copy)?;
     Ok(())
 }

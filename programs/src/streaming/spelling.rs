@@ -4,11 +4,14 @@ use std::ffi::OsString;
 
 use newt::{Result, anyhow, bail, ensure};
 
-use super::{settings, shipped};
+use super::{names, shipped};
 
 /// Hadoop's options that take a value and are supported. `reducers` is our name for `numReduceTasks`.
-const SUPPORTED: [&str; 16] = [
+const SUPPORTED: [&str; 19] = [
     "D",
+    "archive",
+    "archives",
+    "cacheArchive",
     "cacheFile",
     "cmdenv",
     "combiner",
@@ -70,7 +73,6 @@ fn flag(word: String, on_yarn: bool) -> Result<String> {
         Some("help" | "info") => return Ok("--help".into()),
         Some("background") if on_yarn => return Ok("--detach".into()),
         Some("background") => " by `run`; use `submit`",
-        Some("archives" | "cacheArchive") => "; unpack the archive, and give its directory to -files",
         Some("libjars") => ", since NEWT runs no Java classes",
         Some("conf") => "; give the file's settings with -D",
         Some("fs" | "jt") => "; choose the cluster with --conf-dir, or this machine with `run`",
@@ -86,20 +88,23 @@ fn translate(option: &str, value: &str, ours: &mut Vec<String>) -> Result<()> {
     match option {
         "D" | "jobconf" => ours.extend(["-D".into(), value.into(), format!("--jobconf={value}")]),
         "input" => ours.extend(paths(value).map(|path| format!("--input={path}"))),
-        "file" | "files" => {
+        "file" | "files" | "archive" | "archives" => {
             for path in paths(value) {
-                ours.extend(ship(path)?.iter().map(|file| format!("--file={file}")));
+                let kind = if option.starts_with("archive") && shipped::is_archive(path) {
+                    "archive"
+                } else {
+                    "file"
+                };
+                ours.extend(ship(path)?.iter().map(|file| format!("--{kind}={file}")));
             }
         }
-        "cacheFile" => ours.push(format!("--file={value}")),
+        "cacheArchive" if shipped::is_archive(value) => ours.push(format!("--archive={value}")),
+        "cacheFile" | "cacheArchive" => ours.push(format!("--file={value}")),
         "reducers" => ours.push(format!("--numReduceTasks={value}")),
-        "inputformat" | "outputformat" => {
-            let only = if option == "inputformat" { "TextInputFormat" } else { "TextOutputFormat" };
-            ensure!(
-                settings::class_name(value) == only,
-                "-{option} {value} is not supported, only {only} is"
-            );
-        }
+        "outputformat" => ensure!(
+            names::class_name(value) == "TextOutputFormat",
+            "-outputformat {value} is not supported, only TextOutputFormat is"
+        ),
         _ => ours.push(format!("--{option}={value}")),
     }
     Ok(())
@@ -117,7 +122,7 @@ fn paths(list: &str) -> impl Iterator<Item = &str> {
 /// Makes the last value of a setting that of one of our options, unless the option is given.
 fn adopt(setting: &str, option: &str, ours: &mut Vec<String>) {
     let mut given = ours.iter().filter_map(|word| word.strip_prefix("--jobconf=")?.split_once('='));
-    let found = given.rfind(|(name, _)| settings::current_name(name.trim()) == setting);
+    let found = given.rfind(|(name, _)| names::current_name(name.trim()) == setting);
     if let Some((_, value)) =
         found.filter(|_| !ours.iter().any(|word| word.split('=').next() == Some(option)))
     {
@@ -142,7 +147,11 @@ mod tests {
                 "--input=a --input=b{1,2} --input=c --output=o --ranks 3",
             ),
             ("-Da=-k1 -jobconf b=", "-D a=-k1 --jobconf=a=-k1 -D b= --jobconf=b="),
-            ("--mapper=a=b --reducers 2 -inputformat TextInputFormat", "--mapper=a=b --numReduceTasks=2"),
+            ("--mapper=a=b --reducers 2 -outputformat TextOutputFormat", "--mapper=a=b --numReduceTasks=2"),
+            (
+                "-archives hdfs:///a.ZIP#b,hdfs:///c -cacheArchive /d.tgz#e",
+                "--archive=hdfs:///a.ZIP#b --file=hdfs:///c --archive=/d.tgz#e",
+            ),
             ("-files hdfs:///a#b,hdfs:///c", "--file=hdfs:///a#b --file=hdfs:///c"),
         ] {
             assert_eq!(ours(hadoops, false).unwrap(), expected);
@@ -159,7 +168,7 @@ mod tests {
 
     #[test]
     fn what_is_not_supported_is_named() {
-        for hadoops in ["-io typedbytes", "-archives a.tgz", "-lazyOutput", "-outputformat X", "-mapper"] {
+        for hadoops in ["-io typedbytes", "-libjars a.jar", "-lazyOutput", "-outputformat X", "-mapper"] {
             let error = ours(hadoops, true).unwrap_err().to_string();
             assert!(error.contains(hadoops.split(' ').next().unwrap()), "{error}");
         }

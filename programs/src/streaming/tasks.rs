@@ -1,16 +1,18 @@
 //! What map and reduce tasks do with their commands.
 
-use std::io::Write;
+use std::mem;
 use std::ops::Range;
 
+use memchr::memchr;
 use newt::mapreduce::{Groups, Pairs, Task, Text};
-use newt::{InputFile, Result};
+use newt::{InputFile, Line, Result};
 
 use super::bytes::Bytes;
 use super::command::CommandLine;
 use super::inputs::Split;
+use super::part::Part;
 use super::script::Script;
-use super::settings::Plan;
+use super::settings::{InputFormat, Plan};
 use super::workplace::{Site, Variables, Workplace};
 
 pub struct Tasks<'a> {
@@ -22,8 +24,10 @@ pub struct Tasks<'a> {
 
 impl Tasks<'_> {
     pub fn map_only(&self, task: &mut Task, split: Split, out: &mut Text) -> Result<()> {
-        let workplace = self.site.workplace(task, true)?;
-        self.run_mappers(task, &workplace, split, |_, key, value| self.write(key, value, out))
+        let (workplace, mut part) =
+            (self.site.workplace(task, true)?, Part::new(out, self.plan.output_codec)?);
+        self.run_mappers(task, &workplace, split, |_, key, value| self.write(key, value, &mut part))?;
+        part.finish()
     }
 
     pub fn map(&self, task: &mut Task, split: Split, out: &mut Pairs<[u8], Bytes>) -> Result<()> {
@@ -31,9 +35,13 @@ impl Tasks<'_> {
         let (reducer_of, mut rank) = (|key: &[u8]| plan.partitioner.reducer(key, plan.reducers), Vec::new());
         // In a special order, the shuffle's key is only a rank, and its value is the reducer's whole line.
         let mut emit = |reducer, key: &[u8], value: &[u8]| {
-            let Some(order) = &plan.order else { return out.emit_to(reducer, key, Bytes(value.into())) };
             rank.clear();
-            order.put_rank(key, &mut rank);
+            match &plan.order {
+                Some(order) => order.put_rank(key, &mut rank),
+                // Of two numbers, the one with fewer digits is less.
+                None if plan.sorts_offsets => rank.extend([key.len() as u8].iter().chain(key)),
+                None => return out.emit_to(reducer, key, Bytes(value.into())),
+            }
             out.emit_to(reducer, &rank, Bytes([key, self.sorted_separator(), value].concat()))
         };
         let Some(combiner) = &plan.combiner else {
@@ -52,12 +60,21 @@ impl Tasks<'_> {
     }
 
     pub fn reduce(&self, task: &mut Task, groups: &mut Groups<[u8], Bytes>, out: &mut Text) -> Result<()> {
-        let Some(reducer) = &self.plan.reducer else {
-            return self.each_sorted_line(task, groups, |_, pieces| {
-                pieces.iter().try_for_each(|piece| out.write_all(piece))?;
-                Ok(out.write_all(b"\n")?)
-            });
-        };
+        let mut part = Part::new(out, self.plan.output_codec)?;
+        match &self.plan.reducer {
+            Some(reducer) => self.run_reducer(task, reducer, groups, &mut part)?,
+            None => self.each_sorted_line(task, groups, |_, pieces| part.write_line(pieces))?,
+        }
+        part.finish()
+    }
+
+    fn run_reducer(
+        &self,
+        task: &mut Task,
+        reducer: &CommandLine,
+        groups: &mut Groups<[u8], Bytes>,
+        out: &mut Part,
+    ) -> Result<()> {
         let (workplace, mut written) = (self.site.workplace(task, false)?, 0);
         let mut on_line = Some(|_: &mut Task, line: &[u8]| {
             let (key, value) = self.plan.reduce_output.apply(line);
@@ -86,23 +103,37 @@ impl Tasks<'_> {
         mut on_pair: impl FnMut(&mut Task, &[u8], &[u8]) -> Result<()>,
     ) -> Result<()> {
         let (plan, mut read, mut written) = (self.plan, 0, 0);
-        let mut next = lines.next_line()?;
+        let (mut next, mut digits) = (lines.next_line()?, itoa::Buffer::new());
+        let mut emit = |task: &mut Task, key: &[u8], value: &[u8]| {
+            written += 1;
+            on_pair(task, key, value)
+        };
         for (index, bytes) in pieces {
-            let file = &input.files()[index];
+            let (file, mut is_first) = (&input.files()[index], bytes.start == 0);
+            let Some(mapper) = &plan.mapper else {
+                while let Some(line) = next.filter(|line| line.at.file == index) {
+                    task.check()?;
+                    let (key, value) = self.input_pair(line, mem::take(&mut is_first), &mut digits);
+                    emit(task, key, value)?;
+                    read += 1;
+                    next = lines.next_line()?;
+                }
+                continue;
+            };
             let on_line = |task: &mut Task, line: &[u8]| {
                 let (key, value) = plan.map_output.apply(line);
-                written += 1;
-                on_pair(task, key, value)
+                emit(task, key, value)
             };
             let about = Some((file.name.as_str(), describe(file, bytes)));
-            let mut script = Script::start(&plan.mapper, (plan, workplace), about, on_line)?;
+            let mut script = Script::start(mapper, (plan, workplace), about, on_line)?;
             while let Some(line) = next.filter(|line| line.at.file == index) {
-                match &plan.map_input_separator {
-                    None => script.send(task, &[line.bytes])?,
-                    Some(separator) => {
-                        let mut digits = itoa::Buffer::new();
-                        let offset = digits.format(line.at.offset);
-                        script.send(task, &[offset.as_bytes(), separator.as_bytes(), line.bytes])?;
+                if plan.input_format == InputFormat::Text && plan.map_input_separator.is_none() {
+                    script.send(task, &[line.bytes])?;
+                } else {
+                    let (key, value) = self.input_pair(line, mem::take(&mut is_first), &mut digits);
+                    match &plan.map_input_separator {
+                        Some(separator) => script.send(task, &[key, separator.as_bytes(), value])?,
+                        None => script.send(task, &[value])?,
                     }
                 }
                 read += 1;
@@ -113,6 +144,23 @@ impl Tasks<'_> {
         task.count("map_input_records", read);
         task.count("map_output_records", written);
         Ok(())
+    }
+
+    /// The key and the value that the input format makes of a line. A file's first line has the offset 0, even
+    /// after a byte-order mark.
+    fn input_pair<'l>(
+        &self,
+        line: Line<'l>,
+        is_first: bool,
+        digits: &'l mut itoa::Buffer,
+    ) -> (&'l [u8], &'l [u8]) {
+        match self.plan.input_format {
+            InputFormat::KeyValue { separator } => match memchr(separator, line.bytes) {
+                Some(end) => (&line.bytes[..end], &line.bytes[end + 1..]),
+                None => (line.bytes, &[]),
+            },
+            _ => (digits.format(if is_first { 0 } else { line.at.offset }).as_bytes(), line.bytes),
+        }
     }
 
     /// Runs the combiner over each reducer's waiting pairs. What it gives goes to that same reducer.
@@ -153,9 +201,10 @@ impl Tasks<'_> {
         while let Some((key, values)) = groups.next_group()? {
             for Bytes(value) in values {
                 count += 1;
-                match self.plan.order {
-                    Some(_) => on_line(task, &[&value])?,
-                    None => on_line(task, &[&key, self.sorted_separator(), &value])?,
+                if self.plan.order.is_some() || self.plan.sorts_offsets {
+                    on_line(task, &[&value])?;
+                } else {
+                    on_line(task, &[&key, self.sorted_separator(), &value])?;
                 }
             }
         }
@@ -169,9 +218,8 @@ impl Tasks<'_> {
         if reducer.is_some() { reduce_input_separator } else { output_separator }.as_bytes()
     }
 
-    fn write(&self, key: &[u8], value: &[u8], out: &mut Text) -> Result<()> {
-        let pieces = [key, self.plan.output_separator.as_bytes(), value, b"\n"];
-        Ok(pieces.iter().try_for_each(|piece| out.write_all(piece))?)
+    fn write(&self, key: &[u8], value: &[u8], out: &mut Part) -> Result<()> {
+        out.write_line(&[key, self.plan.output_separator.as_bytes(), value])
     }
 }
 

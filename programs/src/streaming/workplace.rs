@@ -11,7 +11,8 @@ use newt::mapreduce::{Jobs, Task};
 use tempfile::{Builder, TempDir};
 
 use super::command::CommandLine;
-use super::settings::{Plan, RENAMED, current_name};
+use super::names::{RENAMED, current_name};
+use super::settings::Plan;
 use super::{Streaming, shipped};
 
 /// Leads a process group, and kills it when its standard input closes. That happens even if the container is killed.
@@ -46,7 +47,10 @@ impl Site {
     pub fn new(jobs: &Jobs, options: &Streaming, plan: &Plan) -> Result<Site> {
         let scratch = path::absolute(jobs.scratch())?;
         let shipped = new_directory(&scratch)?;
-        shipped::fetch(jobs, &options.file, shipped.path())?;
+        shipped::fetch(jobs, options, shipped.path())?;
+        for command in [&plan.mapper, &plan.combiner, &plan.reducer].into_iter().flatten() {
+            command.make_executable(shipped.path())?;
+        }
         let (time, random) = jobs.id().rsplit_once('-').unwrap_or_default();
         let time = time.replace(|letter: char| !letter.is_ascii_digit(), "");
         let id = format!("{time}_{:04}", u32::from_str_radix(random, 16).unwrap_or_default());
@@ -101,6 +105,10 @@ pub struct Workplace<'a> {
 }
 
 impl Workplace<'_> {
+    pub fn directory(&self) -> &Path {
+        &self.work
+    }
+
     pub fn spawn(&self, command: &CommandLine, further: &Variables) -> Result<Child> {
         command.spawn(&self.work, |process| {
             process

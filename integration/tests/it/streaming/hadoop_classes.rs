@@ -1,4 +1,4 @@
-//! Partitioning and order against Hadoop's own classes.
+//! Keys, splits, partitioning and order against Hadoop's own classes.
 
 use std::path::Path;
 use std::process::Command;
@@ -35,10 +35,50 @@ fn keys() -> String {
     (0..2000).map(key).collect()
 }
 
-fn output(command: &mut Command) -> String {
+pub fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// The command for one of this directory's Java programs, with Hadoop's jars.
+pub fn java(sandbox: &Sandbox, class: &str) -> Command {
+    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let jars = output(Command::new(here.join("../scripts/mini-hadoop")).arg("classpath"));
+    let mut java = Command::new("java");
+    java.args(["-cp", jars.trim()]).arg(here.join(format!("tests/it/streaming/{class}.java")));
+    java.current_dir(sandbox.path());
+    java
+}
+
+#[test]
+fn identity_mapper_gives_the_parts_that_hadoop_gives() {
+    let Some(_) = newt_needs::hadoop() else { return };
+    let sandbox = Sandbox::local(Load::Light);
+    let lines = (0..40)
+        .map(|line| format!("k{}{}{}", line * 7 % 41, [":v:w", "", ":"][line % 3], ["\n", "\r\n"][line % 2]));
+    sandbox.write(&sandbox.file("in"), format!("\u{feff}{}", String::from_iter(lines)));
+    let cases = [
+        "TextInputFormat mapred.reduce.tasks=3",
+        // Within one process Hadoop ignores the number of maps, so small blocks make it cut the file.
+        "TextInputFormat mapred.reduce.tasks=0 mapred.map.tasks=9 fs.local.block.size=9 mapred.min.split.size=101",
+        "lib.NLineInputFormat mapred.reduce.tasks=0 mapred.line.input.format.linespermap=15",
+        "KeyValueTextInputFormat mapred.reduce.tasks=2 key.value.separator.in.input.line=:",
+    ]
+    .map(|case| format!("org.apache.hadoop.mapred.{case}"));
+    output(java(&sandbox, "Identity").args(&cases));
+    for (number, case) in cases.iter().enumerate() {
+        let ours = job(&sandbox, "-mapper org.apache.hadoop.mapred.lib.IdentityMapper -inputformat");
+        let mut both = [
+            parts(&sandbox, ours.words(&case.replace(' ', " -D "))),
+            sandbox.parts(&sandbox.file(&format!("hadoop-{number}"))),
+        ];
+        if case.contains("reduce.tasks=0") {
+            // Hadoop numbers its map tasks by the size of their splits.
+            both.iter_mut().for_each(|parts| parts.sort());
+        }
+        assert_eq!(both[0], both[1], "{case}");
+    }
 }
 
 #[test]
@@ -46,13 +86,10 @@ fn each_part_has_the_keys_and_the_order_that_hadoop_gives_it() {
     let Some(_) = newt_needs::hadoop() else {
         return;
     };
-    let (sandbox, here) = (Sandbox::local(Load::Light), Path::new(env!("CARGO_MANIFEST_DIR")));
+    let sandbox = Sandbox::local(Load::Light);
     sandbox.write(&sandbox.file("in"), keys());
-    let jars = output(Command::new(here.join("../scripts/mini-hadoop")).arg("classpath"));
-    let mut java = Command::new("java");
-    java.args(["-cp", jars.trim()]).arg(here.join("tests/it/streaming/Shuffle.java"));
-    java.current_dir(sandbox.path()).arg(REDUCERS.to_string());
-    output(java.args(CASES.iter().flat_map(|&(partition, order)| [partition, order])));
+    let options = CASES.iter().flat_map(|&(partition, order)| [partition, order]);
+    output(java(&sandbox, "Shuffle").arg(REDUCERS.to_string()).args(options));
 
     for (case, (partition, order)) in CASES.into_iter().enumerate() {
         let partitioner = if partition == "hash" { "HashPartitioner" } else { "KeyFieldBasedPartitioner" };

@@ -1,8 +1,11 @@
 //! `streaming`, with Hadoop's command lines.
 
+mod archives;
+mod codecs;
 mod hadoop_classes;
 mod jobs;
 mod rules;
+mod splits;
 mod trouble;
 
 use crate::harness::{Invocation, Sandbox};

@@ -35,6 +35,10 @@ fn a_command_that_cannot_start_says_why() {
         sandbox.write(&sandbox.file("script"), script);
         assert_says(&job(&sandbox, "-mapper script -file script").exits(1).error(), &[cause]);
     }
+    for (name, says) in [("m.py", "-mapper 'python3 m.py'"), ("m", "/bin/sh ran it")] {
+        sandbox.write(&sandbox.file(name), "print(1)\n");
+        assert_says(&job(&sandbox, &format!("-mapper {name} -file {name}")).exits(1).error(), &["#!", says]);
+    }
     sandbox.write(&sandbox.file("script"), "echo no first line\n");
     assert_eq!(parts(&sandbox, job(&sandbox, "-mapper script -file script")), ["no first line\t\n"]);
 }
