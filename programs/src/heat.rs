@@ -20,6 +20,18 @@ const STEP_OVERHEAD: u64 = 4;
 /// With a smaller h²/dt, a step changes the field so much that zero is the better first guess.
 const MIN_SHIFT_TO_REUSE: f64 = 1e-3;
 
+/// Steps with a greater h²/dt are joined into one with about this. Rounding would lose more of their changes than
+/// the longer step differs from them, which is under a hundred-millionth of the change.
+const MAX_SHIFT: f64 = 1e9;
+
+/// A step is small if its h²/dt is greater than this, or if it changes the field by fewer times the tolerance than
+/// this. The errors of small steps would add up, so the tolerance applies to their change instead of the field.
+const MAX_ORDINARY_SHIFT: f64 = 1e3;
+const MIN_ORDINARY_CHANGE: f64 = 100.0;
+
+/// A small step can always be solved to this relative residual.
+const MIN_TOLERANCE: f64 = 1e-14;
+
 /// Simulates heat diffusion in the unit cube, whose faces are held at zero, by backward Euler steps.
 #[derive(Args, Clone, Debug, Serialize, Deserialize)]
 pub struct Heat {
@@ -101,6 +113,22 @@ impl Heat {
         self.dt.map_or(1.0, |dt| h * h / dt)
     }
 
+    /// How many steps the solve after `done` steps takes at once.
+    fn steps_at_once(&self, done: u64) -> u64 {
+        let to_snapshot = self.snapshot_every.map_or(u64::MAX, |every| every - done % every);
+        ((self.shift() / MAX_SHIFT) as u64).clamp(1, to_snapshot.min(self.steps - done))
+    }
+
+    /// The tolerance for a step whose first guess has the relative residual `change`.
+    fn step_tolerance(&self, shift: f64, change: f64) -> f64 {
+        let is_small = shift > MAX_ORDINARY_SHIFT || change < MIN_ORDINARY_CHANGE * self.tolerance;
+        if is_small {
+            (self.tolerance * change).max(MIN_TOLERANCE).min(self.tolerance)
+        } else {
+            self.tolerance
+        }
+    }
+
     fn initial_field(&self, comm: &mut Comm, stencil: &Stencil) -> Result<Vec<f64>> {
         let (cube, partition) = (Cube { side: self.size }, stencil.layout().partition());
         let (points, cells) = (1..=self.size, self.size + 1);
@@ -113,21 +141,28 @@ impl Heat {
         Ok(coordinates.map(|[x, y, z]| profile[x] * profile[y] * profile[z]).collect())
     }
 
-    fn begin_step(&self, comm: &mut Comm, stencil: &Stencil, simulation: &mut Simulation) -> Result<()> {
+    fn begin_step(
+        &self,
+        comm: &mut Comm,
+        operator: &impl Operator,
+        shift: f64,
+        simulation: &mut Simulation,
+    ) -> Result<()> {
         let Simulation { solver, b, solving, .. } = simulation;
-        let shift = self.shift();
         b.clear();
         b.extend(solver.x().iter().map(|temperature| shift * temperature));
         if shift < MIN_SHIFT_TO_REUSE {
             solver.x_mut().fill(0.0);
         }
         *solving = true;
-        solver.begin(comm, stencil, RightHandSide::Given(b))
+        solver.begin(comm, operator, RightHandSide::Given(b))?;
+        solver.course.set_tolerance(self.step_tolerance(shift, solver.course.relative_residual()));
+        Ok(())
     }
 
     fn end_step(&self, comm: &mut Comm, simulation: &mut Simulation) -> Result<()> {
         let Simulation { solver, b, solving, steps, cg_iterations } = simulation;
-        *steps += 1;
+        *steps += self.steps_at_once(*steps);
         if let Some(failure) = solver.course.failure() {
             bail!("time step {steps}: {failure}");
         }
@@ -219,11 +254,13 @@ impl Program for Heat {
     ) -> Result<Next<Stage>> {
         let mut budget = solver::iterations_per_stage(stencil);
         while budget > 0 && state.steps < self.steps {
+            let shift = self.shift() / self.steps_at_once(state.steps) as f64;
+            let operator = stencil.shifted(shift);
             if !state.solving {
-                self.begin_step(comm, stencil, state)?;
+                self.begin_step(comm, &operator, shift, state)?;
             }
             let before = state.solver.course.iterations();
-            if state.solver.advance(comm, stencil, RightHandSide::Given(&state.b), budget)?.is_none() {
+            if state.solver.advance(comm, &operator, RightHandSide::Given(&state.b), budget)?.is_none() {
                 break;
             }
             budget = budget.saturating_sub(state.solver.course.iterations() - before + STEP_OVERHEAD);

@@ -5,13 +5,16 @@ use anyhow::bail;
 use newt::Result;
 use newt::mapreduce::{Iterative, Jobs, Round, Text};
 use newt_formats::output;
+use newt_parallel::engine::EngineName;
 use newt_parallel::memory;
 use newt_parallel::shares::Shares;
 use serde::{Deserialize, Serialize};
 
 use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square};
 use crate::matrix_market::{MatrixFile, read_vector_by_jobs};
-use crate::solver::{self, Course, Cube, Operator, Product, Space, Stencil, StoredMatrix, Vectors, Wanted};
+use crate::solver::{
+    self, Course, Cube, Operator, Product, ScaledResidual, Space, Stencil, StoredMatrix, Vectors, Wanted,
+};
 use crate::sparse::{Partition, SparseRows, checks};
 
 /// Evaluates an expression with a system's matrix as its own type of operator.
@@ -65,6 +68,7 @@ enum Origin {
 }
 
 struct Parts<'a, 'j> {
+    program: &'a Cg,
     jobs: &'a mut Jobs<'j>,
     problem: &'a Problem,
     pieces: &'a mut Shares<Piece>,
@@ -130,6 +134,20 @@ impl Space for Parts<'_, '_> {
         )?;
         let terms = self.pieces.glean(self.jobs, "sum the inner products", |piece| piece.terms)?;
         Ok(std::array::from_fn(|product| terms.iter().map(|terms| terms[product]).sum()))
+    }
+
+    fn scaled_residual(&mut self, scale: f64) -> Result<Option<ScaledResidual>> {
+        let Cg { laplace, assembled, engine, journals_scaled_residual, .. } = *self.program;
+        if (laplace.is_some() && !assembled) || (engine == EngineName::Mapreduce && !journals_scaled_residual)
+        {
+            return Ok(None);
+        }
+        let (blocks, pieces) = (&self.problem.blocks, &*self.pieces);
+        let parts = Shares::make(self.jobs, "scale the residual", |part| {
+            let (system, vectors) = (&blocks.get(part)?.system, &pieces.get(part)?.vectors);
+            Ok(with_operator!(system, |a| vectors.scaled_residual(a, system.b(), scale)))
+        })?;
+        Ok(parts.collect(self.jobs)?.into_iter().flatten().reduce(ScaledResidual::merge))
     }
 }
 
@@ -225,7 +243,11 @@ impl Iterative for Cg {
 
         let mut course = Course::new(self.goal(problem.unknowns));
         let b_norm = squares.iter().sum::<f64>().sqrt();
-        course.begin(&mut Parts { jobs, problem: &problem, pieces: &mut pieces }, scale, b_norm)?;
+        course.begin(
+            &mut Parts { program: self, jobs, problem: &problem, pieces: &mut pieces },
+            scale,
+            b_norm,
+        )?;
         self.check_row_sums(&course)?;
         if self.plot.is_some() {
             course.keep_history();
@@ -239,7 +261,7 @@ impl Iterative for Cg {
         Solve { course, pieces }: &mut Solve,
         jobs: &mut Jobs,
     ) -> Result<Round> {
-        let outcome = course.advance(&mut Parts { jobs, problem, pieces }, 1)?;
+        let outcome = course.advance(&mut Parts { program: self, jobs, problem, pieces }, 1)?;
         jobs.progress(self.fraction_done(course), "residual", course.relative_residual());
         Ok(if outcome.is_some() { Round::Finish } else { Round::Again })
     }

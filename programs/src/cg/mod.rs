@@ -39,7 +39,7 @@ pub struct Cg {
     #[arg(long, value_name = "FILE")]
     rhs: Option<InputPath>,
 
-    /// Stop when |b - Ax| is at most this fraction of |b|
+    /// Stop when |b - Ax| is at most this fraction of |b|, and also small once each row is divided by its diagonal entry
     #[arg(long, value_name = "T", default_value = "1e-8")]
     tolerance: f64,
 
@@ -62,6 +62,11 @@ pub struct Cg {
     /// What runs the solver
     #[arg(long, value_enum, default_value = "bsp")]
     engine: EngineName,
+
+    /// False in the stored options of jobs that 0.1.0 began, whose journals have no stage for the scaled residual.
+    #[arg(skip = true)]
+    #[serde(default)]
+    journals_scaled_residual: bool,
 }
 
 /// One rank's or part's rows of A and b.

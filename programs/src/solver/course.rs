@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use newt::Result;
 use serde::{Deserialize, Serialize};
 
+use super::ScaledResidual;
 use super::history::History;
 
 /// Below this relative residual the recurrence says nothing about x, and only heads for underflow.
@@ -18,6 +19,10 @@ const SPENT: f64 = 1e-20;
 /// How often the true residual may fail to halve between checks before the solver gives up.
 const MAX_STALLS: i32 = 4;
 
+/// A predicted z·r below this share of the last one is mostly rounding error, as after the iteration that solves
+/// penalised rows. The old direction is then dropped.
+const MIN_BETA: f64 = 1e-14;
+
 /// The vectors of a solve, on all ranks or in all parts.
 pub trait Space {
     /// Sets r to `scale` times b, less Ax.
@@ -25,12 +30,15 @@ pub trait Space {
 
     /// Does a [`Sweep`](super::sweep::Sweep) everywhere, and gives the sums of its inner products.
     fn sweep(&mut self, alpha: f64, beta: f64) -> Result<[f64; 5]>;
+
+    /// Measures r, which belongs to `scale` times b, in all rows. `None` if the plain residual is to decide alone.
+    fn scaled_residual(&mut self, scale: f64) -> Result<Option<ScaledResidual>>;
 }
 
 /// When to stop.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Goal {
-    /// For the norm of b - Ax, relative to that of b.
+    /// For the norm of b - Ax, relative to that of b, and for the [`ScaledResidual`].
     pub tolerance: f64,
     pub max_iterations: u64,
     /// Go on to `max_iterations` even after reaching the tolerance.
@@ -59,6 +67,7 @@ struct Products {
     /// s·M⁻¹s
     ss: f64,
     zr: f64,
+    /// r·r, or more where [`Course::confirm`] has found that too small.
     rr: f64,
 }
 
@@ -128,6 +137,11 @@ impl Course {
         self.restart(space)
     }
 
+    /// Changes the tolerance of the solve that has just begun.
+    pub fn set_tolerance(&mut self, tolerance: f64) {
+        self.goal.tolerance = tolerance;
+    }
+
     /// Runs at most `budget` iterations. Returns the outcome if the solve has ended.
     pub fn advance(&mut self, space: &mut impl Space, budget: u64) -> Result<Option<Outcome>> {
         let pause = self.iterations.saturating_add(budget);
@@ -157,22 +171,30 @@ impl Course {
         Ok(self.outcome)
     }
 
-    /// Whether the recurrence claims something that only the true residual can confirm.
-    fn needs_check(&self) -> bool {
+    /// The residual of the recurrence at which the true one is computed.
+    fn aim(&self) -> f64 {
         // After a stall, aim lower: x may be only just short of the tolerance.
         let aim = if self.goal.exact { 0.0 } else { libm::scalbn(self.goal.tolerance, -self.stalls) };
-        let claimed = self.relative_residual() <= aim.max(SPENT);
+        aim.max(SPENT)
+    }
+
+    /// Whether the recurrence claims something that only the true residual can confirm.
+    fn needs_check(&self) -> bool {
+        let claimed = self.relative_residual() <= self.aim();
         !self.r_is_true && (claimed || self.iterations == self.goal.max_iterations)
     }
 
     fn verdict(&self) -> Option<Outcome> {
         let Products { ps, zs, ss, zr, rr } = self.products;
         let (residual, last) = (self.relative_residual(), self.iterations == self.goal.max_iterations);
+        // A first guess within the tolerance is still improved once. Left alone, it would never change in a series
+        // of solves that each start from the last.
+        let may_stop = last || (!self.goal.exact && (self.iterations > 0 || residual <= SPENT));
         if ![ps, zs, ss, zr, rr, self.b_norm].iter().all(|product| product.is_finite()) {
             Some(Outcome::OutOfRange)
         } else if self.needs_check() {
             None
-        } else if self.r_is_true && residual <= self.goal.tolerance && (last || !self.goal.exact) {
+        } else if self.r_is_true && residual <= self.goal.tolerance && may_stop {
             Some(Outcome::Converged)
         } else if last {
             Some(Outcome::OutOfIterations)
@@ -196,8 +218,10 @@ impl Course {
         let Products { ps, zs, ss, zr, .. } = self.products;
         let alpha = zr / ps;
         let predicted = zr + alpha * (alpha * ss - 2.0 * zs);
+        let beta = predicted / zr;
         self.r_is_true = false;
-        self.sweep(space, alpha, predicted.max(0.0) / zr)
+        self.sweep(space, alpha, if beta >= MIN_BETA { beta } else { 0.0 })?;
+        self.confirm(space, self.aim())
     }
 
     fn sweep(&mut self, space: &mut impl Space, alpha: f64, beta: f64) -> Result<()> {
@@ -210,7 +234,22 @@ impl Course {
     fn restart(&mut self, space: &mut impl Space) -> Result<()> {
         space.compute_residual(self.scale)?;
         self.r_is_true = true;
-        self.sweep(space, 0.0, 0.0)
+        self.sweep(space, 0.0, 0.0)?;
+        self.confirm(space, self.goal.tolerance.max(SPENT))
+    }
+
+    /// If the plain residual is within `limit` but the scaled one is not, the scaled one takes its place.
+    fn confirm(&mut self, space: &mut impl Space, limit: f64) -> Result<()> {
+        if !self.b_is_zero()
+            && self.relative_residual() <= limit
+            && let Some(scaled) = space.scaled_residual(self.scale)?
+        {
+            let residual = scaled.relative(self.b_norm);
+            if residual > limit || residual.is_nan() {
+                self.products.rr = residual * self.b_norm * residual * self.b_norm;
+            }
+        }
+        Ok(())
     }
 
     /// What turns the x of the scaled system into the real one.
@@ -218,7 +257,8 @@ impl Course {
         1.0 / self.scale
     }
 
-    /// The norm of the residual over that of b. Once the solve has ended, this is the true residual.
+    /// The norm of the residual over that of b. Once the solve has ended, this is the true residual. While only the
+    /// scaled residual keeps the solve from converging, it is that one.
     pub fn relative_residual(&self) -> f64 {
         if self.b_is_zero() { 0.0 } else { self.products.rr.sqrt() / self.b_norm }
     }

@@ -4,7 +4,10 @@ use newt::{Comm, Result};
 use serde::{Deserialize, Serialize};
 
 use super::sweep::Part;
-use super::{Course, Goal, Layout, Operator, Outcome, Product, RightHandSide, Space, Vectors, scale_for};
+use super::{
+    Course, Goal, Layout, Operator, Outcome, Product, RightHandSide, ScaledResidual, Space, Vectors,
+    scale_for,
+};
 
 /// What a checkpoint leaves out, since it can be had again without communication.
 #[derive(Default)]
@@ -128,5 +131,10 @@ impl<A: Operator> Space for Ranks<'_, A> {
         self.comm.all_reduce_slice(&mut sums[..distinct], newt::sum)?;
         sums[4] = sums[distinct - 1];
         Ok(sums)
+    }
+
+    fn scaled_residual(&mut self, scale: f64) -> Result<Option<ScaledResidual>> {
+        let own = self.vectors.scaled_residual(self.operator, self.b, scale);
+        Ok(own.map(|own| self.comm.all_reduce(own, ScaledResidual::merge)).transpose()?)
     }
 }

@@ -8,6 +8,7 @@ mod lanes;
 mod layout;
 mod mirror;
 mod pass;
+mod scaled;
 mod slices;
 mod stencil;
 mod stored;
@@ -21,6 +22,7 @@ use lanes::Shared;
 pub use course::{Course, Goal, Outcome, Space, scale_for};
 pub use iteration::{Solver, iterations_per_stage};
 pub use layout::{Layout, Wanted};
+pub use scaled::ScaledResidual;
 pub use stencil::{Cube, Stencil};
 pub use stored::StoredMatrix;
 pub use vectors::{Product, RightHandSide, Vectors, largest};
@@ -43,6 +45,10 @@ pub trait Operator {
 
     /// The Jacobi preconditioner, if one is to be used, padded with zeros to [`Layout::padded`].
     fn inverse_diagonal(&self) -> Option<&[f64]>;
+
+    /// One over each diagonal entry, with or without a preconditioner. `None`, on every rank, for an operator whose
+    /// diagonal is always constant.
+    fn row_weights(&self) -> Option<&[f64]>;
 
     fn blocks(&self) -> usize;
 

@@ -3,6 +3,8 @@
 //! A slice is a series of *steps*. A step holds one value for each lane, zero where the lane's row has none,
 //! and says which eight entries of the operand they multiply.
 
+use std::ops::Range;
+
 use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
@@ -249,6 +251,46 @@ impl Slices {
                 }
             }
         }
+    }
+
+    /// The diagonal entry of each row. `own` are the places of the rows' own entries in the operand.
+    pub fn diagonal(&self, own: Range<usize>) -> Vec<f64> {
+        let mut diagonal = vec![0.0; own.len()];
+        let (mut values, mut bases) = (&self.values[..], &self.bases[..]);
+        let (mut offsets, mut places) = (&self.offsets[..], &self.places[..]);
+        for (index, slice) in self.slices.iter().enumerate() {
+            let first = (self.blocks.partition_point(|block| block.slices <= index) - 1) * BLOCK_ROWS;
+            let rows: [usize; LANES] = std::array::from_fn(|lane| match slice.form {
+                Form::Diagonals | Form::Mirrored | Form::Columns => usize::from(slice.rows[0]) + lane,
+                Form::Near | Form::Far => usize::from(slice.rows[lane]),
+                Form::Long => usize::from(slice.rows[0]),
+            });
+            if slice.form == Form::Mirrored {
+                // Borrowed steps lie below the diagonal.
+                take(&mut bases, 3 * usize::from(slice.lanes));
+            }
+            for values in take(&mut values, slice.steps as usize) {
+                let places = match slice.form {
+                    Form::Diagonals | Form::Mirrored => {
+                        let base = take(&mut bases, 1)[0];
+                        std::array::from_fn(|lane| base + lane as u32)
+                    }
+                    Form::Columns => [take(&mut bases, 1)[0]; LANES],
+                    Form::Near => {
+                        let base = take(&mut bases, 1)[0];
+                        take(&mut offsets, 1)[0].map(|offset| base + u32::from(offset))
+                    }
+                    Form::Far | Form::Long => take(&mut places, 1)[0],
+                };
+                for ((row, place), &value) in rows.into_iter().zip(places).zip(values) {
+                    // Padding is zero, and may name any row and place.
+                    if value != 0.0 && place as usize == own.start + first + row {
+                        diagonal[first + row] = value;
+                    }
+                }
+            }
+        }
+        diagonal
     }
 
     /// The forms in use, and how many values are stored, padding included.

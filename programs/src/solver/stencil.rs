@@ -101,6 +101,11 @@ impl Stencil {
         Self { cube, diagonal: 6.0 + shift, lines, lines_per_block, layout, unused: Vec::new() }
     }
 
+    /// The Laplacian plus another multiple of the identity.
+    pub fn shifted(&self, shift: f64) -> impl Operator {
+        Shifted { stencil: self, diagonal: 6.0 + shift }
+    }
+
     /// A block's lines, counted from this rank's first.
     #[inline(always)]
     fn block_lines(&self, block: usize) -> Range<usize> {
@@ -111,6 +116,7 @@ impl Stencil {
     fn multiply_line<S: Simd>(
         &self,
         simd: S,
+        diagonal: f64,
         line: usize,
         operand: &Shared,
         product: &Shared,
@@ -120,7 +126,7 @@ impl Stencil {
         let (start, y) = (self.layout.own().start + line * side, (self.lines.start + line) % side);
         let from = |start: usize| &operand[start..][..side];
         let around = Surroundings {
-            diagonal: self.diagonal,
+            diagonal,
             centre: from(start),
             south: (y > 0).then(|| from(start - side)),
             north: (y + 1 < side).then(|| from(start + side)),
@@ -136,7 +142,7 @@ impl Stencil {
         }
         let Surroundings { centre, south, north, below, above, .. } = around;
         let (west, east) = (from(start - 1), from(start + 1));
-        let (diagonal, zero) = (Lanes::splat(simd, self.diagonal), Lanes::splat(simd, 0.0));
+        let (diagonal, zero) = (Lanes::splat(simd, diagonal), Lanes::splat(simd, 0.0));
         for group in 0..side.div_ceil(LANES) {
             pace();
             // The last group overlaps the one before it, rather than being short.
@@ -189,6 +195,10 @@ impl Operator for Stencil {
         None
     }
 
+    fn row_weights(&self) -> Option<&[f64]> {
+        None
+    }
+
     fn blocks(&self) -> usize {
         self.lines.len().div_ceil(self.lines_per_block)
     }
@@ -210,7 +220,54 @@ impl Operator for Stencil {
         mut pace: impl FnMut(),
     ) {
         for line in self.block_lines(block) {
-            self.multiply_line(simd, line, operand, product, &mut pace);
+            self.multiply_line(simd, self.diagonal, line, operand, product, &mut pace);
+        }
+    }
+}
+
+/// A stencil with another diagonal.
+struct Shifted<'a> {
+    stencil: &'a Stencil,
+    diagonal: f64,
+}
+
+impl Operator for Shifted<'_> {
+    fn layout(&self) -> &Layout {
+        self.stencil.layout()
+    }
+
+    fn work(&self) -> u64 {
+        self.stencil.work()
+    }
+
+    fn inverse_diagonal(&self) -> Option<&[f64]> {
+        None
+    }
+
+    fn row_weights(&self) -> Option<&[f64]> {
+        None
+    }
+
+    fn blocks(&self) -> usize {
+        self.stencil.blocks()
+    }
+
+    #[inline(always)]
+    fn extent(&self, block: usize) -> Extent {
+        self.stencil.extent(block)
+    }
+
+    #[inline(always)]
+    fn multiply<S: Simd>(
+        &self,
+        simd: S,
+        block: usize,
+        operand: &Shared,
+        product: &Shared,
+        mut pace: impl FnMut(),
+    ) {
+        for line in self.stencil.block_lines(block) {
+            self.stencil.multiply_line(simd, self.diagonal, line, operand, product, &mut pace);
         }
     }
 }

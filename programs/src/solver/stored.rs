@@ -1,6 +1,7 @@
 //! A matrix that is held in memory, as an operator.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use newt::{Comm, Result};
 use pulp::Simd;
@@ -20,6 +21,9 @@ pub struct StoredMatrix {
     reaches: Vec<u32>,
     inverse_diagonal: Option<Vec<f64>>,
     entries: u64,
+    /// What `inverse_diagonal` would be, in a matrix without a preconditioner. It is found when first needed.
+    #[serde(skip)]
+    row_weights: OnceLock<Vec<f64>>,
 }
 
 /// The columns that belong to other ranks, with a table that narrows the search for one.
@@ -135,7 +139,7 @@ impl StoredMatrix {
             reaches.push(reach as u32);
         }
         slices.shrink_to_fit();
-        Self { layout, slices, reaches, inverse_diagonal, entries: 0 }
+        Self { layout, slices, reaches, inverse_diagonal, entries: 0, row_weights: OnceLock::new() }
     }
 }
 
@@ -150,6 +154,11 @@ impl Operator for StoredMatrix {
 
     fn inverse_diagonal(&self) -> Option<&[f64]> {
         self.inverse_diagonal.as_deref()
+    }
+
+    fn row_weights(&self) -> Option<&[f64]> {
+        let find = || self.slices.diagonal(self.layout.own()).into_iter().map(f64::recip).collect();
+        Some(self.inverse_diagonal.as_ref().unwrap_or_else(|| self.row_weights.get_or_init(find)))
     }
 
     fn blocks(&self) -> usize {

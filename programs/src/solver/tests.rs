@@ -83,6 +83,7 @@ fn check_sweep(operator: &impl Operator, rows: &[Row]) {
     for (i, row) in rows.iter().enumerate() {
         let diagonal = row.iter().find(|&&(column, _)| column as usize == i).unwrap().1;
         let weight = if operator.inverse_diagonal().is_some() { 1.0 / diagonal } else { 1.0 };
+        assert!(operator.row_weights().is_none_or(|weights| weights[i] == 1.0 / diagonal), "row {i}");
         assert_eq!((x[i], r[i]), (x0[i] + alpha * p0[i], r0[i] - alpha * s0[i]));
         assert_eq!(p[i], next_direction(alpha, beta, weight, r0[i], p0[i], s0[i]));
         assert_close(s[i], row.iter().map(|&(j, value)| value * p[j as usize]).sum(), row.len() as f64);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::column::Column;
 use super::pass::next_direction;
 use super::sweep::{Multiply, Part, Sweep};
-use super::{Layout, Operator};
+use super::{Layout, Operator, ScaledResidual};
 
 /// The b of Ax = b.
 #[derive(Clone, Copy)]
@@ -61,6 +61,25 @@ impl Vectors {
 
     pub fn squares_of_r(&self, scale: f64) -> f64 {
         self.r.iter().map(|value| value * scale).map(|value| value * value).sum()
+    }
+
+    /// What these rows add to the scaled residual, if r belongs to `scale` times b.
+    pub fn scaled_residual(
+        &self,
+        operator: &impl Operator,
+        b: RightHandSide,
+        scale: f64,
+    ) -> Option<ScaledResidual> {
+        let (weights, rows) = (operator.row_weights()?, self.own.len());
+        let measure = |b: &[f64]| ScaledResidual::of(operator, &weights[..rows], [&self.r[..rows], b], scale);
+        Some(match b {
+            RightHandSide::Given(b) => measure(b),
+            RightHandSide::RowSums => {
+                let mut spare = Self::zero(operator.layout());
+                spare.load(operator, b);
+                measure(&spare.r[..rows])
+            }
+        })
     }
 
     /// Sets s to Ap.

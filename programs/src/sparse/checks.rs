@@ -13,6 +13,9 @@ use super::{Partition, SparseRows};
 /// their diagonal entries. Assembling the two in different orders leaves differences well below this.
 const ROUNDING: f64 = 1e-12;
 
+const NEGATIVE_DEFINITE: &str = "the matrix is not positive definite: every diagonal entry is negative, so it \
+    appears to be negative definite; multiply both A and b by -1, which leaves x as it is";
+
 /// Describes why a matrix on BSP ranks is not symmetric and positive definite, if these tests show it.
 pub fn on_ranks(comm: &mut Comm, matrix: &SparseRows, is_declared_symmetric: bool) -> Result<Option<String>> {
     let owners = matrix.partition();
@@ -27,7 +30,8 @@ pub fn on_ranks(comm: &mut Comm, matrix: &SparseRows, is_declared_symmetric: boo
     }
     let diagonal = Diagonal::of(matrix);
     if let Some(fault) = first_of_ranks(comm, diagonal.fault())? {
-        return Ok(Some(fault));
+        let is_negative = comm.all_reduce(diagonal.is_negative(), |one, other| one && other)?;
+        return Ok(Some(if is_negative { NEGATIVE_DEFINITE.into() } else { fault }));
     }
     let mut first = None;
     route::route(comm, owners, route::each(diagonal.bounds(matrix)), |_, bounds| {
@@ -75,7 +79,9 @@ pub fn by_jobs(
     }
     let faults = matrix.glean(jobs, "check the diagonal", |rows| Diagonal::of(rows).fault())?;
     if let Some(fault) = faults.into_iter().flatten().next() {
-        return Ok(Some(fault));
+        let signs =
+            matrix.glean(jobs, "check the diagonal's sign", |rows| Diagonal::of(rows).is_negative())?;
+        return Ok(Some(if signs.contains(&false) { fault } else { NEGATIVE_DEFINITE.into() }));
     }
     let exceeded = Shares::scatter(
         jobs,
@@ -152,6 +158,10 @@ impl Diagonal {
     fn fault(&self) -> Option<String> {
         let (i, value) = (self.first_row + 1..).zip(&self.values).find(|&(_, &value)| value <= 0.0)?;
         Some(format!("the matrix is not positive definite: diagonal entry ({i}, {i}) is {value:?}"))
+    }
+
+    fn is_negative(&self) -> bool {
+        self.values.iter().all(|&value| value < 0.0)
     }
 
     /// What other rows' diagonal entries must exceed. a(i,j)^2 >= a(i,i) a(j,j) needs a(i,j) to reach the smaller
