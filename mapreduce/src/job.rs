@@ -98,6 +98,8 @@ impl<'j, 'a, K: Key + ?Sized, V: Serialize + DeserializeOwned> MapReduce<'j, 'a,
             })?),
             Backend::InMemory(rank) => MapOutput::Resident(rank.shuffle(&maps, reducers, map_into)?),
         };
+        // The map function owns its source, whose memory the reducers can use.
+        drop(map);
         O::run(jobs, reduces, &|task, out| {
             let segments = match &mapped {
                 MapOutput::Stored(stage) => stage.segments(task.index(), reducers)?,

@@ -7,10 +7,10 @@ use anyhow::{bail, ensure};
 use clap::Args;
 use newt::{Blocks, Comm, InputPath, Next, Output, OutputPath, Program, Result};
 use newt_formats::output;
+use newt_formats::vector::{self, VectorOptions};
 use newt_parallel::memory;
 use serde::{Deserialize, Serialize};
 
-use crate::matrix_market::read_vector;
 use crate::plot;
 use crate::solver::{self, Cube, Goal, Operator, RightHandSide, Solver, Stencil};
 
@@ -50,6 +50,10 @@ pub struct Heat {
     /// The first field: 1 in the central half of each axis, a product of half sine waves, or a file
     #[arg(long, value_name = "spot|sine|FILE", default_value = "spot")]
     initial: Initial,
+
+    #[command(flatten)]
+    #[serde(default)]
+    initial_format: VectorOptions,
 
     /// Also write the field after every N steps, as snapshot-STEP in the output directory
     #[arg(long, value_name = "N")]
@@ -133,7 +137,7 @@ impl Heat {
         let (cube, partition) = (Cube { side: self.size }, stencil.layout().partition());
         let (points, cells) = (1..=self.size, self.size + 1);
         let profile: Vec<f64> = match &self.initial {
-            Initial::File(path) => return read_vector(comm, path, partition),
+            Initial::File(path) => return vector::read(comm, path, partition, &self.initial_format),
             Initial::Spot => points.map(|i| f64::from((cells..=3 * cells).contains(&(4 * i)))).collect(),
             Initial::Sine => points.map(|i| libm::sin(PI * i as f64 / cells as f64)).collect(),
         };

@@ -18,7 +18,6 @@ mod sort;
 pub mod sparse;
 mod streaming;
 mod sync;
-pub mod table;
 mod wordcount;
 
 pub use cg::Cg;
@@ -27,6 +26,7 @@ pub use factor::Factor;
 pub use generate::Generate;
 pub use heat::Heat;
 pub use invert::Invert;
+pub use newt_formats::table;
 pub use pagerank::PageRank;
 pub use sort::Sort;
 pub use streaming::Streaming;

@@ -64,6 +64,15 @@ impl Labels {
         }
     }
 
+    /// Adds a float: a whole and exact one as an integer, and NaN as a missing label.
+    pub fn push_real(&mut self, value: f64) {
+        match value {
+            _ if value.fract() == 0.0 && value.abs() < (1u64 << 53) as f64 => self.push_integer(value as i64),
+            _ if value.is_nan() => self.append_text(b""),
+            _ => self.append_text(zmij::Buffer::new().format(value).as_bytes()),
+        }
+    }
+
     fn append_text(&mut self, label: &[u8]) {
         let text = self.text.get_or_insert_with(|| {
             let (mut text, mut digits) = (Vec::new(), itoa::Buffer::new());
@@ -103,6 +112,11 @@ impl Labels {
         self.text.is_none().then_some(&self.words)
     }
 
+    /// Whether any label came from a column that its file declares as text.
+    pub fn is_declared_text(&self) -> bool {
+        self.is_declared_text
+    }
+
     /// Whether a column of 64-bit integers can hold those that are not missing.
     pub fn are_integers(&self) -> bool {
         let fits =
@@ -120,7 +134,10 @@ impl Labels {
     /// Adds all of `later`.
     pub fn append(&mut self, later: &Labels) {
         let mut digits = itoa::Buffer::new();
-        (0..later.len()).for_each(|place| self.push(later.get(place, &mut digits)));
+        match later.as_numbers().filter(|_| self.text.is_none()) {
+            Some(numbers) => self.words.extend_from_slice(numbers),
+            None => (0..later.len()).for_each(|place| self.push(later.get(place, &mut digits))),
+        }
         self.is_declared_text |= later.is_declared_text;
     }
 }

@@ -4,6 +4,8 @@ pub mod engine;
 pub mod exact_sum;
 pub mod fold;
 pub mod memory;
+pub mod partition;
 pub mod random;
 pub mod ranks;
+pub mod route;
 pub mod shares;

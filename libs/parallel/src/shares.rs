@@ -3,9 +3,9 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use anyhow::{bail, ensure};
-use newt::mapreduce::{Dataset, Groups, Jobs, Pairs, Records, Source, Splits};
-use newt::{Lines, Position, Result};
+use anyhow::ensure;
+use newt::Result;
+use newt::mapreduce::{Dataset, Groups, Jobs, Pairs, Records, Source};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -19,9 +19,6 @@ impl<T: Serialize + DeserializeOwned + Send + Sync> Record for T {}
 
 /// Sends a value to a part.
 pub type Post<'a, M> = dyn FnMut(usize, M) -> Result<()> + 'a;
-
-/// A line, and what is wrong with it.
-pub type Fault = (Position, String);
 
 /// A dataset with one record in each part. A task may get the share that has its own number.
 #[derive(Clone, Serialize, Deserialize)]
@@ -90,42 +87,30 @@ impl<T: Record> Shares<T> {
         send: impl Fn(usize, &mut Outbox<I>) -> Result<()> + Sync,
         build: impl Fn(usize, Vec<Vec<I>>) -> Result<T> + Sync,
     ) -> Result<Self> {
+        let parts = 0..jobs.reducers();
+        Self::scatter_from(jobs, name, parts, send, build)
+    }
+
+    /// Like [`Self::scatter`], with a sender for each split of `source`.
+    pub fn scatter_from<S: Source, I: Record>(
+        jobs: &mut Jobs,
+        name: &str,
+        source: S,
+        send: impl Fn(S::Split, &mut Outbox<I>) -> Result<()> + Sync,
+        build: impl Fn(usize, Vec<Vec<I>>) -> Result<T> + Sync,
+    ) -> Result<Self> {
         let parts = jobs.reducers();
-        Self::exchange(
+        Self::shuffle(
             jobs,
             name,
-            |part, post| Outbox::fill(parts, post, |outbox| send(part, outbox)),
+            source,
+            |_, split, post| Outbox::fill(parts, post, |outbox| send(split, outbox)),
             |part, batches| build(part, batches.into_iter().map(|(_, batch)| batch).collect()),
         )
     }
 
-    /// A job that turns each numbered split's lines into items for the parts, which get them in the input's order.
-    /// It fails with the first fault in the input.
-    pub fn read<I: Record>(
-        jobs: &mut Jobs,
-        name: &str,
-        splits: &Splits,
-        parse: impl Fn(usize, Lines, &mut Outbox<I>) -> Result<Option<Fault>> + Sync,
-        build: impl Fn(usize, Vec<Vec<I>>) -> Result<T> + Sync,
-    ) -> Result<Self> {
-        let parts = jobs.reducers();
-        let send = |split, lines, post: &mut Post<Result<Vec<I>, Fault>>| {
-            let mut post_batch = |part, batch| post(part, Ok(batch));
-            let fault = Outbox::fill(parts, &mut post_batch, |outbox| parse(split, lines, outbox))?;
-            fault.map_or(Ok(()), |fault| post(0, Err(fault)))
-        };
-        let read = Self::shuffle(jobs, name, splits, send, |part, batches| {
-            match batches.into_iter().map(|(_, batch)| batch).collect() {
-                Ok(batches) => build(part, batches),
-                Err((at, fault)) => bail!("{}: {fault}", splits.input().place(at)?),
-            }
-        })?;
-        // On the iterative engine the other ranks would run ahead, and might fail first for a lesser reason.
-        Shares::make(jobs, "await all parts", |_| Ok(()))?.collect(jobs)?;
-        Ok(read)
-    }
-
-    fn shuffle<S: Source, M: Record>(
+    /// Like [`Self::exchange`], with a sender for each numbered split of `source`.
+    pub fn shuffle<S: Source, M: Record>(
         jobs: &mut Jobs,
         name: &str,
         source: S,
@@ -154,7 +139,8 @@ pub struct Outbox<'a, I> {
 }
 
 impl<I> Outbox<'_, I> {
-    fn fill<R>(
+    /// Has `fill` push items for so many parts, and posts them in batches.
+    pub fn fill<R>(
         parts: usize,
         post: &mut Post<Vec<I>>,
         fill: impl FnOnce(&mut Outbox<I>) -> Result<R>,

@@ -4,12 +4,12 @@ use std::time::Instant;
 
 use anyhow::bail;
 use newt::{Comm, InputPath, Next, Output, Program, Result};
-use newt_formats::output;
+use newt_formats::{output, vector};
 use newt_parallel::memory;
 use serde::{Deserialize, Serialize};
 
 use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square};
-use crate::matrix_market::{MatrixFile, read_vector};
+use crate::matrix_market::MatrixFile;
 use crate::solver::{self, Cube, Solver, Stencil, StoredMatrix};
 use crate::sparse::checks;
 
@@ -65,7 +65,7 @@ impl Program for Cg {
             (None, None) => bail!("give --matrix or --laplace"),
         };
         if let Some(path) = &self.rhs {
-            system.b = Some(read_vector(comm, path, system.layout().partition())?);
+            system.b = Some(vector::read(comm, path, system.layout().partition(), &self.rhs_format)?);
         }
 
         let mut solver = Solver::new(system.layout(), self.goal(system.layout().partition().rows()));

@@ -4,14 +4,14 @@
 use anyhow::bail;
 use newt::Result;
 use newt::mapreduce::{Iterative, Jobs, Round, Text};
-use newt_formats::output;
+use newt_formats::{output, vector};
 use newt_parallel::engine::EngineName;
 use newt_parallel::memory;
 use newt_parallel::shares::Shares;
 use serde::{Deserialize, Serialize};
 
 use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square};
-use crate::matrix_market::{MatrixFile, read_vector_by_jobs};
+use crate::matrix_market::MatrixFile;
 use crate::solver::{
     self, Course, Cube, Operator, Product, ScaledResidual, Space, Stencil, StoredMatrix, Vectors, Wanted,
 };
@@ -190,7 +190,11 @@ impl Cg {
 
     fn problem(&self, jobs: &mut Jobs) -> Result<Problem> {
         let (origin, owners) = self.origin(jobs)?;
-        let b = self.rhs.as_ref().map(|path| read_vector_by_jobs(jobs, path, &owners)).transpose()?;
+        let b = self
+            .rhs
+            .as_ref()
+            .map(|path| vector::read_by_jobs(jobs, path, &owners, &self.rhs_format))
+            .transpose()?;
         let blocks = Shares::make(jobs, "store the matrix", |part| {
             let (matrix, wanted) = self.plan(&origin, &owners, part)?;
             let b = b.as_ref().map(|b| b.get(part)).transpose()?.map(|b| b.to_vec());

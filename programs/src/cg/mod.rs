@@ -8,6 +8,7 @@ use std::io::Write;
 use anyhow::{anyhow, bail, ensure};
 use clap::{ArgGroup, Args};
 use newt::{Choice, Engine, InputPath, OutputPath, Result};
+use newt_formats::vector::VectorOptions;
 use newt_parallel::engine::EngineName;
 use serde::{Deserialize, Serialize};
 
@@ -35,9 +36,13 @@ pub struct Cg {
     #[arg(long, conflicts_with = "matrix")]
     assembled: bool,
 
-    /// b, as a Matrix Market file or one value a line [default: A times a vector of ones]
+    /// b, as one value a line, a column of a table or a Matrix Market file [default: A times a vector of ones]
     #[arg(long, value_name = "FILE")]
     rhs: Option<InputPath>,
+
+    #[command(flatten)]
+    #[serde(default)]
+    rhs_format: VectorOptions,
 
     /// Stop when |b - Ax| is at most this fraction of |b|, and also small once each row is divided by its diagonal entry
     #[arg(long, value_name = "T", default_value = "1e-8")]

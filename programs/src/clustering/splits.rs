@@ -61,18 +61,23 @@ impl Splits {
             let (points, unscaled) = to_points(values, scaled, metric);
             (Arc::new(points), unscaled)
         };
-        let (columns, pieces) = if task.standardize {
-            let (columns, raw) =
-                table::read_splits(jobs, *engine, input, options, &task.demands(), Arc::new)?;
+        let (columns, _, pieces) = if task.standardize {
+            let (columns, key, raw) =
+                table::read_splits(jobs, *engine, input, options, &task.demands(), None, |values, _| {
+                    Arc::new(values)
+                })?;
             let scales = Scales::of(jobs, &raw)?;
             (
                 columns,
+                key,
                 raw.convert(jobs, "standardize", |values| {
                     store(values.to_vec(), Some(scales.apply(values)))
                 })?,
             )
         } else {
-            table::read_splits(jobs, *engine, input, options, &task.demands(), |values| store(values, None))?
+            table::read_splits(jobs, *engine, input, options, &task.demands(), None, |values, _| {
+                store(values, None)
+            })?
         };
         Ok(Splits { pieces, point_bytes: (columns.len() * size_of::<f64>()) as u64, columns: Some(columns) })
     }

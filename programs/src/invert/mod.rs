@@ -11,6 +11,7 @@ use anyhow::{Context, ensure};
 use newt::mapreduce::{Batch, Dataset, Jobs, Pairs, Records, Text};
 use newt::{Blocks, InputPath, Result};
 use newt_formats::output::{Column, OutputFormat, ParquetWriter, Value};
+use newt_formats::vector::{self, VectorOptions};
 use newt_parallel::random::Random;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ use self::chains::Chains;
 use self::plan::Plan;
 use self::rows::RowList;
 use self::sums::{SparseRow, Sums};
-use crate::matrix_market::{read_square_matrix, read_whole_vector};
+use crate::matrix_market::MatrixFile;
 
 /// Roughly what one core does. It serves only for a warning.
 const STEPS_PER_MINUTE: f64 = 1e10;
@@ -44,9 +45,13 @@ pub struct Invert {
     #[arg(long, value_name = "LIST")]
     rows: Option<RowList>,
 
-    /// Solve Ax = b instead; b is a Matrix Market file or one value a line
+    /// Solve Ax = b instead; b is one value a line, a column of a table or a Matrix Market file
     #[arg(long, value_name = "FILE")]
     rhs: Option<InputPath>,
+
+    #[command(flatten)]
+    #[serde(default)]
+    rhs_format: VectorOptions,
 
     /// The format of the output
     #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
@@ -112,13 +117,13 @@ impl Batch for Invert {
 
 impl Invert {
     fn read(&self, jobs: &Jobs) -> Result<Problem> {
-        let matrix = read_square_matrix(jobs.input(&self.matrix)?, &self.matrix)?;
+        let matrix = MatrixFile::open_for_jobs(jobs, &self.matrix)?.read_whole()?;
         let chains = Chains::new(&matrix).with_context(|| self.matrix.to_string())?;
         let size = chains.diagonal.len();
         let rows = self.rows.as_ref().map_or_else(|| Ok((0..size).collect()), |list| list.within(size))?;
         let plan = Plan::new(chains.norm, self.epsilon, self.delta, rows.len())?;
         let mut worth = match &self.rhs {
-            Some(path) => read_whole_vector(jobs.input(path)?, path, size)?,
+            Some(path) => vector::read_whole(&jobs.input(path)?, path.as_str(), size, &self.rhs_format)?,
             None => vec![1.0; size],
         };
         worth.iter_mut().zip(&chains.diagonal).for_each(|(worth, diagonal)| *worth /= diagonal);

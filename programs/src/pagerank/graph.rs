@@ -2,13 +2,11 @@
 //!
 //! The parts agree once on which vertices each sends rank to, so a round sends one bare number per such vertex.
 
-use anyhow::{Context, bail, ensure};
-use newt::mapreduce::{Jobs, Splits};
-use newt::{InputPath, Result};
+use anyhow::Context;
+use newt::Result;
+use newt_formats::Labels;
 use newt_parallel::shares::Shares;
 use serde::{Deserialize, Serialize};
-
-use super::list::List;
 
 #[derive(Serialize, Deserialize)]
 pub struct Graph {
@@ -19,7 +17,7 @@ pub struct Graph {
 }
 
 /// The distinct edges that leave one part's vertices.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Edges {
     /// Ascending.
     sources: Vec<u64>,
@@ -30,32 +28,43 @@ pub struct Edges {
 }
 
 /// The edges from one part to another, by target.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Bundle {
     /// Ascending.
-    targets: Vec<u64>,
+    pub targets: Vec<u64>,
     /// How many edges reach each target.
     counts: Vec<u32>,
     /// Their sources, as indices into [`Edges::sources`].
     sources: Vec<u32>,
 }
 
-/// One part's vertices. The other fields are indices into `ids`.
+/// One part's vertices. Its sources, sinks and targets are indices into `ids`.
 #[derive(Serialize, Deserialize)]
 pub struct Vertices {
     /// Ascending.
     pub ids: Vec<u64>,
     /// Those that edges leave.
     pub sources: Vec<u32>,
-    /// Those that none leaves.
+    /// Those that none leaves, or only edges without weight.
     pub sinks: Vec<u32>,
     /// The targets of each part's bundle for this one.
     pub targets: Vec<Vec<u32>>,
-    /// The least vertex that an edge has and `--vertices` lacks.
-    unlisted: Option<u64>,
+    /// A graph of numbers without weights has none, and is stored as version 0.1.0 stored it.
+    attributes: Option<Attributes>,
 }
 
-fn owner(vertex: u64, parts: usize) -> usize {
+/// What a part has beyond a graph's structure.
+#[derive(Serialize, Deserialize)]
+pub struct Attributes {
+    /// One for each id.
+    pub names: Option<Labels>,
+    pub fractions: Option<Fractions>,
+}
+
+/// For each edge of each bundle, its weight over that of all edges that leave its source.
+pub type Fractions = Vec<Vec<f64>>;
+
+pub fn owner(vertex: u64, parts: usize) -> usize {
     ((u128::from(vertex.wrapping_mul(0x9e37_79b9_7f4a_7c15)) * parts as u128) >> 64) as usize
 }
 
@@ -64,59 +73,114 @@ fn join(high: u64, low: u64) -> u128 {
     u128::from(high) << 64 | u128::from(low)
 }
 
-fn same_high(a: &u128, b: &u128) -> bool {
-    a >> 64 == b >> 64
+fn same_high<W>(a: &(u128, W), b: &(u128, W)) -> bool {
+    a.0 >> 64 == b.0 >> 64
 }
 
 fn index(count: usize) -> Result<u32> {
     count.try_into().ok().context("a part of the graph has over 2^32 vertices: raise --ranks")
 }
 
-fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+pub fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
     items.sort_unstable();
     items.dedup();
     items
 }
 
+fn joined<W>(batches: Vec<Vec<([u64; 2], W)>>) -> Vec<(u128, W)> {
+    let mut edges = Vec::with_capacity(batches.iter().map(Vec::len).sum());
+    edges.extend(
+        batches.into_iter().flatten().map(|([source, target], weight)| (join(source, target), weight)),
+    );
+    edges
+}
+
 impl Edges {
-    fn new(batches: Vec<Vec<[u64; 2]>>, parts: usize) -> Result<Self> {
-        let mut edges = Vec::with_capacity(batches.iter().map(Vec::len).sum());
-        edges.extend(batches.into_iter().flatten().map(|[source, target]| join(source, target)));
-        let (mut edges, mut sources, mut degrees) = (distinct(edges), Vec::new(), Vec::new());
+    /// An edge that is repeated counts once.
+    pub fn unweighted(batches: Vec<Vec<([u64; 2], ())>>, parts: usize) -> Result<Self> {
+        let mut edges = joined(batches);
+        edges.sort_unstable_by_key(|edge| edge.0);
+        edges.dedup();
+        Ok(Self::new(edges, parts)?.0)
+    }
+
+    /// The weights of an edge that is repeated are added, in the input's order.
+    pub fn weighted(batches: Vec<Vec<([u64; 2], f64)>>, parts: usize) -> Result<(Self, Fractions)> {
+        let mut edges = joined(batches);
+        edges.sort_by_key(|edge| edge.0);
+        edges.dedup_by(|later, kept| {
+            kept.1 += if later.0 == kept.0 { later.1 } else { 0.0 };
+            later.0 == kept.0
+        });
+        for leaving in edges.chunk_by_mut(same_high) {
+            let total: f64 = leaving.iter().map(|edge| edge.1).sum();
+            leaving.iter_mut().filter(|_| total > 0.0).for_each(|edge| edge.1 /= total);
+        }
+        Self::new(edges, parts)
+    }
+
+    /// Takes distinct edges in ascending order, and gives what they carry in the order of the bundles.
+    fn new<W: Copy>(mut edges: Vec<(u128, W)>, parts: usize) -> Result<(Self, Vec<Vec<W>>)> {
+        let (mut sources, mut degrees) = (Vec::new(), Vec::new());
         for leaving in edges.chunk_by_mut(same_high) {
             let source = index(sources.len())?;
-            sources.push((leaving[0] >> 64) as u64);
+            sources.push((leaving[0].0 >> 64) as u64);
             degrees.push(index(leaving.len())?);
-            leaving.iter_mut().for_each(|edge| *edge = join(*edge as u64, source.into()));
+            leaving.iter_mut().for_each(|edge| edge.0 = join(edge.0 as u64, source.into()));
         }
-        edges.sort_unstable();
-        let mut bundles: Vec<_> = (0..parts).map(|_| Bundle::default()).collect();
+        edges.sort_unstable_by_key(|edge| edge.0);
+        let (mut bundles, mut weights) = (vec![Bundle::default(); parts], vec![Vec::new(); parts]);
         for arriving in edges.chunk_by(same_high) {
-            let target = (arriving[0] >> 64) as u64;
-            let bundle = &mut bundles[owner(target, parts)];
+            let target = (arriving[0].0 >> 64) as u64;
+            let (bundle, weights) = (&mut bundles[owner(target, parts)], &mut weights[owner(target, parts)]);
             bundle.targets.push(target);
             bundle.counts.push(index(arriving.len())?);
-            bundle.sources.extend(arriving.iter().map(|&edge| edge as u32));
+            bundle.sources.extend(arriving.iter().map(|edge| edge.0 as u32));
+            weights.extend(arriving.iter().map(|edge| edge.1));
         }
-        Ok(Edges { sources, degrees, bundles })
+        Ok((Edges { sources, degrees, bundles }, weights))
+    }
+
+    pub fn count(&self) -> u64 {
+        self.bundles.iter().map(|bundle| bundle.sources.len() as u64).sum()
+    }
+
+    /// For each source, whether any of its edges has weight.
+    fn carry_weight(&self, fractions: &Fractions) -> Vec<bool> {
+        let mut carries = vec![false; self.sources.len()];
+        let sources = self.bundles.iter().flat_map(|bundle| &bundle.sources);
+        sources
+            .zip(fractions.iter().flatten())
+            .for_each(|(&source, &it)| carries[source as usize] |= it > 0.0);
+        carries
     }
 }
 
 impl Bundle {
-    /// What reaches each target, if each source sends this much along each of its edges.
-    pub fn carry(&self, per_edge: &[f64]) -> Vec<f64> {
-        let mut rest = &self.sources[..];
+    /// What reaches each target, if each source sends this much along each of its edges, times any `fractions`.
+    pub fn carry(&self, per_edge: &[f64], fractions: Option<&[f64]>) -> Vec<f64> {
+        let mut end = 0;
         let sums = self.counts.iter().map(|&count| {
-            let sources;
-            (sources, rest) = rest.split_at(count as usize);
-            sources.iter().map(|&source| per_edge[source as usize]).sum::<f64>()
+            let edges = end..end + count as usize;
+            end = edges.end;
+            let sent = self.sources[edges.clone()].iter().map(|&source| per_edge[source as usize]);
+            match fractions {
+                None => sent.sum::<f64>(),
+                Some(fractions) => sent.zip(&fractions[edges]).map(|(sent, fraction)| sent * fraction).sum(),
+            }
         });
         sums.collect()
     }
 }
 
 impl Vertices {
-    fn new(sources: &[u64], targets: &[(usize, Vec<u64>)], listed: Option<&[u64]>) -> Result<Self> {
+    pub fn new(
+        edges: &Edges,
+        targets: &[(usize, Vec<u64>)],
+        listed: Option<&[u64]>,
+        attributes: Attributes,
+    ) -> Result<Self> {
+        let sources = &edges.sources;
         let ends = targets.iter().flat_map(|(_, targets)| targets).chain(sources);
         let mut ids: Vec<u64> = ends.chain(listed.unwrap_or_default()).copied().collect();
         // This sort makes use of the ascending runs.
@@ -129,85 +193,29 @@ impl Vertices {
             ascending.iter().filter_map(|id| Some(all.find(|(_, other)| *other == id)?.0)).collect()
         };
         let sources = places(sources);
-        let mut others = sources.iter().peekable();
+        let carries = attributes.fractions.as_ref().map(|fractions| edges.carry_weight(fractions));
+        let others =
+            sources.iter().enumerate().filter(|&(place, _)| carries.as_ref().is_none_or(|it| it[place]));
+        let mut others = others.map(|(_, source)| source).peekable();
         let sinks = (0..count).filter(|vertex| others.next_if_eq(&vertex).is_none()).collect();
         let targets = targets.iter().map(|(_, targets)| places(targets)).collect();
-        let unlisted = listed.filter(|listed| listed.len() < ids.len());
-        let unlisted =
-            unlisted.and_then(|listed| ids.iter().copied().find(|id| listed.binary_search(id).is_err()));
-        Ok(Vertices { ids, sources, sinks, targets, unlisted })
+        let attributes = Some(attributes).filter(|it| it.names.is_some() || it.fractions.is_some());
+        Ok(Vertices { ids, sources, sinks, targets, attributes })
     }
-}
 
-fn open<const N: usize>(jobs: &Jobs, path: &InputPath) -> Result<(Splits, List<N>)> {
-    let splits = jobs.lines(path)?;
-    let list = List::of(splits.input())?;
-    list.remark().inspect(|remark| jobs.notice(format!("{path}: {remark}")));
-    Ok((splits, list))
-}
+    pub fn names(&self) -> Option<&Labels> {
+        self.attributes.as_ref()?.names.as_ref()
+    }
 
-fn read_vertices(jobs: &mut Jobs, path: &InputPath) -> Result<Shares<Vec<u64>>> {
-    let ((splits, list), parts) = (open(jobs, path)?, jobs.reducers());
-    Shares::read(
-        jobs,
-        "read the vertices",
-        &splits,
-        |_, lines, outbox| list.read(lines, |[vertex]| outbox.push(owner(vertex, parts), vertex)),
-        |_, batches: Vec<Vec<u64>>| Ok(distinct(batches.concat())),
-    )
-}
+    pub fn fractions(&self) -> Option<&Fractions> {
+        self.attributes.as_ref()?.fractions.as_ref()
+    }
 
-impl Graph {
-    pub fn read(
-        jobs: &mut Jobs,
-        path: &InputPath,
-        listing: Option<&InputPath>,
-        undirected: bool,
-    ) -> Result<Self> {
-        let ((splits, list), parts) = (open(jobs, path)?, jobs.reducers());
-        let listed = listing.map(|path| read_vertices(jobs, path)).transpose()?;
-        let edges = Shares::read(
-            jobs,
-            "read the edges",
-            &splits,
-            |_, lines, outbox| {
-                list.read(lines, |[source, target]| {
-                    if undirected {
-                        outbox.push(owner(target, parts), [target, source])?;
-                    }
-                    outbox.push(owner(source, parts), [source, target])
-                })
-            },
-            |_, batches| Edges::new(batches, parts),
-        )?;
-        let vertices = Shares::exchange(
-            jobs,
-            "number the vertices",
-            |part, post| {
-                let edges = edges.get(part)?;
-                (0..).zip(&edges.bundles).try_for_each(|(to, bundle)| post(to, bundle.targets.clone()))
-            },
-            |part, targets| {
-                let listed = listed.as_ref().map(|listed| listed.get(part)).transpose()?;
-                Vertices::new(&edges.get(part)?.sources, &targets, listed.as_ref().map(|ids| &ids[..]))
-            },
-        )?;
-
-        let census =
-            vertices.glean(jobs, "count the vertices", |own| (own.ids.len() as u64, own.unlisted))?;
-        if let (Some(vertex), Some(listing)) = (census.iter().filter_map(|part| part.1).min(), listing) {
-            let mut lines = splits.input().lines();
-            while let Some(line) = lines.next_line()? {
-                if matches!(list.parse(line.bytes), Ok(Some(ends)) if ends.contains(&vertex)) {
-                    bail!("{}: vertex {vertex} is not in {listing}", splits.input().place(line.at)?);
-                }
-            }
-            bail!("{path} changed while it was being read");
+    /// A vertex as the input spells it.
+    pub fn label<'a>(&'a self, place: usize, digits: &'a mut itoa::Buffer) -> &'a [u8] {
+        match self.names() {
+            Some(names) => names.get(place, digits),
+            None => digits.format(self.ids[place]).as_bytes(),
         }
-        let vertex_count = census.iter().map(|part| part.0).sum();
-        ensure!(vertex_count > 0, "{path} holds no edges");
-        let count = |own: &Edges| own.bundles.iter().map(|bundle| bundle.sources.len() as u64).sum::<u64>();
-        let edge_count = edges.glean(jobs, "count the edges", count)?.iter().sum();
-        Ok(Graph { edges, vertices, vertex_count, edge_count })
     }
 }

@@ -1,27 +1,26 @@
 //! `pagerank`: the power method, with one job for each iteration.
 
 mod graph;
-mod list;
-
-use std::io::Write;
+mod names;
+mod read;
+mod report;
 
 use anyhow::ensure;
-use newt::mapreduce::{Iterative, Jobs, Round, Text};
+use newt::mapreduce::{Iterative, Jobs, Round};
 use newt::{InputPath, Result};
+use newt_formats::edges::EdgeOptions;
+use newt_formats::output::OutputFormat;
 use newt_parallel::shares::Shares;
 use serde::{Deserialize, Serialize};
 
 use self::graph::{Graph, Vertices};
-
-/// How many of the highest ranks the result shows.
-const TOP: usize = 10;
 
 /// Rank the vertices of a graph by PageRank
 ///
 /// The output is `vertex<TAB>rank`. The ranks sum to 1.
 #[derive(clap::Args, Clone, Debug, Serialize, Deserialize)]
 pub struct PageRank {
-    /// The edges, as two vertex numbers a line: a file, a directory or a glob
+    /// The edges, as a table with a source and a target in each row or as a Matrix Market file: a file, a directory or a glob
     #[arg(long, value_name = "EDGES")]
     input: InputPath,
 
@@ -29,9 +28,9 @@ pub struct PageRank {
     #[arg(long, value_name = "FILE")]
     vertices: Option<InputPath>,
 
-    /// Each edge leads both ways
-    #[arg(long)]
-    undirected: bool,
+    #[command(flatten)]
+    #[serde(flatten)]
+    edges: EdgeOptions,
 
     /// The chance of following an edge instead of jumping to any vertex
     #[arg(long, value_name = "D", default_value = "0.85")]
@@ -44,6 +43,11 @@ pub struct PageRank {
     /// Stop when an iteration changes the ranks by at most this much in all
     #[arg(long, value_name = "T", default_value = "1e-9")]
     tolerance: f64,
+
+    /// How to write the output
+    #[arg(long, value_enum, default_value = "text")]
+    #[serde(default)]
+    output_format: OutputFormat,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -65,21 +69,6 @@ struct Ranks {
     change: f64,
 }
 
-#[derive(Serialize)]
-struct Summary {
-    vertices: u64,
-    edges: u64,
-    iterations: u64,
-    change: Option<f64>,
-    top: Vec<Ranked>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Ranked {
-    vertex: u64,
-    rank: f64,
-}
-
 impl Ranks {
     fn new(vertices: &Vertices, values: Vec<f64>, change: f64) -> Self {
         Ranks { in_sinks: vertices.sinks.iter().map(|&sink| values[sink as usize]).sum(), values, change }
@@ -92,18 +81,6 @@ fn totals(jobs: &mut Jobs, ranks: &Shares<Ranks>) -> Result<(f64, f64)> {
     Ok(terms.iter().fold((0.0, 0.0), |sums, terms| (sums.0 + terms.0, sums.1 + terms.1)))
 }
 
-/// Of equal ranks, the earlier comes first.
-fn highest(candidates: impl Iterator<Item = Ranked>) -> Vec<Ranked> {
-    let mut top = Vec::<Ranked>::new();
-    for candidate in candidates {
-        if top.get(TOP - 1).is_none_or(|last| candidate.rank > last.rank) {
-            top.insert(top.partition_point(|other| other.rank >= candidate.rank), candidate);
-            top.truncate(TOP);
-        }
-    }
-    top
-}
-
 impl PageRank {
     fn iterate(&self, graph: &Graph, walk: &Walk, jobs: &mut Jobs) -> Result<Shares<Ranks>> {
         let base = (1.0 - self.damping + self.damping * walk.in_sinks) / graph.vertex_count as f64;
@@ -113,10 +90,14 @@ impl PageRank {
             |part, post| {
                 let (edges, vertices) = (graph.edges.get(part)?, graph.vertices.get(part)?);
                 let ranks = &walk.ranks.get(part)?.values[..];
+                let fractions = vertices.fractions();
+                let divisor = |degree| if fractions.is_some() { 1.0 } else { f64::from(degree) };
                 let per_edge: Vec<f64> = (vertices.sources.iter().zip(&edges.degrees))
-                    .map(|(&source, &degree)| self.damping * ranks[source as usize] / f64::from(degree))
+                    .map(|(&source, &degree)| self.damping * ranks[source as usize] / divisor(degree))
                     .collect();
-                (0..).zip(&edges.bundles).try_for_each(|(to, bundle)| post(to, bundle.carry(&per_edge)))
+                (0..).zip(&edges.bundles).try_for_each(|(to, bundle)| {
+                    post(to, bundle.carry(&per_edge, fractions.map(|it| &it[to][..])))
+                })
             },
             |part, arrivals: Vec<(usize, Vec<f64>)>| {
                 let (vertices, old) = (graph.vertices.get(part)?, walk.ranks.get(part)?);
@@ -151,7 +132,7 @@ impl Iterative for PageRank {
     }
 
     fn start(&self, jobs: &mut Jobs) -> Result<(Graph, Walk)> {
-        let graph = Graph::read(jobs, &self.input, self.vertices.as_ref(), self.undirected)?;
+        let graph = Graph::read(jobs, &self.input, self.vertices.as_ref(), &self.edges)?;
         let ranks = Shares::make(jobs, "spread the rank", |part| {
             let vertices = graph.vertices.get(part)?;
             Ok(Ranks::new(&vertices, vec![1.0 / graph.vertex_count as f64; vertices.ids.len()], 0.0))
@@ -178,23 +159,8 @@ impl Iterative for PageRank {
     }
 
     fn finish(&self, graph: &Graph, walk: &Walk, jobs: &mut Jobs) -> Result<()> {
-        let tops = Shares::make(jobs, "find the highest ranks", |part| {
-            let (vertices, ranks) = (graph.vertices.get(part)?, walk.ranks.get(part)?);
-            Ok(highest(
-                vertices.ids.iter().zip(&ranks.values).map(|(&vertex, &rank)| Ranked { vertex, rank }),
-            ))
-        })?;
-        let mut candidates: Vec<_> = tops.collect(jobs)?.into_iter().flatten().collect();
-        candidates.sort_by_key(|candidate| candidate.vertex);
         let Walk { iterations, change, .. } = *walk;
-        let top = highest(candidates.into_iter());
-        jobs.result(&Summary {
-            vertices: graph.vertex_count,
-            edges: graph.edge_count,
-            iterations,
-            change,
-            top,
-        })?;
+        let are_integers = report::give_result(jobs, graph, walk)?;
         ensure!(
             !walk.is_stalled,
             "did not converge: after {iterations} iterations the change stagnates at {:.3e}; \
@@ -205,15 +171,6 @@ impl Iterative for PageRank {
         if !jobs.has_output() {
             return Ok(());
         }
-        jobs.map_only("write the ranks", 0..walk.ranks.parts(), |_, part, out: &mut Text| {
-            let (vertices, ranks) = (graph.vertices.get(part)?, walk.ranks.get(part)?);
-            let (mut whole, mut real) = (itoa::Buffer::new(), zmij::Buffer::new());
-            for (&vertex, &rank) in vertices.ids.iter().zip(&ranks.values) {
-                for text in [whole.format(vertex), "\t", real.format(rank), "\n"] {
-                    out.write_all(text.as_bytes())?;
-                }
-            }
-            Ok(())
-        })
+        report::write(jobs, graph, walk, self.output_format, are_integers)
     }
 }

@@ -3,13 +3,10 @@
 mod assemble;
 mod balance;
 pub(crate) mod checks;
-mod partition;
-pub(crate) mod route;
 mod rows;
 
 pub(crate) use assemble::Flaw;
-pub use partition::Partition;
+pub use newt_formats::entries::MAX_DIMENSION;
+pub use newt_parallel::partition::Partition;
+use newt_parallel::route;
 pub use rows::SparseRows;
-
-/// The most rows or columns that a matrix may have. Indices are 32 bits wide.
-pub const MAX_DIMENSION: usize = 4_000_000_000;

@@ -4,9 +4,10 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use newt_formats::output::{Column, Value};
 use newt_programs::Cg;
 
-use crate::support::{Files, assert_near, assert_refused, cg_by_jobs, solution, succeed};
+use crate::support::{Files, assert_near, assert_refused, cg_by_jobs, doubles, parquet, solution, succeed};
 
 const GENERAL: &str = "%%MatrixMarket matrix coordinate real general\n";
 const SYMMETRIC: &str = "%%MatrixMarket matrix coordinate real symmetric\n";
@@ -63,18 +64,44 @@ fn every_form_of_a_vector_gives_the_same_solution() {
     for text in [
         "6\n13\n16",
         "\u{feff}# b\r\n 6.0 \r\n\r\n1.3D1\r\n+16\r\n\r\n",
+        "6 13 16\n",
+        "6,13,16",
+        "0\n6.0\n13.0\n16.0\n",
+        "load\n6\n13\n16\n",
+        "Loads of May\n\n\"b\"\r\n6\r\n13\r\n16\r\n",
+        ",0\n0,6.0\n1,13.0\n2,16.0\n",
+        "\"\",\"x\"\n\"1\",6\n\"2\",13\n\"3\",16\n",
+        "node;note;load\n1;\"a\nb\";6,0\n2;c;13,0\n;;\n3;d;16,0\n",
+        "%%MatrixMarket vector array real general\n3\n6\n13\n16\n",
+        "%%MatrixMarket vector coordinate real general\n3 3\n3 16\n1 6\n2 13\n",
         "%%MatrixMarket matrix array real general\n3 1\n6\n13\n16\n",
         "%%MatrixMarket matrix array real general\n1 3\n6\n13\n16\n",
         "%%MatrixMarket matrix coordinate real general\n3 1 4\n3 1 16\n1 1 6\n2 1 10\n2 1 3\n",
     ] {
         assert_solved(&a, &files.write("b", text));
     }
+    assert_solved(&a, &files.write("b", doubles("3,", &[6.0, 13.0, 16.0])));
+    let rows =
+        [(0, 6.0), (1, 13.0), (2, 16.0)].map(|(row, value)| vec![Value::Int64(row), Value::Double(value)]);
+    assert_solved(&a, &files.write("b", parquet(&[Column::int64("row"), Column::double("value")], rows)));
+    assert_solved(&a, &format!("{} --columns load", files.write("b", "x,load\n7,6\n7,13\n7,16\n")));
     files.write("parts/part-00000", "6\n");
     files.write("parts/part-00001", "");
     files.write("parts/part-00002.gz", gzip("13\n"));
     files.write("parts/part-00003", "16\n");
     files.write("parts/_summary.json", "{}");
     assert_solved(&a, &files.path("parts"));
+}
+
+#[test]
+fn a_vector_may_have_five_values_a_line_as_r_writes_it() {
+    let files = Files::new();
+    let entries: String = (1..=12).map(|row| format!("{row} {row} 1\n")).collect();
+    let a = files.write("a.mtx", format!("{GENERAL}12 12 12\n{entries}"));
+    let options = format!("--matrix {a} --rhs {}", files.write("b", "0 1 2 3 4\n5 6 7 8 9\n10 11\n"));
+    for outcome in [succeed::<Cg>(&options, 3), cg_by_jobs("mapreduce", &options, 2).unwrap()] {
+        assert_near(&solution(&outcome), &Vec::from_iter((0..12).map(f64::from)), 1e-12);
+    }
 }
 
 #[test]
@@ -170,7 +197,12 @@ fn a_bad_vector_is_refused() {
         ("", "expected 3 values, found 0"),
         ("1\n2\n", "expected 3 values, found 2"),
         ("1\n2\n3\n4\n5\n", "expected 3 values, found 5"),
-        ("load\n1\n2\n3\n", "b, line 1: expected a number, found \"load\""),
+        ("0\n1\n2\n3\n", "expected 3 values, found 4"),
+        ("load\n1\n2\n", "expected 3 values, found 2"),
+        ("load\n1\nNA\n3\n", "b, line 3, column 1 (load): expected a number, found \"NA\""),
+        ("x,load\n7,1\n7,2\n7,3\n", "choose one with --columns"),
+        (",load\n2,1\n0,2\n1,3\n", "column 1 does not count the rows in their order"),
+        ("1,5\n2,5\n3,5\n", "decimal commas"),
         ("1\n\n2 3\n", "b, line 3: expected the end of the line"),
         ("1\n2\nnan\n", "b, line 3: expected a finite number"),
         ("%%MatrixMarket matrix array real general\n2 1\n1\n2\n", "b, line 2: expected 3 values, found 2"),

@@ -4,6 +4,7 @@ mod cg;
 mod cg_engines;
 mod clara;
 mod clustering;
+mod edge_lists;
 mod factor;
 mod generate;
 mod heat;

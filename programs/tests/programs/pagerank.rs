@@ -3,12 +3,10 @@ use std::fs;
 
 use newt::rand::rngs::Xoshiro256PlusPlus;
 use newt::rand::{RngExt, SeedableRng};
-use newt::testing::{Failure, Job, Outcome};
+use newt::testing::{Job, Outcome};
 use newt_programs::PageRank;
 
 use crate::support::{Files, arguments, shared_data};
-
-const CLEAN: &str = "1 2\n1 30\n2 30\n30 1\n30 4\n";
 
 fn job(options: &str, ranks: usize) -> Job {
     Job::iterative(arguments::<PageRank>(options).unwrap()).ranks(ranks)
@@ -31,11 +29,6 @@ fn assert_ranks(outcome: &Outcome, expected: &BTreeMap<u64, f64>, tolerance: f64
             found[vertex]
         );
     }
-}
-
-fn run_on(edges: &str, options: &str) -> Result<Outcome, Failure> {
-    let files = Files::new();
-    job(&format!("--input {} {options}", files.write("edges", edges)), 2).split_size(7).run()
 }
 
 #[test]
@@ -107,59 +100,11 @@ fn loops_repeats_sinks_and_lone_vertices_follow_the_definition() {
 }
 
 #[test]
-fn every_form_of_an_edge_list_gives_the_same_ranks() {
-    let expected = run_on(CLEAN, "").unwrap().parts;
-    let each = |form: fn(&str, &str) -> String| -> String {
-        CLEAN
-            .lines()
-            .filter_map(|line| line.split_once(' '))
-            .map(|(from, to)| form(from, to) + "\n")
-            .collect()
-    };
-    for text in [
-        format!("\u{feff}# From, To\r\n\r\n% 5 6\r\n{}", CLEAN.trim_end().replace('\n', "\r\n")),
-        format!("{CLEAN}{CLEAN}"),
-        each(|from, to| format!("  {from}\t\t{to} # an edge")),
-        each(|from, to| format!("{from}, {to}")) + ",\n",
-        each(|from, to| format!("{from};{to};0,5")),
-        each(|from, to| format!("{from}|{to}")),
-        each(|from, to| format!("{from}.0e+00 {to}.0")),
-        each(|from, to| format!("{from} {to} {{'weight': 2, 'a': 1}}")),
-        "a b\n".to_owned() + CLEAN,
-        "Target Node\tSource Node\n".to_owned() + &each(|from, to| format!("{to}\t{from}")),
-        ",u,v\n".to_owned() + &each(|from, to| format!("9,{from},{to}")),
-        "\"label\",\"src_id\",\"dst_id\"\n".to_owned()
-            + &each(|from, to| format!("\"a, b\",\"{from}\",{to}")),
-    ] {
-        assert!(run_on(&text, "").expect(&text).parts == expected, "{text}");
-    }
-    let notices = run_on("1 2 0.5\n", "").unwrap().notices;
-    assert!(notices[0].contains("the other columns are ignored"), "{notices:?}");
-}
-
-#[test]
-fn bad_input_is_refused_with_its_first_fault() {
-    let files = Files::new();
-    let listed = format!("--vertices {}", files.write("v", "id,name\n1,a\n2,b\n30,c\n"));
-    for (text, options, expected) in [
-        ("# nothing\n", "", "holds no edges"),
-        ("1 2\n3\n4 x\n", "", "edges, line 2: a vertex is missing"),
-        ("1 2\n3 4\n5 -6\n7 8\n9 y\n", "", "edges, line 3: expected a vertex, as a whole number"),
-        ("1 2\n3 18446744073709551616\n", "", "edges, line 2: expected a vertex"),
-        ("1 2\n1 3.000\n", "", "edges, line 2: expected a vertex"),
-        ("1,2\n#N/A,3\n", "", "edges, line 2: expected a vertex"),
-        ("1 2.5\n", "", "edges, line 1: expected a vertex"),
-        ("-1 -2\n3 4\n", "", "edges, line 1: expected a vertex"),
-        ("ann bob\nbob eve\n", "", "edges, line 2: expected a vertex"),
-        ("1 2 3\n2 1 3 4\n", "", "edges, line 2: expected one edge in 3 fields"),
-        ("from to\n\"1\" 5 6\n", "", "edges, line 2: expected 2 fields, as in the header"),
-        ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 2 1\n", "", "is a Matrix Market file"),
-        (CLEAN, &listed, "edges, line 5: vertex 4 is not in"),
-        (CLEAN, "--damping 1", "--damping must be"),
-        (CLEAN, "--tolerance 0", "--tolerance must be"),
-    ] {
-        let message = run_on(text, options).unwrap_err().message;
-        assert!(message.contains(expected), "{message:?} lacks {expected:?}");
+fn options_out_of_range_are_refused() {
+    for (options, expected) in
+        [("--damping 1", "--damping must be"), ("--tolerance 0", "--tolerance must be")]
+    {
+        assert!(job(&format!("--input edges {options}"), 1).run().unwrap_err().message.contains(expected));
     }
 }
 

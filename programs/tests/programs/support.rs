@@ -4,6 +4,7 @@ use std::path::Path;
 use clap::Command;
 use newt::Program;
 use newt::testing::{Failure, Job, Outcome};
+use newt_formats::output::{Column, ParquetWriter, Value};
 pub use newt_needs::shared_data;
 use newt_programs::Cg;
 use tempfile::TempDir;
@@ -93,4 +94,24 @@ pub fn batch<P: newt::mapreduce::Batch>(options: &str) -> anyhow::Result<Job> {
     let program: P = arguments(options)?;
     program.validate()?;
     Ok(Job::batch(program))
+}
+
+pub fn npy(element: &str, order: &str, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {
+    let header = format!("{{'descr': {element}, 'fortran_order': {order}, 'shape': ({shape}), }}\n");
+    let mut bytes =
+        [&b"\x93NUMPY\x01\x00"[..], &(header.len() as u16).to_le_bytes(), header.as_bytes()].concat();
+    bytes.extend(data);
+    bytes
+}
+
+pub fn doubles(shape: &str, values: &[f64]) -> Vec<u8> {
+    npy("'<f8'", "False", shape, values.iter().flat_map(|value| value.to_le_bytes()))
+}
+
+pub fn parquet<'a>(columns: &[Column], rows: impl IntoIterator<Item = Vec<Value<'a>>>) -> Vec<u8> {
+    let mut file = Vec::new();
+    let mut writer = ParquetWriter::new(&mut file, columns).unwrap();
+    rows.into_iter().for_each(|row| writer.write_row(&row).unwrap());
+    writer.finish().unwrap();
+    file
 }

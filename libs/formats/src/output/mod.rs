@@ -61,3 +61,12 @@ pub fn write_vector(out: &mut dyn Write, format: OutputFormat, first_row: u64, v
     }
     writer.finish()
 }
+
+/// Writes a label as one field between tabs, which is quoted as in CSV if it holds a tab, a quote or a line break.
+pub fn write_field(out: &mut (impl Write + ?Sized), text: &[u8]) -> io::Result<()> {
+    if !text.iter().any(|byte| b"\t\"\r\n".contains(byte)) {
+        return out.write_all(text);
+    }
+    let pieces: Vec<_> = text.split(|&byte| byte == b'"').collect();
+    out.write_all(&[b"\"", &pieces.join(&b"\"\""[..])[..], b"\""].concat())
+}

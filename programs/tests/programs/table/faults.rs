@@ -41,7 +41,7 @@ fn messages_name_the_place_and_the_cause() {
         ("x,who\n1,A\n2,\"B\n3,C\n", "line 3: a quote opens a field here"),
         ("x,who\n1,A\n2,\"B\n3,C\n4,\"D\"\n", "line 3: a quote opens a field here"),
         ("x,who\n1,\"A\nB\"\n?,C\n2,\"D\n", "line 4, column 1 (x)"),
-        ("PK\x03\x04...", "ZIP archive"),
+        ("PK\x03\x04\x14\0\0\0...", "archive"),
         ("[[1, 2], [3, 4]]", "found JSON"),
         ("1\0,\x002\0\n\0", "found binary data"),
     ] {

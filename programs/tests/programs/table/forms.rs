@@ -10,6 +10,7 @@ fn every_form_gives_the_same_rows() {
     let (named, bare, second) = ("1 (x) 2 (y)", "1 2", "2 (x) 3 (y)");
     let forms = [
         ("x,y\n1.5,-2\n30,4.25\n.5,1.6e3", named),
+        ("1.5\x01-2\n30\x014.25\n.5\x011600\n", bare),
         ("1.5,-2\n30,4.25\n.5,1600\n", bare),
         ("\u{feff}x,y\r\n1.5,-2\r\n\r\n30,4.25\r\n  \r\n.5,1600\r\n,\r\n\x1a", named),
         ("x;y\r1,5;-2\r30;4,25\r0,5;1,6E+03\r", named),
@@ -65,7 +66,7 @@ fn tabs_may_line_up_columns() {
 
 #[test]
 fn the_user_is_told_what_was_used_and_left_out() {
-    let found = read("Trial\n\n,x,kind,,y\n0,1,a,,2\n# 1,5,c,,5\n1,3,b,,4\n", "").unwrap();
+    let found = read("Trial\n\n,x,kind,,y\n0,1,a,,2\n# 1,5,c\n1,3,b,,4\n", "").unwrap();
     for words in [
         "passed over the line \"Trial\"",
         "left out column 1: row names",

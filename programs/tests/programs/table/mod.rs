@@ -1,5 +1,6 @@
 //! The table reader, through a program that reports what it read.
 
+mod columns;
 mod faults;
 mod forms;
 mod npy;
@@ -28,12 +29,15 @@ struct Show {
     lines: bool,
     #[arg(long)]
     same_length: bool,
+    #[arg(long)]
+    key: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Read {
-    columns: Vec<String>,
-    rows: Vec<Vec<f64>>,
+pub struct Read {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<f64>>,
+    pub keys: Vec<String>,
     texts: Vec<String>,
     /// Of the good rows.
     numbers: Vec<usize>,
@@ -63,7 +67,12 @@ impl Program for Show {
             rows
         } else {
             let demands = Demands { largest: 1e100, not_all_zero: self.directions };
-            let table = table::read(comm, &self.input, &self.table, &demands)?;
+            let table = table::read_keyed(comm, &self.input, &self.table, &demands, self.key.as_deref())?;
+            if let Some(table::Keys { labels, .. }) = &table.keys {
+                let key =
+                    |row| String::from_utf8_lossy(labels.get(row, &mut itoa::Buffer::new())).into_owned();
+                mine.keys = (0..labels.len()).map(key).collect();
+            }
             let values =
                 if self.standardize { table::standardized(comm, &table.values)? } else { table.values };
             mine.columns = table.columns.iter().map(ToString::to_string).collect();
@@ -75,6 +84,7 @@ impl Program for Show {
         mine.skipped = rows.skipped().to_vec();
         let all = comm.all_reduce(mine, |mut all, next| {
             all.rows.extend(next.rows);
+            all.keys.extend(next.keys);
             all.texts.extend(next.texts);
             all.numbers.extend(next.numbers);
             all.skipped.extend(next.skipped);
@@ -87,7 +97,7 @@ impl Program for Show {
 
 /// What a path holds, or the error. Neither may depend on the number of ranks.
 #[track_caller]
-fn read_path(path: &str, options: &str) -> Result<Read, String> {
+pub fn read_path(path: &str, options: &str) -> Result<Read, String> {
     let [first, others @ ..] =
         [1, 2, 5].map(|ranks| match run::<Show>(&format!("--input {path} {options}"), ranks) {
             Ok(outcome) => {

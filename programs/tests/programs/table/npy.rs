@@ -1,19 +1,7 @@
 //! NumPy's files.
 
 use super::{assert_says, gzip, read, read_path};
-use crate::support::Files;
-
-fn npy(element: &str, order: &str, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {
-    let header = format!("{{'descr': {element}, 'fortran_order': {order}, 'shape': ({shape}), }}\n");
-    let mut bytes =
-        [&b"\x93NUMPY\x01\x00"[..], &(header.len() as u16).to_le_bytes(), header.as_bytes()].concat();
-    bytes.extend(data);
-    bytes
-}
-
-fn doubles(shape: &str, values: &[f64]) -> Vec<u8> {
-    npy("'<f8'", "False", shape, values.iter().flat_map(|value| value.to_le_bytes()))
-}
+use crate::support::{Files, doubles, npy};
 
 #[test]
 fn every_type_and_order_gives_the_same_rows() {
@@ -51,7 +39,7 @@ fn parts_are_stacked_and_bad_rows_keep_their_numbers() {
     files.write("parts/a.npy", doubles("2, 2", &[1.0, 2.0, 3.0, 4.0]));
     files.write("parts/b.npy", doubles("3, 2", &[5.0, 6.0, 7.0, f64::NAN, 8.0, 9.0]));
     let parts = files.path("parts");
-    assert_says(read_path(&parts, ""), "b.npy, row 1 (counting from 0), column 2: expected a finite number");
+    assert_says(read_path(&parts, ""), "b.npy, row 1 (counting from 0), column 2: the value is missing");
     let found = read_path(&parts, "--skip-bad-rows").unwrap();
     assert_eq!(
         (found.rows.concat(), found.numbers),

@@ -1,0 +1,65 @@
+//! Finds the bad rows among values that were decoded column by column.
+
+use newt::Position;
+
+use crate::Labels;
+use crate::driver::Tally;
+use crate::edges::vertex::Spelling;
+use crate::selection::{Block, Role, Selection};
+use crate::text::fields::Field;
+
+/// Checks the last `count` values of the block's numbers, and adds the `labels` of those rows. The offset of `first`
+/// is the row's number in its file.
+pub fn keep_good_rows(
+    selection: &Selection,
+    first: Position,
+    count: usize,
+    labels: Vec<Labels>,
+    block: &mut Block,
+    tally: &mut Tally,
+) {
+    let (known, allows) =
+        (block.numbers.first().map_or(0, |column| column.len() - count), selection.allows());
+    // Without an early exit the loop over a column runs on vectors.
+    let are_allowed =
+        |column: &Vec<f64>| column[known..].iter().fold(true, |all, &value| all & allows(value));
+    let mut unchecked = Vec::new();
+    for (slot, labels) in labels.into_iter().enumerate() {
+        let (role, mut digits) = (selection.labels[slot].1, itoa::Buffer::new());
+        let is_plain = labels.as_numbers().is_some()
+            || role == Role::Vertex(Spelling::Verbatim)
+                && (0..count).all(|row| !labels.get(row, &mut digits).is_empty());
+        match role == Role::Key || is_plain && selection.wanted.is_none() {
+            true => block.labels[slot].append(&labels),
+            false => unchecked.push((slot, labels)),
+        }
+    }
+    let looks_at_rows = selection.demands.is_some_and(|demands| demands.not_all_zero);
+    if unchecked.is_empty() && !looks_at_rows && block.numbers.iter().all(are_allowed) {
+        return tally.good_rows(count);
+    }
+    let (mut kept, mut digits) = (known, itoa::Buffer::new());
+    for row in 0..count {
+        let bad_label = unchecked.iter().find_map(|(slot, labels)| {
+            let field = Field { text: labels.get(row, &mut digits), is_quoted: false };
+            selection.label(*slot, field).map(|label| label.append_to(&mut block.labels[*slot])).err()
+        });
+        let values = block.numbers.iter().map(|column| column[known + row]);
+        let fault =
+            bad_label.or_else(|| match values.clone().enumerate().find(|&(_, value)| !allows(value)) {
+                Some((slot, value)) => Some(selection.about_number(slot, &selection.refusal(value))),
+                None => selection.fault_of_row(values).map(str::to_owned),
+            });
+        let Some(fault) = fault else {
+            block.numbers.iter_mut().for_each(|column| column[kept] = column[known + row]);
+            kept += 1;
+            tally.good_rows(1);
+            continue;
+        };
+        if selection.bad_row(tally, Position { offset: first.offset + row as u64, ..first }, fault).is_break()
+        {
+            break;
+        }
+    }
+    block.numbers.iter_mut().for_each(|column| column.truncate(kept));
+}

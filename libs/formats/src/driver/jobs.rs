@@ -1,0 +1,82 @@
+//! The driver as MapReduce jobs. A resumed batch job must find the jobs' names and records as it stored them.
+
+use anyhow::{Context, bail};
+use newt::mapreduce::{Dataset, Jobs, Records, Source, Splits};
+use newt::{Lines, Position, Result};
+use newt_parallel::fold::gather;
+use newt_parallel::shares::{Outbox, Post, Record, Shares};
+
+use super::tally::{Census, Fault, Tally, judge};
+use super::{Pieces, Share, has_line_breaks};
+
+/// Parses each split into a piece.
+///
+/// Cost: two jobs. If a quoted field holds a line break, three more, in which each task also scans the input before
+/// its split for quotes.
+pub fn read<T: Record + Clone>(
+    jobs: &mut Jobs,
+    splits: &Splits,
+    path: &str,
+    parse: impl Fn(Share) -> Result<(T, Tally)> + Sync,
+    place: impl Fn(Position) -> Result<String> + Sync,
+) -> Result<Pieces<T>> {
+    let count = splits.splits()?;
+    let mut read =
+        parse_all(jobs, splits, |index, lines| parse(Share { index, count, lines, records: None }))?;
+    if has_line_breaks(&read.1) {
+        drop(read);
+        let starts =
+            gather(jobs, "find first lines", splits, |mut lines| Ok(lines.next_line()?.map(|line| line.at)))?;
+        read = parse_all(jobs, splits, |index, _| parse(Share::of_records(splits.input(), index, &starts)))?;
+    }
+    // Finding a line's number reads its file up to there, which one task does for all containers.
+    let notices = judge(&read.1, path, |_, (at, fault)| {
+        Ok(gather(jobs, "find a bad row", 0..1, |_| place(*at))?.concat() + fault)
+    })?;
+    notices.into_iter().for_each(|notice| jobs.notice(notice));
+    Ok(Pieces::new(read.0, &read.1))
+}
+
+type Parsed<T> = (Dataset<(T, Tally)>, Vec<Census>);
+
+fn parse_all<T: Record>(
+    jobs: &mut Jobs,
+    splits: &Splits,
+    parse: impl Fn(usize, Lines) -> Result<(T, Tally)> + Sync,
+) -> Result<Parsed<T>> {
+    let parts = jobs.map_only("read", splits, |task, lines, out: &mut Records<(T, Tally)>| {
+        out.push(parse(task.index(), lines)?)
+    })?;
+    let censuses = gather(jobs, "count rows", &parts, |mut part| {
+        Ok(part.next_record()?.context("a piece of the table is empty")?.1.census())
+    })?;
+    Ok((parts, censuses))
+}
+
+/// Turns each numbered split's lines into items for the parts, which get them in the input's order. No task holds a
+/// split's items. It fails with the first fault in the input.
+///
+/// Cost: two jobs.
+pub fn scatter<I: Record, T: Record>(
+    jobs: &mut Jobs,
+    name: &str,
+    splits: &Splits,
+    parse: impl Fn(usize, Lines, &mut Outbox<I>) -> Result<Option<Fault>> + Sync,
+    build: impl Fn(usize, Vec<Vec<I>>) -> T + Sync,
+) -> Result<Shares<T>> {
+    let parts = jobs.reducers();
+    let send = |split, lines, post: &mut Post<Result<Vec<I>, Fault>>| {
+        let mut post_batch = |part, batch| post(part, Ok(batch));
+        let fault = Outbox::fill(parts, &mut post_batch, |outbox| parse(split, lines, outbox))?;
+        fault.map_or(Ok(()), |fault| post(0, Err(fault)))
+    };
+    let read = Shares::shuffle(jobs, name, splits, send, |part, batches| {
+        match batches.into_iter().map(|(_, batch)| batch).collect() {
+            Ok(batches) => Ok(build(part, batches)),
+            Err((at, fault)) => bail!("{}: {fault}", splits.input().place(at)?),
+        }
+    })?;
+    // On the iterative engine the other ranks would run ahead, and might fail first for a lesser reason.
+    Shares::make(jobs, "await all parts", |_| Ok(()))?.collect(jobs)?;
+    Ok(read)
+}

@@ -1,0 +1,53 @@
+//! Has every share of an input parsed, on ranks or by jobs, numbers the rows, and agrees on the first fault.
+
+pub mod jobs;
+mod pieces;
+pub mod ranks;
+mod rows;
+mod tally;
+
+use std::ops::Range;
+
+use newt::{Input, Lines, Position, Result};
+
+pub use self::pieces::{Piece, Pieces};
+pub use self::rows::Rows;
+use self::tally::Census;
+pub use self::tally::{Fault, Tally};
+
+const START: Position = Position { file: 0, offset: 0 };
+const END: Position = Position { file: usize::MAX, offset: 0 };
+
+/// What one rank or task is to parse. A format without lines takes an equal range of its rows.
+pub struct Share {
+    pub index: usize,
+    pub count: usize,
+    pub lines: Lines,
+    /// If fields may hold line breaks, `lines` are all of the input's, and the share is the rows that start here.
+    pub records: Option<Range<Position>>,
+}
+
+impl Share {
+    /// The whole input, for one thread.
+    pub fn whole(input: &Input) -> Self {
+        Self::of_records(input, 0, &[Some(START)])
+    }
+
+    /// `starts` has the first line of every share.
+    fn of_records(input: &Input, index: usize, starts: &[Option<Position>]) -> Self {
+        let end = starts[index + 1..].iter().flatten().next().copied().unwrap_or(END);
+        let records = starts[index].map_or(START..START, |start| start..end);
+        Share { index, count: starts.len(), lines: input.lines(), records: Some(records) }
+    }
+}
+
+/// Whether the shares must be parsed again, following the quotes. A share may begin inside a quoted field, so only
+/// the first one that stopped can be trusted.
+fn has_line_breaks(censuses: &[Census]) -> bool {
+    censuses.iter().find_map(Census::stopped_at_line_break) == Some(true)
+}
+
+/// Fails with the fault of a share that one thread has parsed alone.
+pub fn check_whole(tally: &Tally, path: &str, place: impl Fn(Position) -> Result<String>) -> Result<()> {
+    tally::judge(&[tally.census()], path, |_, (at, fault)| Ok(place(*at)? + fault)).map(drop)
+}

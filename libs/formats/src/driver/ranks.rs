@@ -1,0 +1,52 @@
+//! The driver on BSP ranks. Every rank makes the same calls.
+
+use newt::{Comm, Input, Position, Result};
+
+use super::tally::{Census, Tally, judge};
+use super::{Rows, Share, has_line_breaks};
+
+/// Parses this rank's share. Gives the number of rows on all ranks too.
+///
+/// Cost: an all-gather, and a broadcast for a bad row. If a quoted field holds a line break, two more all-gathers,
+/// and each rank scans the input before its share for quotes.
+pub fn read<T>(
+    comm: &mut Comm,
+    input: &Input,
+    path: &str,
+    parse: impl Fn(Share) -> Result<(T, Tally)>,
+    place: impl Fn(Position) -> Result<String>,
+) -> Result<(T, Rows, usize)> {
+    let (index, count) = (comm.rank(), comm.ranks());
+    let mut parsed = parse(Share { index, count, lines: input.share(index, count), records: None })?;
+    let mut all = comm.all_gather(&parsed.1.census())?;
+    if has_line_breaks(&all) {
+        drop(parsed);
+        let starts = comm.all_gather(&input.share(index, count).next_line()?.map(|line| line.at))?;
+        parsed = parse(Share::of_records(input, index, &starts))?;
+        all = comm.all_gather(&parsed.1.census())?;
+    }
+    agree(comm, &all, path, place)?;
+    let rows = |shares: &[Census]| shares.iter().map(|share| share.rows).sum();
+    let skipped = all.iter().map(|share| share.skipped).sum();
+    Ok((parsed.0, parsed.1.rows_from(rows(&all[..index]), skipped), rows(&all)))
+}
+
+/// Fails on every rank with the first fault, or gives the user any notices. Only a fault's finder calls `place`.
+pub fn agree(
+    comm: &mut Comm,
+    all: &[Census],
+    path: &str,
+    place: impl Fn(Position) -> Result<String>,
+) -> Result<()> {
+    let notices = judge(all, path, |finder, (at, fault)| {
+        let message = (comm.rank() == finder).then(|| place(*at).map(|place| place + fault));
+        Ok(comm.broadcast(finder, message.transpose()?)?)
+    })?;
+    tell(comm, &notices);
+    Ok(())
+}
+
+/// Shows the user notices that all ranks have.
+pub fn tell(comm: &Comm, notices: &[String]) {
+    notices.iter().filter(|_| comm.rank() == 0).for_each(|notice| comm.notice(notice));
+}

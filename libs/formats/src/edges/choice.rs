@@ -1,0 +1,287 @@
+//! Chooses the columns of a list of edges or vertices, and reads what its comments declare.
+
+use anyhow::{bail, ensure};
+use newt::Result;
+
+use super::EdgeOptions;
+use super::vertex::Spelling;
+use crate::Demands;
+use crate::columns::{Column, list, select, select_one};
+use crate::schema::{Content, Schema};
+use crate::selection::{Role, Selection};
+use crate::text::cell::{Kind, quote};
+use crate::text::fields::after_mark;
+use crate::text::head::Cell;
+
+/// No sum of weights up to this size overflows.
+pub const MAX_WEIGHT: f64 = 1e280;
+/// An edge list without names has a weight and a time at most, so more columns than this suggest a matrix.
+const MAX_UNNAMED_COLUMNS: usize = 8;
+/// How a header names a source, a target and a lone vertex, without the rest of `source_id` or `FromNodeId`.
+const SOURCES: &[&str] =
+    &["source", "src", "from", "start", "origin", "citing", "follower", "node1", "vertex1", "id1"];
+const TARGETS: &[&str] =
+    &["target", "dst", "dest", "destination", "to", "end", "cited", "followee", "node2", "vertex2", "id2"];
+const VERTICES: &[&str] = &[""];
+const SUFFIXES: [&str; 7] = ["id", "name", "node", "vertex", "page", "url", "user"];
+const WEIGHTS: [&str; 5] = ["weight", "weights", "wt", "wgt", "w"];
+
+fn is_named(name: &[u8], known: &[&str]) -> bool {
+    let letters: String = name
+        .iter()
+        .filter(|byte| byte.is_ascii_alphanumeric())
+        .map(|&byte| char::from(byte).to_ascii_lowercase())
+        .collect();
+    let stem = SUFFIXES.iter().fold(&*letters, |stem, end| stem.strip_suffix(end).unwrap_or(stem));
+    !letters.is_empty() && known.contains(&stem)
+}
+
+fn find(schema: &Schema, known: &[&str]) -> Option<usize> {
+    schema
+        .columns
+        .iter()
+        .position(|column| column.name.as_ref().is_some_and(|name| is_named(name.as_bytes(), known)))
+}
+
+pub fn is_header_of_edges(cells: &[Cell]) -> bool {
+    let has = |known| cells.iter().any(|cell| is_named(cell.text, known));
+    has(SOURCES) && has(TARGETS) || cells.iter().skip(2).any(|cell| is_named(cell.text, &WEIGHTS))
+}
+
+pub fn is_header_of_vertices(cells: &[Cell]) -> bool {
+    cells.iter().any(|cell| is_named(cell.text, VERTICES))
+}
+
+/// A column's cells in the first rows. A folder's column has none.
+fn cells<'a>(schema: &'a Schema, place: usize) -> impl Iterator<Item = &'a Cell<'a>> + Clone {
+    schema.sample.iter().filter_map(move |row| row.cells.get(place))
+}
+
+/// The file's columns that may hold vertices. An `id` may be a vertex, or number the edges.
+fn candidates(schema: &Schema) -> Vec<usize> {
+    let is_index = |place| schema.names_rows(place) && schema.columns[place].words() != ["id"];
+    (0..schema.width)
+        .filter(|&place| schema.traits[place].content != Content::Nothing && !is_index(place))
+        .collect()
+}
+
+fn vertices(schema: &Schema, places: &[usize], options: &EdgeOptions) -> Vec<(Column, Role)> {
+    let is_name = |cell: &Cell| !matches!(cell.kind, Kind::Number | Kind::Missing | Kind::Empty);
+    let named = schema
+        .sample
+        .iter()
+        .filter(|row| places.iter().any(|&place| row.cells.get(place).is_some_and(is_name)));
+    // One word among numbers is rather a fault, such as a footer, than a name.
+    let has_names = named.count() >= schema.sample.len().clamp(1, 2);
+    let spelling = |place: usize| match cells(schema, place).next() {
+        _ if options.names => Spelling::Verbatim,
+        None if !schema.traits[place].content.is_numeric() => Spelling::Verbatim,
+        _ if has_names => Spelling::Names,
+        _ => Spelling::Numbers,
+    };
+    places.iter().map(|&place| (schema.columns[place].clone(), Role::Vertex(spelling(place)))).collect()
+}
+
+pub fn of_vertices(schema: &Schema, path: &str, options: &EdgeOptions) -> Result<Selection> {
+    let Some(place) = find(schema, VERTICES).or(candidates(schema).first().copied()) else {
+        bail!("{path} has no column of vertices; name one id")
+    };
+    Ok(Selection { labels: vertices(schema, &[place], options), ..Selection::default() })
+}
+
+pub fn of_edges(
+    schema: &Schema,
+    path: &str,
+    options: &EdgeOptions,
+    notices: &mut Vec<String>,
+) -> Result<Selection> {
+    let is_dictionary = |place| {
+        cells(schema, place).next().is_some()
+            && cells(schema, place).all(|cell| cell.text.starts_with(b"{") && cell.text.ends_with(b"}"))
+    };
+    let is_direction = |cell: &Cell| {
+        [&b"directed"[..], b"undirected", b"mutual"].iter().any(|word| cell.text.eq_ignore_ascii_case(word))
+    };
+    let direction = (2..schema.width).find(|&place| cells(schema, place).any(is_direction));
+    let dictionary = (2..schema.width).find(|&place| is_dictionary(place));
+    let weights = match options.weights.as_deref() {
+        Some(_) if options.ignores_weights() => None,
+        _ if dictionary.is_some() => dictionary,
+        Some(column) => Some(select_one(&schema.columns, "--weights", column, path)?),
+        None => named_weights(schema, path)?,
+    };
+    let mut others = candidates(schema);
+    others.retain(|&place| ![weights, direction, dictionary].contains(&Some(place)));
+    let ends = match (&options.columns[..], find(schema, SOURCES).zip(find(schema, TARGETS))) {
+        ([], Some(ends)) => ends.into(),
+        ([], None) => first_two(schema, &others, path, options)?,
+        (named, _) => match select(&schema.columns, "--columns", named, path)?[..] {
+            [source, target] if source != target => [source, target],
+            _ => bail!("--columns takes two columns: that of the sources, and that of the targets"),
+        },
+    };
+    ensure!(
+        weights.is_none_or(|place| !ends.contains(&place)),
+        "{path}: the weights cannot be a column of vertices; give --weights"
+    );
+
+    others.retain(|place| !ends.contains(place));
+    if !others.is_empty() {
+        let hint = if options.weights.is_none() && weights.is_none() {
+            "; --weights COLUMN takes weights from one"
+        } else {
+            ""
+        };
+        notices.push(format!("the other columns are ignored: {}{hint}", list(&schema.columns_at(others))));
+    }
+    let mut labels = vertices(schema, &ends, options);
+    let direction =
+        direction.filter(|place| !options.directed && !options.undirected && !ends.contains(place));
+    labels.extend(schema.columns_at(direction).into_iter().map(|column| (column, Role::Direction)));
+    Ok(Selection {
+        labels,
+        numbers: schema.columns_at(weights),
+        demands: Some(Demands { largest: MAX_WEIGHT, not_all_zero: false }),
+        are_weights: true,
+        attribute: dictionary.map(|_| options.weights.clone().unwrap_or("weight".into())),
+        ..Selection::default()
+    })
+}
+
+/// The column that the header names as the weights, or that KONECT's first comment declares.
+fn named_weights(schema: &Schema, path: &str) -> Result<Option<usize>> {
+    let with = |is_weight: &dyn Fn(&[String]) -> bool| {
+        Vec::from_iter((0..schema.columns.len()).filter(|&place| is_weight(&schema.columns[place].words())))
+    };
+    let exact = with(&|words| matches!(words, [word] if WEIGHTS.contains(&&**word)));
+    let partial = with(&|words| words.iter().any(|word| word.contains("weight")));
+    let is_declared = konect(schema).is_some_and(|[_, kind]| kind != "unweighted" && kind != "dynamic");
+    match (&exact[..], &partial[..]) {
+        _ if schema.width < 3 => Ok(None),
+        ([place], _) | ([], [place]) => Ok(Some(*place)),
+        ([], []) => Ok(is_declared.then_some(2)),
+        (several @ [_, ..], _) | (_, several) => {
+            bail!(
+                "{path}: {} may be the weights; give --weights COLUMN or --weights none",
+                list(&schema.columns_at(several.to_vec()))
+            )
+        }
+    }
+}
+
+/// The source and the target where no names tell them: the first two columns, unless something speaks against it.
+fn first_two(schema: &Schema, others: &[usize], path: &str, options: &EdgeOptions) -> Result<[usize; 2]> {
+    let &[source, target, ref rest @ ..] = others else {
+        bail!(
+            "{path}: expected an edge list, with a source and a target in each row, found fewer columns; see --separator"
+        )
+    };
+    ensure!(
+        !is_matrix(schema, others),
+        "{path} looks like an adjacency matrix, not an edge list with a source and a target in each row; \
+         save it as an edge list or a Matrix Market file, or give --columns SOURCE,TARGET"
+    );
+    for place in [source, target].into_iter().filter(|_| options.dialect.header.is_none()) {
+        let name = schema.columns[place].name.as_deref().unwrap_or_default().as_bytes();
+        let recurs = [source, target]
+            .iter()
+            .any(|&end| cells(schema, end).any(|cell| !name.is_empty() && cell.text == name));
+        ensure!(
+            !recurs || !schema.has_header,
+            "{path}: {} may be a column's name or a vertex; give --header yes or --header no",
+            quote(name)
+        );
+    }
+    let is_whole = |place: usize| schema.traits[place].is_whole;
+    let is_text = |place: usize| !schema.traits[place].content.is_numeric();
+    let is_doubtful = rest.first().is_some_and(|&third| {
+        let min_rows =
+            if cells(schema, source).next().is_some_and(|cell| cell.text == b"0") { 4 } else { 10 };
+        let is_path = cells(schema, source)
+            .zip(cells(schema, target))
+            .filter(|(from, to)| from.whole_number().map(|it| it + 1) == to.whole_number());
+        let counts = schema.sample.len() >= min_rows
+            && schema.counts_rows(source)
+            && 10 * is_path.count() < 7 * schema.sample.len();
+        let is_numbering = counts
+            || schema.columns[source].words().concat().strip_prefix("edge").is_some()
+            || schema.names_rows(source);
+        // Such as an edge's number before two vertices, DIMACS' `a 1 2`, or a relation between two names.
+        is_numbering && (is_whole(third) || is_text(third))
+            || is_text(source) && is_whole(target) && is_whole(third)
+            || is_text(target) && is_text(third) && !schema.has_header
+    });
+    let named = [(SOURCES, source), (TARGETS, target)]
+        .map(|(known, place)| find(schema, known).is_some_and(|it| it != place));
+    ensure!(
+        !is_doubtful && !(schema.has_header && named.contains(&true)),
+        "{path}: it is not clear which of {} hold the vertices; give --columns SOURCE,TARGET",
+        list(&schema.columns_at(others.to_vec()))
+    );
+    Ok([source, target])
+}
+
+fn is_matrix(schema: &Schema, places: &[usize]) -> bool {
+    // The first column of a matrix may name the rows.
+    let places = &places[usize::from(!schema.traits[places[0]].content.is_numeric())..];
+    let (size, rows) = (places.len(), &schema.sample);
+    if size < 3 || places.iter().any(|&place| !schema.traits[place].content.is_numeric()) {
+        return false;
+    }
+    let is_square = schema.rows.map_or(rows.len() <= size, |rows| rows == size as u64);
+    let value = |row: usize, column: usize| rows[row].cells[places[column]].value();
+    let pairs = || (0..rows.len()).flat_map(|row| (0..size).map(move |column| (row, column)));
+    size > MAX_UNNAMED_COLUMNS && !schema.has_names()
+        || rows.len() > 2 && pairs().all(|(row, column)| matches!(value(row, column), Some(0.0 | 1.0) | None))
+        || is_square
+            && (size > 4
+                || (0..rows.len()).all(|row| value(row, row) == Some(0.0))
+                || pairs()
+                    .all(|(row, column)| column >= rows.len() || value(row, column) == value(column, row)))
+}
+
+fn words_of(comment: &[u8]) -> Vec<String> {
+    let text = String::from_utf8_lossy(after_mark(comment).unwrap_or_default()).to_lowercase();
+    text.split(|letter: char| !letter.is_alphabetic())
+        .filter(|word| !word.is_empty())
+        .map(Into::into)
+        .collect()
+}
+
+/// The two words of a comment such as `% sym unweighted`, with which the files of the KONECT collection start.
+fn konect(schema: &Schema) -> Option<[String; 2]> {
+    let words: [String; 2] = words_of(schema.comments.first()?).try_into().ok()?;
+    ["sym", "asym", "bip"].contains(&&*words[0]).then_some(words)
+}
+
+/// Whether the comments at the top say that each edge leads both ways.
+pub fn is_declared_undirected(schema: &Schema, path: &str) -> Result<bool> {
+    if let Some([kind, _]) = konect(schema) {
+        ensure!(
+            kind != "bip",
+            "{path} declares a bipartite graph, whose two sides use the same numbers for different vertices; \
+             number them apart, or give --directed or --undirected to take them as they are"
+        );
+        return Ok(kind == "sym");
+    }
+    let comments: Vec<_> = schema.comments.iter().map(|comment| words_of(comment)).collect();
+    let mut is_mentioned = false;
+    for words in &comments {
+        let words: Vec<_> = words
+            .iter()
+            .map(String::as_str)
+            .skip_while(|it| ["an", "a", "type", "graph"].contains(it))
+            .collect();
+        match words[..] {
+            ["undirected", "false" | "no", ..] => return Ok(false),
+            ["undirected", ..] | ["directed", "false" | "no", ..] => return Ok(true),
+            ["directed", ..] => return Ok(false),
+            _ => is_mentioned |= words.contains(&"undirected"),
+        }
+    }
+    ensure!(
+        !is_mentioned,
+        "{path}: a comment speaks of an undirected graph; give --undirected or --directed"
+    );
+    Ok(false)
+}

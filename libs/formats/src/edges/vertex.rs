@@ -1,0 +1,68 @@
+//! What a field means as a vertex.
+
+use serde::{Deserialize, Serialize};
+
+use crate::selection::Label;
+use crate::text::cell::{Kind, quote};
+use crate::text::fields::Field;
+
+/// Whole numbers from here on have no double of their own.
+const EXACT_DOUBLES: f64 = (1u64 << 53) as f64;
+/// R shortens round numbers, as in `1e+05`, without loss. With more digits than these, `%g` has rounded.
+const MAX_DIGITS_OF_ROUND_NUMBERS: usize = 3;
+const HINT: &str = "--names takes every vertex as it is written";
+
+/// What the vertices of a list are.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Spelling {
+    /// Whole numbers, which may be written as floats.
+    Numbers,
+    /// Any text but the marks of a missing value.
+    Names,
+    /// Any text.
+    Verbatim,
+}
+
+impl Spelling {
+    pub fn read(self, field: Field) -> Result<Label, String> {
+        let text = field.text;
+        let digits = text.strip_prefix(b"-").unwrap_or(text);
+        let refuse = |fault: &str| Err(format!("{fault} {}; {HINT}", quote(text)));
+        match self {
+            _ if text.is_empty() => Err("a vertex is missing".to_owned()),
+            Self::Verbatim => Ok(Label::Text(field)),
+            _ if !digits.is_empty() && digits.iter().all(u8::is_ascii_digit) => Ok(Label::Text(field)),
+            _ if has_lost_digits(text) => Err(format!(
+                "the vertex {} has lost digits, as when a spreadsheet rounds a long number; export the column as text",
+                quote(text)
+            )),
+            Self::Names if Kind::is_missing(text) || text == b"->" => refuse("expected a vertex, found"),
+            Self::Names => Ok(Label::Text(field)),
+            // Tools that hold every column as floating point write `1.2e+01`. But `3.000` may be three thousand.
+            Self::Numbers => match fast_float2::parse::<f64, _>(text) {
+                Ok(number)
+                    if number.fract() == 0.0 && number.abs() < EXACT_DOUBLES && !text.ends_with(b".000") =>
+                {
+                    Ok(Label::Integer(number as i64))
+                }
+                Ok(number) if number.fract() == 0.0 && number.abs() >= EXACT_DOUBLES => {
+                    refuse("a float this large may have lost digits, and is no vertex:")
+                }
+                _ => refuse("expected a vertex, as a whole number like the others, found"),
+            },
+        }
+    }
+}
+
+/// Whether a number such as `1.23457E+11` has more digits than are written, and its writer is one that rounds.
+fn has_lost_digits(text: &[u8]) -> bool {
+    let Some(plus) = text.iter().rposition(|&byte| byte == b'+') else { return false };
+    let exponent = str::from_utf8(&text[plus + 1..]).ok().and_then(|exponent| exponent.parse::<usize>().ok());
+    let ([mantissa @ .., letter @ (b'E' | b'e')], Some(exponent)) = (&text[..plus], exponent) else {
+        return false;
+    };
+    let digits = mantissa.iter().filter(|byte| byte.is_ascii_digit()).count();
+    Kind::of(mantissa) == Kind::Number
+        && digits <= exponent
+        && (*letter == b'E' || digits > MAX_DIGITS_OF_ROUND_NUMBERS)
+}

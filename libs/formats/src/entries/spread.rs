@@ -1,0 +1,121 @@
+//! Brings entries to the owners of their rows: on ranks, by jobs, or all to one thread.
+
+use anyhow::bail;
+use newt::mapreduce::{Jobs, Splits};
+use newt::{Comm, Input, Position, Result};
+use newt_parallel::fold::gather;
+use newt_parallel::partition::Partition;
+use newt_parallel::route::{self, Entry, Produced};
+use newt_parallel::shares::{Record, Shares};
+
+use super::{Cursor, Entries, Form, Format};
+use crate::driver::{self, Tally};
+
+impl Cursor<'_> {
+    /// The fault that ended the entries, in the driver's form.
+    pub fn tally(self) -> Tally {
+        let mut tally = Tally::new(false);
+        _ = self.fault.map(|(at, fault)| tally.fail(at, format!(": {fault}")));
+        tally
+    }
+}
+
+impl Entries {
+    /// The entries that this rank's rows need, in the file's order, each after `orient`.
+    ///
+    /// Cost: an all-to-all and an all-reduce for every 65,536 entries of the largest share, and up to four small
+    /// collectives. Values without coordinates are counted first, in a further pass.
+    pub fn on_ranks(
+        &self,
+        comm: &mut Comm,
+        input: &Input,
+        owners: &Partition,
+        orient: impl Fn(Entry) -> Entry,
+    ) -> Result<Vec<Vec<Entry>>> {
+        let (rank, ranks, is_mirrored) = (comm.rank(), comm.ranks(), self.header.mirror().is_some());
+        let sums = |comm: &mut Comm, count: u64| -> Result<(u64, u64)> {
+            let counts = comm.all_gather(&count)?;
+            Ok((counts[..rank].iter().sum(), counts.iter().sum()))
+        };
+        let (before, total) = if self.header.format == Format::Array {
+            let is_needed = rank + 1 < ranks || matches!(self.form, Form::List(list) if list.may_have_header);
+            sums(comm, if is_needed { self.count(input.share(rank, ranks))? } else { 0 })?
+        } else {
+            (0, 0)
+        };
+        let mut cursor = self.cursor(input.share(rank, ranks), before, total);
+        let lists = route::collect(comm, owners, || {
+            Ok(match cursor.next()? {
+                Some(entry) if is_mirrored => Produced::Mirrored(orient(entry)),
+                Some(entry) => Produced::Entry(orient(entry)),
+                None if cursor.fault.is_some() => Produced::Fault,
+                None => Produced::End,
+            })
+        })?;
+        let own = cursor.count - before;
+        let (before, total) = sums(comm, own)?;
+        if (before..before + own).contains(&self.header.entries) {
+            // Only now is it known which of this rank's lines is the first one too many.
+            cursor = self.cursor(input.share(rank, ranks), before, total);
+            while cursor.next()?.is_some() {}
+        }
+        let all = comm.all_gather(&cursor.tally().census())?;
+        driver::ranks::agree(comm, &all, &self.name, |at| Ok(input.place(at)?))?;
+        if total != self.header.entries {
+            newt_parallel::ranks::on_first_rank(comm, || self.check_total(input, total))?;
+        }
+        Ok(lists)
+    }
+
+    /// How many entries come before each split, and last how many there are.
+    pub(crate) fn number_splits(&self, jobs: &mut Jobs, splits: &Splits) -> Result<Vec<u64>> {
+        let counts = gather(jobs, "count the lines", splits, |lines| self.count(lines))?;
+        let sums = counts.into_iter().scan(0, |sum, count| Some(*sum + count).inspect(|&next| *sum = next));
+        Ok([0].into_iter().chain(sums).collect())
+    }
+
+    /// Has `build` make each part from the entries that its rows need, each after `orient`.
+    ///
+    /// Cost: three jobs.
+    pub fn by_jobs<T: Record>(
+        &self,
+        jobs: &mut Jobs,
+        splits: &Splits,
+        owners: &Partition,
+        orient: impl Fn(Entry) -> Entry + Sync,
+        build: impl Fn(usize, Vec<Vec<Entry>>) -> T + Sync,
+    ) -> Result<Shares<T>> {
+        let (before, is_mirrored) = (self.number_splits(jobs, splits)?, self.header.mirror().is_some());
+        let total = before[before.len() - 1];
+        // The sizes of a file that is too short cannot be trusted with memory. A faulty line still comes first.
+        if total < self.header.entries {
+            self.each(splits.input(), |_, _| {})?;
+        }
+        let parse = |split: usize, lines, outbox: &mut newt_parallel::shares::Outbox<Entry>| {
+            let mut cursor = self.cursor(lines, before[split], total);
+            while let Some(entry) = cursor.next()?.map(&orient) {
+                let [own, other] = [entry.row, entry.column].map(|row| owners.owner(row as usize));
+                outbox.push(own, entry)?;
+                if is_mirrored && other != own {
+                    outbox.push(other, entry)?;
+                }
+            }
+            Ok(cursor.fault)
+        };
+        let parts = driver::jobs::scatter(jobs, "read the entries", splits, parse, build)?;
+        self.check_total(splits.input(), total).map(|()| parts)
+    }
+
+    /// Goes through all entries on this thread, each with its line.
+    pub fn each(&self, input: &Input, mut take: impl FnMut(Position, Entry)) -> Result<()> {
+        let total = if matches!(self.form, Form::List(_)) { self.count(input.lines())? } else { 0 };
+        let mut cursor = self.cursor(input.lines(), 0, total);
+        while let Some(entry) = cursor.next()? {
+            take(cursor.at, entry);
+        }
+        if let Some((at, fault)) = cursor.fault {
+            bail!("{}: {fault}", input.place(at)?);
+        }
+        self.check_total(input, cursor.count)
+    }
+}

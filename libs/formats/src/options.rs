@@ -1,0 +1,91 @@
+//! What the user and the program ask of a table.
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::cell::Decimal;
+use crate::text::fields::Separator;
+
+/// The command-line options that settle how delimited text is written, where its first rows do not tell.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize, Deserialize)]
+#[group(skip)]
+pub struct Dialect {
+    /// Whether the table starts with column names [default: told from the first rows]
+    #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(hide_possible_values = true)]
+    pub(crate) header: Option<bool>,
+    /// What stands between the fields [default: told from the first rows]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) separator: Option<Separator>,
+    /// The decimal mark; the other one may then group thousands [default: told from the first rows]
+    #[arg(long, value_name = "MARK")]
+    pub(crate) decimal: Option<Decimal>,
+}
+
+/// The command-line options of a program that reads a table.
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+pub struct TableOptions {
+    /// The columns to use, by name, 1-based number or range, as in x,y or 1,3-5 [default: those with numbers]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub columns: Vec<String>,
+    /// Drop and count rows with a missing or bad value, instead of failing
+    #[arg(long)]
+    pub skip_bad_rows: bool,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(crate) dialect: Dialect,
+    #[arg(skip)]
+    #[serde(default = "ColumnRules::released")]
+    pub(crate) column_rules: ColumnRules,
+}
+
+/// How the columns are chosen if the user names none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum ColumnRules {
+    /// Numbers, without identifiers and labels.
+    #[default]
+    Measurements,
+    AllNumbers,
+    /// Those of version 0.1.0. A batch job that it stopped looks at its input again when it is resumed, and must
+    /// find the columns that its stored tasks have.
+    Released,
+}
+
+impl ColumnRules {
+    fn released() -> Self {
+        Self::Released
+    }
+}
+
+impl TableOptions {
+    /// The name of an option that was given and means nothing to [`read_lines`](crate::table::read_lines).
+    pub fn option_for_numbers(&self) -> Option<&'static str> {
+        let given = [
+            ("--columns", !self.columns.is_empty()),
+            ("--header", self.dialect.header.is_some()),
+            ("--separator", self.dialect.separator.is_some()),
+            ("--decimal", self.dialect.decimal.is_some()),
+        ];
+        given.into_iter().find_map(|(name, is_given)| is_given.then_some(name))
+    }
+
+    /// These options for a table whose column names say nothing of their values, such as a matrix of distances.
+    /// No column of numbers is then taken for identifiers or labels.
+    pub fn using_all_numbers(&self) -> Self {
+        Self { column_rules: ColumnRules::AllNumbers, ..self.clone() }
+    }
+}
+
+/// What a program needs of each row, beyond finite numbers. A row that falls short is a bad row.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Demands {
+    /// The largest size of a value.
+    pub largest: f64,
+    /// Whether a row needs a value that is not zero.
+    pub not_all_zero: bool,
+}
+
+impl Default for Demands {
+    fn default() -> Self {
+        Self { largest: f64::MAX, not_all_zero: false }
+    }
+}

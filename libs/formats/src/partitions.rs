@@ -1,0 +1,63 @@
+//! The columns that Hive and Spark keep in the names of folders, such as `year=2024`.
+
+use anyhow::ensure;
+use newt::{Input, Result};
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+
+use crate::columns::Column;
+use crate::schema::{Schema, Traits};
+use crate::text::fields::Field;
+use crate::text::head::Cell;
+
+/// The folder of the rows that have no value.
+const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// For each file, its value of each column.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Partitions(Vec<Vec<Vec<u8>>>);
+
+impl Partitions {
+    /// Finds the folders below `path`, and adds a column to `schema` for each that the files do not hold too.
+    pub fn add_to(schema: &mut Schema, input: &Input, path: &str) -> Result<Self> {
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let is_new = |name: &str| schema.columns.iter().all(|column| column.name.as_deref() != Some(name));
+        let (mut names, mut values) = (Vec::new(), Vec::new());
+        for file in input.files() {
+            let below =
+                file.name.rsplit('/').skip(1).take_while(|it| !path.split('/').any(|given| given == *it));
+            let pairs =
+                below.map_while(|folder| folder.split_once('=')).filter(|(name, _)| is_new(&decode(name)));
+            let (mut own_names, mut own): (Vec<_>, Vec<_>) = pairs
+                .map(|(name, value)| {
+                    (decode(name), if value == NULL { Vec::new() } else { decode(value).into() })
+                })
+                .unzip();
+            own_names.reverse();
+            own.reverse();
+            if values.is_empty() {
+                names.clone_from(&own_names);
+            }
+            ensure!(
+                own_names == names,
+                "{}: its folders give the columns {own_names:?}, but those of the first file give {names:?}",
+                file.name
+            );
+            values.push(own);
+        }
+        let partitions = Self(values);
+        for (place, name) in names.into_iter().enumerate() {
+            let cells: Vec<_> =
+                (0..partitions.0.len()).map(|file| Cell::new(partitions.get(file, place))).collect();
+            schema.traits.push(Traits::of(cells.iter()));
+            schema.columns.push(Column { number: schema.columns.len() + 1, name: Some(name) });
+        }
+        Ok(partitions)
+    }
+
+    /// A file's value of a column, counted among those of the folders.
+    #[inline]
+    pub fn get(&self, file: usize, place: usize) -> Field<'_> {
+        Field { text: &self.0[file][place], is_quoted: false }
+    }
+}

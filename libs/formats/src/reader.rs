@@ -1,0 +1,108 @@
+//! Tells an input's format, has a program choose its columns, and parses any share of them.
+
+use anyhow::ensure;
+use newt::{Input, Position, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::Dialect;
+use crate::columnar::Columnar;
+use crate::columns::list;
+use crate::driver::{Share, Tally};
+use crate::partitions::Partitions;
+use crate::schema::{Purpose, Schema};
+use crate::selection::{Block, Selection};
+use crate::text::layout::Layout;
+use crate::text::parser::Parser;
+
+/// The error for an input without rows, which an edge list beside a list of vertices may be.
+#[derive(Debug, thiserror::Error)]
+#[error("{0} has no rows of data")]
+pub struct NoRows(pub String);
+
+#[derive(Serialize, Deserialize)]
+enum Format {
+    Text(Layout),
+    Columnar(Columnar),
+}
+
+/// All that it takes to parse any share of an input.
+#[derive(Serialize, Deserialize)]
+pub struct Reader {
+    format: Format,
+    partitions: Partitions,
+    pub selection: Selection,
+    /// What the user should know about how the input is read.
+    pub notices: Vec<String>,
+}
+
+impl Reader {
+    /// Looks at the start of the input. `choose` may add notices.
+    pub fn open(
+        input: &Input,
+        path: &str,
+        dialect: &Dialect,
+        purpose: Purpose,
+        choose: impl FnOnce(&Schema, &mut Vec<String>) -> Result<Selection>,
+    ) -> Result<Self> {
+        let (mut notices, mut partitions) = (Vec::new(), Partitions::default());
+        let choose = |schema: &mut Schema| {
+            if !matches!(purpose, Purpose::Numbers { is_released: true }) {
+                partitions = Partitions::add_to(schema, input, path)?;
+            }
+            choose(schema, &mut notices)
+        };
+        let (format, selection, how) = if Columnar::is_format_of(input)? {
+            let (files, mut schema) = Columnar::open(input)?;
+            ensure!(schema.width > 0, "{path} has no columns");
+            (Format::Columnar(files), { choose }(&mut schema)?, String::new())
+        } else {
+            let (layout, selection) = Layout::sniff(input, path, dialect, purpose, choose)?;
+            notices.extend(layout.notice_of_titles());
+            let how = format!(", read with {layout}");
+            (Format::Text(layout), selection, how)
+        };
+        let labels = selection.labels.iter().map(|(column, _)| column);
+        notices.push(format!("using {} of {path}{how}", list(labels.chain(&selection.numbers))));
+        Ok(Self { format, partitions, selection, notices })
+    }
+
+    /// The least memory that each of so many shares is taken to need.
+    pub fn least_bytes(&self, input: &Input, shares: usize) -> u64 {
+        let rows = match &self.format {
+            // Later rows may be longer than the first.
+            Format::Text(layout) => layout.expected_rows(input, shares) / 2,
+            Format::Columnar(files) => files.certain_rows(input) / shares as u64,
+        };
+        rows.saturating_mul(8 * (self.selection.numbers.len() + self.selection.labels.len()) as u64)
+    }
+
+    pub fn parse(&self, input: &Input, share: Share) -> Result<(Block, Tally)> {
+        let (mut block, tally) = match &self.format {
+            Format::Text(layout) => {
+                let rows = layout.expected_rows(input, share.count) as usize;
+                Parser::new(layout, &self.selection, &self.partitions, rows + rows / 16).parse(share)?
+            }
+            Format::Columnar(files) => files.parse(input, &share, &self.selection, &self.partitions)?,
+        };
+        block.numbers.iter_mut().for_each(Vec::shrink_to_fit);
+        Ok((block, tally))
+    }
+
+    /// The position of a fault as messages name it.
+    pub fn place(&self, input: &Input, at: Position) -> Result<String> {
+        match self.format {
+            Format::Text(_) => Ok(input.place(at)?),
+            Format::Columnar(_) => {
+                Ok(format!("{}, row {} (counting from 0)", input.files()[at.file].name, at.offset))
+            }
+        }
+    }
+
+    /// Where the first row of a text without a header is, since it might be a header after all.
+    pub fn doubtful_row(&self) -> Option<Position> {
+        match &self.format {
+            Format::Text(layout) if layout.names.is_empty() => Some(layout.first_row),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The columns that an input has, whatever its format. A program's reader chooses among them.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::columns::Column;
+use crate::text::cell::{Kind, unit_of};
+use crate::text::head::{Cell, Row};
+
+/// What R, readr and pandas call a column of row names, in lower case.
+const ROW_NAME_TITLES: [&str; 6] =
+    ["rownames", "rowname", "row.names", "...1", "unnamed: 0", "__null_dask_index__"];
+/// Names that mean the same if the column counts the rows.
+const COUNTER_TITLES: [&str; 7] = ["id", "index", "row", "no", "no.", "nr", "obs"];
+/// Codes such as `1a`, `2b` and `3c` have more endings than a column of measurements has units.
+const MAX_UNITS: usize = 3;
+
+/// What the rows are read for.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// `is_released` stands for [`ColumnRules::Released`](crate::options::ColumnRules::Released).
+    Numbers { is_released: bool },
+    /// Rows need no number. Among rows of text, `is_header` knows a header by its words.
+    Labels { is_header: fn(&[Cell]) -> bool },
+}
+
+/// What a column holds: by its type, or in text by the first rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Content {
+    Numbers,
+    Booleans,
+    /// Numbers with units.
+    Measurements,
+    Text,
+    /// Lists or records.
+    Nested,
+    Nothing,
+}
+
+impl Content {
+    /// Bad values do not make a column text, as long as they are fewer than its numbers or less varied.
+    pub fn of<'a>(cells: impl Iterator<Item = &'a Cell<'a>> + Clone) -> Self {
+        let with =
+            |wanted: fn(Kind) -> bool| cells.clone().filter(move |it| wanted(it.kind)).map(|it| it.text);
+        let (numbers, texts) =
+            (with(Kind::is_numeric), with(|kind| matches!(kind, Kind::Text | Kind::Boolean)));
+        match (numbers.clone().count(), texts.clone().count()) {
+            (0, 0) => Self::Nothing,
+            (numbers, texts) if numbers >= texts => Self::Numbers,
+            (_, texts) if 2 * with(|kind| kind == Kind::Boolean).count() >= texts => Self::Booleans,
+            _ if numbers.collect::<HashSet<_>>().len() > texts.collect::<HashSet<_>>().len() => Self::Numbers,
+            _ => Self::Text,
+        }
+    }
+
+    pub fn is_numeric(self) -> bool {
+        matches!(self, Self::Numbers | Self::Booleans)
+    }
+}
+
+/// What is known of a column beside its name.
+#[derive(Clone, Copy)]
+pub struct Traits {
+    pub content: Content,
+    /// Whether its numbers are whole.
+    pub is_whole: bool,
+    /// Whether the file marks it as naming the rows.
+    pub is_index: bool,
+}
+
+impl Traits {
+    pub fn of<'a>(cells: impl Iterator<Item = &'a Cell<'a>> + Clone) -> Self {
+        let mut content = Content::of(cells.clone());
+        if content == Content::Text {
+            let texts = cells.clone().filter(|cell| cell.kind == Kind::Text);
+            let units: Vec<_> = texts.clone().filter_map(|cell| unit_of(cell.text)).collect();
+            if 2 * units.len() > texts.count() && HashSet::<_>::from_iter(units).len() <= MAX_UNITS {
+                content = Content::Measurements;
+            }
+        }
+        let mut numbers = cells.filter(|cell| cell.kind == Kind::Number);
+        let is_whole =
+            content == Content::Numbers && numbers.all(|it| it.value().is_some_and(|it| it.fract() == 0.0));
+        Self { content, is_whole, is_index: false }
+    }
+}
+
+#[derive(Default)]
+pub struct Schema<'a> {
+    /// The file's columns, and then those of its partition folders.
+    pub columns: Vec<Column>,
+    pub traits: Vec<Traits>,
+    /// How many are the file's.
+    pub width: usize,
+    /// Whether the columns are named by more than a comment, which may be prose.
+    pub has_header: bool,
+    /// The first rows of a text. Other formats have none.
+    pub sample: Vec<&'a Row<'a>>,
+    /// The number of rows, if it is known before they are read.
+    pub rows: Option<u64>,
+    /// The comments at the top of a text, with their marks.
+    pub comments: Vec<&'a [u8]>,
+}
+
+impl Schema<'_> {
+    pub fn has_names(&self) -> bool {
+        self.columns[..self.width].iter().any(|column| column.name.is_some())
+    }
+
+    pub fn counts_rows(&self, place: usize) -> bool {
+        place < self.width && counts_rows(&self.sample, place)
+    }
+
+    /// Whether a column names the rows, as pandas' index and R's row names do.
+    pub fn names_rows(&self, place: usize) -> bool {
+        let Some(name) = self.columns[place].name.as_deref().map(str::to_lowercase) else {
+            return place == 0 && self.has_names();
+        };
+        let is_typed_whole = self.sample.is_empty() && self.traits[place].is_whole;
+        self.traits[place].is_index
+            || ROW_NAME_TITLES.contains(&name.as_str())
+            || name.starts_with("unnamed: 0.")
+            || name.starts_with("__index_level_")
+            || name == "id" && place < self.width && tells_rows_apart(&self.sample, place)
+            || COUNTER_TITLES.contains(&name.as_str()) && (is_typed_whole || self.counts_rows(place))
+    }
+
+    pub fn columns_at(&self, places: impl IntoIterator<Item = usize>) -> Vec<Column> {
+        places.into_iter().map(|place| self.columns[place].clone()).collect()
+    }
+}
+
+/// Whether a column goes up by one from row to row, starting at 0 or 1.
+pub fn counts_rows(rows: &[&Row], column: usize) -> bool {
+    let first = rows.first().and_then(|row| row.cells[column].whole_number());
+    first.filter(|first| (0..=1).contains(first)).is_some_and(|first| {
+        rows.iter().zip(first..).all(|(row, count)| row.cells[column].whole_number() == Some(count))
+    })
+}
+
+/// Whether a column has another whole number in each of several rows, as row numbers do after sorting.
+pub fn tells_rows_apart(rows: &[&Row], column: usize) -> bool {
+    let mut seen = HashSet::new();
+    rows.len() > 2
+        && rows.iter().all(|row| row.cells[column].whole_number().is_some_and(|it| seen.insert(it)))
+}

@@ -1,0 +1,144 @@
+//! The columns that a program has chosen, what their values must be like, and what a share of them gives.
+
+use std::ops::ControlFlow;
+
+use newt::Position;
+use serde::{Deserialize, Serialize};
+
+use crate::columns::Column;
+use crate::driver::Tally;
+use crate::edges::vertex::Spelling;
+use crate::text::cell::quote;
+use crate::text::fields::Field;
+use crate::{Demands, Labels};
+
+/// The source, target and direction of an edge.
+pub const MAX_LABELS: usize = 3;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Selection {
+    pub numbers: Vec<Column>,
+    pub labels: Vec<(Column, Role)>,
+    pub demands: Option<Demands>,
+    /// Whether bad rows are skipped, if the program has the option.
+    pub skips_bad_rows: Option<bool>,
+    /// Whether the numbers are the weights of edges, which cannot be negative.
+    pub are_weights: bool,
+    /// The key under which a Python dictionary has the number. One that lacks it gives NaN.
+    pub attribute: Option<String>,
+    /// The place of a column of text in which the word "Total" marks a row of sums.
+    pub caption: Option<usize>,
+    /// The places of the columns that were left out for having no value in the first rows.
+    pub empty: Vec<usize>,
+    /// A vertex to look for, and the fault of the row that has it.
+    pub wanted: Option<(Vec<u8>, String)>,
+}
+
+/// What a column of labels is for.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// Any text. Skipped rows have it too.
+    Key,
+    Vertex(Spelling),
+    /// Gephi's column that says whether an edge leads both ways. It is read as 1 or 0.
+    Direction,
+}
+
+#[derive(Clone, Copy)]
+pub enum Label<'a> {
+    Number(u64),
+    Integer(i64),
+    Text(Field<'a>),
+}
+
+impl Label<'_> {
+    #[inline(always)]
+    pub fn append_to(self, labels: &mut Labels) {
+        match self {
+            Self::Number(number) => labels.push_number(number),
+            Self::Integer(integer) => labels.push_integer(integer),
+            Self::Text(field) => labels.push(&field.unescaped()),
+        }
+    }
+}
+
+/// A share's good rows, by column, in the order of the selection.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Block {
+    pub numbers: Vec<Vec<f64>>,
+    pub labels: Vec<Labels>,
+}
+
+impl Selection {
+    /// A block with room for about so many rows, and the tally to go with it.
+    pub fn start(&self, rows: usize) -> (Block, Tally) {
+        let column = |_| {
+            let mut values = Vec::new();
+            // The count is an estimate or a header's word, so doing without the room is no error.
+            _ = values.try_reserve_exact(rows);
+            values
+        };
+        let (numbers, labels) = (self.numbers.iter().map(column), vec![Labels::default(); self.labels.len()]);
+        (Block { numbers: numbers.collect(), labels }, Tally::new(self.skips_bad_rows == Some(true)))
+    }
+
+    /// The test that every value must pass.
+    #[inline]
+    pub fn allows(&self) -> impl Fn(f64) -> bool + Copy + use<> {
+        let most = self.demands.map_or(f64::MAX, |demands| demands.largest.min(f64::MAX));
+        let least = if self.are_weights { 0.0 } else { -most };
+        move |value| (least <= value) & (value <= most)
+    }
+
+    /// Why a value is not allowed.
+    pub fn refusal(&self, value: f64) -> String {
+        match self.demands {
+            _ if value.is_nan() => "the value is missing; expected a finite number".to_owned(),
+            _ if self.are_weights && value < 0.0 => format!("expected a weight of at least 0, found {value}"),
+            Some(Demands { largest, .. }) if value.is_finite() => {
+                format!("expected a number up to {largest:e} in size, found {value:e}")
+            }
+            _ => format!("expected a finite number, found {value}"),
+        }
+    }
+
+    /// The text that follows a row's place in a message about one of its numbers.
+    pub fn about_number(&self, slot: usize, fault: &str) -> String {
+        let hint = if self.are_weights { ". --weights none ignores the weights" } else { "" };
+        format!(", column {}: {fault}{hint}", self.numbers[slot])
+    }
+
+    /// What is wrong with a row of allowed values, as the text that follows its place.
+    #[inline]
+    pub fn fault_of_row(&self, mut row: impl Iterator<Item = f64>) -> Option<&'static str> {
+        (self.demands.is_some_and(|demands| demands.not_all_zero) && row.all(|value| value == 0.0))
+            .then_some(": all its values are zero, so the row has no direction")
+    }
+
+    /// The label in a field, or the text that follows its row's place in a message.
+    pub fn label<'a>(&self, slot: usize, field: Field<'a>) -> Result<Label<'a>, String> {
+        let (column, role) = &self.labels[slot];
+        let is = |word: &str| field.text.eq_ignore_ascii_case(word.as_bytes());
+        let label = match role {
+            Role::Key => Ok(Label::Text(field)),
+            Role::Vertex(spelling) => spelling.read(field),
+            Role::Direction if is("undirected") || is("mutual") => Ok(Label::Number(1)),
+            Role::Direction if is("directed") || is("") => Ok(Label::Number(0)),
+            Role::Direction => Err(format!("expected Directed or Undirected, found {}", quote(field.text))),
+        };
+        let label = label.map_err(|fault| format!(", column {column}: {fault}"))?;
+        if let Some((vertex, fault)) = self.wanted.as_ref().filter(|_| *role != Role::Direction) {
+            let mut spelled = Labels::default();
+            label.append_to(&mut spelled);
+            if spelled.get(0, &mut itoa::Buffer::new()) == vertex {
+                return Err(fault.clone());
+            }
+        }
+        Ok(label)
+    }
+
+    /// Skips a bad row, or ends the share with its fault.
+    pub fn bad_row(&self, tally: &mut Tally, at: Position, fault: String) -> ControlFlow<()> {
+        if self.skips_bad_rows.is_some() { tally.bad_row(at, &fault) } else { tally.fail(at, fault) }
+    }
+}

@@ -1,0 +1,111 @@
+//! Puts columns on a common scale.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use newt::Comm;
+use newt::mapreduce::{Jobs, Pairs, Records};
+use newt_parallel::exact_sum::ExactSum;
+use serde::{Deserialize, Serialize};
+
+use super::Pieces;
+
+/// The columns of one round, whose sums take 2 KiB each.
+const BATCH: usize = 512;
+
+#[derive(Serialize, Deserialize)]
+struct Summary {
+    sum: ExactSum,
+    count: usize,
+    least: f64,
+    most: f64,
+}
+
+impl Summary {
+    fn of(values: impl Iterator<Item = f64>) -> Self {
+        let mut all =
+            Self { sum: ExactSum::default(), count: 0, least: f64::INFINITY, most: f64::NEG_INFINITY };
+        for value in values {
+            all.sum.add(value);
+            (all.count, all.least, all.most) = (all.count + 1, all.least.min(value), all.most.max(value));
+        }
+        all
+    }
+
+    fn merge(mut self, other: Self) -> Self {
+        self.sum.merge(&other.sum);
+        let (least, most) = (self.least.min(other.least), self.most.max(other.most));
+        Self { sum: self.sum, count: self.count + other.count, least, most }
+    }
+
+    /// Rounding cannot move the mean of equal values away from them. Adding zero settles the sign of zero.
+    fn mean(&self) -> Option<f64> {
+        let sum = Some(self.sum.value()).filter(|sum| sum.is_finite())?;
+        Some(if self.least < self.most { sum / self.count as f64 } else { self.least + 0.0 })
+    }
+}
+
+fn finite(means: impl IntoIterator<Item = Option<f64>>) -> Result<Vec<f64>> {
+    means.into_iter().collect::<Option<_>>().context("the values are too large to standardize")
+}
+
+fn means(comm: &mut Comm, mine: Vec<Summary>) -> Result<Vec<f64>> {
+    let all = comm.all_reduce(mine, |a, b| a.into_iter().zip(b).map(|(a, b)| a.merge(b)).collect())?;
+    finite(all.iter().map(Summary::mean))
+}
+
+/// Each column's mean and mean absolute deviation.
+pub struct Scales {
+    centres: Vec<f64>,
+    spreads: Vec<f64>,
+}
+
+impl Scales {
+    /// Measures a table in two jobs.
+    pub fn of(jobs: &mut Jobs, table: &Pieces<Arc<Vec<Vec<f64>>>>) -> Result<Scales> {
+        let mut means = |name: &str, summary: &(dyn Fn(usize, &[f64]) -> Summary + Sync)| {
+            let means = jobs
+                .map(name, table, |_, piece, out: &mut Pairs<usize, Summary>| {
+                    let mut columns = piece.content.iter().enumerate();
+                    columns.try_for_each(|(place, column)| out.emit(&place, summary(place, column)))
+                })
+                .reducers(1)
+                .reduce(|_, _, parts, out: &mut Records<Option<f64>>| {
+                    out.push(parts.reduce(Summary::merge).and_then(|all| all.mean()))
+                })?;
+            finite(jobs.collect(&means)?)
+        };
+        let centres = means("means", &|_, column| Summary::of(column.iter().copied()))?;
+        let spreads = means("spreads", &|place, column| deviations(column, centres[place]))?;
+        Ok(Scales { centres, spreads })
+    }
+
+    /// Gives what [`standardized`] does.
+    pub fn apply(&self, columns: &[Vec<f64>]) -> Vec<Vec<f64>> {
+        let scaled = |(column, (centre, &spread)): (&Vec<f64>, (&f64, &f64))| {
+            column.iter().map(|value| if spread > 0.0 { (value - centre) / spread } else { 0.0 }).collect()
+        };
+        columns.iter().zip(self.centres.iter().zip(&self.spreads)).map(scaled).collect()
+    }
+}
+
+fn deviations(column: &[f64], centre: f64) -> Summary {
+    Summary::of(column.iter().map(|value| (value - centre).abs()))
+}
+
+/// This rank's values, by column, with each column scaled to mean 0 and mean absolute deviation 1 over all
+/// ranks, as `stand = TRUE` does in R's `cluster`. A constant column becomes zeros.
+///
+/// The bits do not depend on how the rows are spread over the ranks.
+///
+/// Cost: two all-reduces for every 512 columns, of 2 KiB a column.
+pub fn standardized(comm: &mut Comm, columns: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
+    let mut scaled = Vec::with_capacity(columns.len());
+    for batch in columns.chunks(BATCH) {
+        let centres = means(comm, batch.iter().map(|column| Summary::of(column.iter().copied())).collect())?;
+        let gaps = batch.iter().zip(&centres).map(|(column, &centre)| deviations(column, centre));
+        let spreads = means(comm, gaps.collect())?;
+        scaled.extend(Scales { centres, spreads }.apply(batch));
+    }
+    Ok(scaled)
+}

@@ -1,0 +1,267 @@
+//! The splitter, which cuts a row into fields for every text format.
+
+use std::borrow::Cow;
+
+use memchr::{memchr, memmem};
+use newt::Result;
+use serde::{Deserialize, Serialize};
+
+use super::cell::{Kind, starts_with_spreadsheet_error};
+use super::scanner::{Scanner, leading_integer};
+
+/// How many lines and bytes a row with line breaks in quotes may have. Past that, a quote is taken for a stray.
+const MAX_ROW_LINES: usize = 1000;
+const MAX_ROW_BYTES: usize = 1 << 20;
+
+/// Rarer characters come first, which is the order in which they are tried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+pub enum Separator {
+    CtrlA,
+    Tab,
+    Semicolon,
+    Pipe,
+    Comma,
+    Blanks,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Field<'a> {
+    /// Without the quotes and blanks around it. Quotes within it are still escaped.
+    pub text: &'a [u8],
+    pub is_quoted: bool,
+}
+
+impl<'a> Field<'a> {
+    /// The text as its writer meant it.
+    #[inline]
+    pub fn unescaped(self) -> Cow<'a, [u8]> {
+        if !self.is_quoted || !self.text.contains(&b'"') {
+            return self.text.into();
+        }
+        let (mut plain, mut rest) = (Vec::new(), self.text);
+        while let [b'"' | b'\\', byte @ b'"', after @ ..] | [byte, after @ ..] = rest {
+            plain.push(*byte);
+            rest = after;
+        }
+        plain.into()
+    }
+}
+
+/// Why a row cannot be cut into fields.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BadQuote {
+    /// The row may go on in the next line.
+    Open,
+    /// The next quote, on a later line, does not end a field.
+    Stray,
+}
+
+/// What follows the mark, if a line starts as comments do.
+#[inline]
+pub fn after_mark(line: &[u8]) -> Option<&[u8]> {
+    match line.trim_ascii_start() {
+        line @ [b'#' | b'%', rest @ ..] if !starts_with_spreadsheet_error(line) => Some(rest),
+        _ => None,
+    }
+}
+
+impl Separator {
+    /// The byte itself. For blanks it is a space, and tabs count too.
+    #[inline]
+    pub fn byte(self) -> u8 {
+        b"\x01\t;|, "[self as usize]
+    }
+
+    pub fn plural(self) -> &'static str {
+        ["Ctrl-A characters", "tabs", "semicolons", "pipes", "commas", "blanks"][self as usize]
+    }
+
+    #[inline]
+    fn is(self, byte: u8) -> bool {
+        byte == self.byte() || self == Self::Blanks && byte == b'\t'
+    }
+
+    /// `text` from its first byte that is not padding.
+    #[inline]
+    fn skip_padding(self, mut text: &[u8]) -> &[u8] {
+        while let [byte @ (b' ' | b'\t'), rest @ ..] = text
+            && (*byte == b' ' || self != Self::Tab)
+        {
+            text = rest;
+        }
+        text
+    }
+
+    /// Whether a field ends where `rest` starts.
+    #[inline]
+    fn ends_field(self, rest: &[u8]) -> bool {
+        let rest = if self == Self::Blanks { rest } else { self.skip_padding(rest) };
+        rest.first().is_none_or(|&byte| self.is(byte))
+    }
+
+    /// The fields of a row, without a comment at its end.
+    #[inline(always)]
+    pub fn split(self, row: &[u8]) -> Fields<'_> {
+        let mut fields = Fields { separator: self, rest: row, is_done: false, bad_quote: None };
+        fields.start_at(row);
+        fields
+    }
+
+    /// Cuts `text` after the quoted field that it starts with. A quote within is doubled, or has a backslash
+    /// before it as R and Spark write it.
+    #[inline]
+    fn quoted(self, text: &[u8]) -> Result<Option<[&[u8]; 2]>, BadQuote> {
+        let [b'"', inside @ ..] = text else { return Ok(None) };
+        let mut from = 0;
+        loop {
+            let quote = from + memchr(b'"', &inside[from..]).ok_or(BadQuote::Open)?;
+            let (before, after) = (&inside[..quote], &inside[quote + 1..]);
+            let is_escaped = before.ends_with(b"\\");
+            from = match after {
+                [b'"', rest @ ..] if !(is_escaped && self.ends_field(rest)) => quote + 2,
+                _ if self.ends_field(after) && !(is_escaped && self == Self::Blanks && !after.is_empty()) => {
+                    return Ok(Some([before, after]));
+                }
+                _ if is_escaped => quote + 1,
+                _ if before.contains(&b'\n') => return Err(BadQuote::Stray),
+                // Such as: "Big" Joe
+                _ => return Ok(None),
+            };
+        }
+    }
+
+    pub fn bad_quote(self, row: &[u8]) -> Option<BadQuote> {
+        let mut fields = memchr(b'"', row).map(|_| self.split(row))?;
+        fields.by_ref().for_each(drop);
+        fields.bad_quote
+    }
+
+    /// Whether a line that is no comment ends within quotes.
+    pub fn is_open(self, line: &[u8]) -> bool {
+        self.bad_quote(line) == Some(BadQuote::Open) && after_mark(line).is_none_or(starts_with_word)
+    }
+
+    /// Extends a row that is open until its quotes close, and says whether they did. `append_line` adds the
+    /// file's next line, if there is one.
+    pub fn complete(
+        self,
+        row: &mut Vec<u8>,
+        mut append_line: impl FnMut(&mut Vec<u8>) -> Result<bool>,
+    ) -> Result<bool> {
+        for _ in 1..MAX_ROW_LINES {
+            let known = row.len();
+            row.push(b'\n');
+            if known > MAX_ROW_BYTES || !append_line(row)? {
+                break;
+            }
+            if row[known..].contains(&b'"') {
+                match self.bad_quote(row) {
+                    Some(BadQuote::Open) => {}
+                    fault => return Ok(fault.is_none()),
+                }
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Whether the text after a mark goes on at once, as an identifier such as `#1` does and prose does not.
+pub fn starts_with_word(text: &[u8]) -> bool {
+    text.first().is_some_and(|byte| !byte.is_ascii_whitespace())
+}
+
+/// A cursor over a row's fields. It allocates nothing, however many they are.
+#[derive(Clone)]
+pub struct Fields<'a> {
+    separator: Separator,
+    /// Starts at a field, or is empty.
+    rest: &'a [u8],
+    is_done: bool,
+    /// Set once a field with such a quote has been taken. That field is the rest of the row.
+    pub bad_quote: Option<BadQuote>,
+}
+
+impl<'a> Fields<'a> {
+    #[inline(always)]
+    fn start_at(&mut self, text: &'a [u8]) {
+        self.rest = self.separator.skip_padding(text);
+        if self.separator == Separator::Blanks && matches!(self.rest, [] | [b'#'] | [b'#', b' ' | b'\t', ..])
+        {
+            (self.rest, self.is_done) = (&[], true);
+        }
+    }
+
+    /// Moves on to the next field, if the present one ends where `after` starts.
+    #[inline(always)]
+    fn end_at(&mut self, after: &'a [u8]) -> bool {
+        let is_padded = |byte| !self.separator.is(byte) && self.separator != Separator::Blanks;
+        match if after.first().is_some_and(|&it| is_padded(it)) {
+            self.separator.skip_padding(after)
+        } else {
+            after
+        } {
+            [] => (self.rest, self.is_done) = (&[], true),
+            [byte, rest @ ..] if self.separator.is(*byte) => self.start_at(rest),
+            _ => return false,
+        }
+        true
+    }
+
+    /// Takes the next field if it is a plain number that `is_allowed`.
+    #[inline(always)]
+    pub fn number(&mut self, scanner: &mut Scanner, is_allowed: impl Fn(f64) -> bool) -> Option<f64> {
+        let (value, after) = match self.rest {
+            [b'"', inside @ ..] => {
+                scanner.scan(inside).and_then(|(it, rest)| Some((it, rest.strip_prefix(b"\"")?)))?
+            }
+            _ if scanner.mark() == self.separator.byte() => return None,
+            bare => scanner.scan(bare)?,
+        };
+        (is_allowed(value) && self.end_at(after)).then_some(value)
+    }
+
+    /// Takes the next field if it is a whole number without a sign or a leading zero.
+    #[inline(always)]
+    pub fn integer(&mut self) -> Option<u64> {
+        let (number, after) = leading_integer(self.rest)?;
+        self.end_at(after).then_some(number)
+    }
+
+    /// Whether all that is left is empty fields or a comment.
+    #[inline(always)]
+    pub fn is_exhausted(&self) -> bool {
+        self.is_done
+            || self.clone().find(|it| !it.text.is_empty()).is_none_or(|it| after_mark(it.text).is_some())
+    }
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = Field<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Field<'a>> {
+        let (separator, rest) = (self.separator, Some(self.rest).filter(|_| !self.is_done)?);
+        let quoted = separator.quoted(rest).inspect_err(|&fault| self.bad_quote = Some(fault));
+        let [text, after] = match quoted {
+            Ok(Some(cut)) => cut,
+            Err(_) => [rest, &[]],
+            // NetworkX ends a line with a Python dictionary, which has separators of its own.
+            Ok(None) if rest.starts_with(b"{'") && rest.trim_ascii_end().ends_with(b"}") => [rest, &[]],
+            Ok(None) => match rest.iter().position(|&byte| separator.is(byte)) {
+                Some(length) => rest.split_at(length).into(),
+                None => [without_comment(rest), &[]],
+            },
+        };
+        self.end_at(after);
+        Some(Field { text: text.trim_ascii(), is_quoted: matches!(quoted, Ok(Some(_))) })
+    }
+}
+
+/// A row's last field. The mark of `4.25 #checked` starts a comment, and that of `Fan #1` does not.
+#[inline]
+fn without_comment(field: &[u8]) -> &[u8] {
+    let is_comment =
+        |&at: &usize| !starts_with_word(&field[at + 2..]) || Kind::of(&field[..at]) == Kind::Number;
+    let mark = field.contains(&b'#').then(|| memmem::find(field, b" #")).flatten();
+    mark.filter(is_comment).map_or(field, |at| &field[..at])
+}

@@ -1,0 +1,210 @@
+//! Finds the header of a table of text, and where its data starts.
+
+use std::collections::HashSet;
+
+use super::cell::{Decimal, Kind};
+use super::fields::Separator;
+use super::head::{Cell, Grid, Row};
+use crate::schema::{Content, Purpose, counts_rows, tells_rows_apart};
+
+/// The rows that it takes to tell that the first one is unlike them.
+const ROWS_TO_COMPARE: usize = 5;
+/// How many lines of title may stand above a header that only its words tell from the data.
+const MAX_TITLE_ROWS: usize = 10;
+pub const AMBIGUOUS: &str = "this line may be column names or data; give --header yes or --header no";
+
+/// How the head divides. Places are among the grid's rows.
+pub struct Top {
+    pub header: Option<usize>,
+    /// Whether the header has no field for the first column, as R's `write.table` does for row names.
+    pub is_header_short: bool,
+    /// The place of the first row of data.
+    pub data: usize,
+}
+
+/// A place among the grid's rows, and why the file cannot be read without help.
+pub type Doubt = (usize, String);
+
+pub struct Finder<'a> {
+    pub grid: &'a Grid<'a>,
+    pub contents: &'a [Content],
+    pub separator: Separator,
+    pub purpose: Purpose,
+}
+
+impl<'a> Finder<'a> {
+    /// `has_header` is the user's word.
+    pub fn find(&self, has_header: Option<bool>) -> Result<Top, Doubt> {
+        let rows = &self.grid.rows;
+        let has_value = |row| self.has(row, Kind::Number) || self.has(row, Kind::Boolean);
+        let is_clean = |row| self.fits(row) && has_value(row) && !self.has(row, Kind::Text);
+        let clean = rows.iter().position(is_clean).unwrap_or(rows.len());
+        let under = |place, is_header_short| Top { header: Some(place), is_header_short, data: place + 1 };
+        if let Purpose::Labels { is_header } = self.purpose
+            && !self.contents.iter().any(|content| content.is_numeric())
+        {
+            let is_full = |row: &Row| {
+                row.cells.len() == self.grid.width && row.filled_width() >= self.grid.width.min(2)
+            };
+            let data = rows.iter().position(is_full).unwrap_or(0);
+            let known =
+                rows.iter().take(MAX_TITLE_ROWS).position(|row| is_full(row) && is_header(&row.cells));
+            return Ok(match (has_header, known) {
+                (Some(true), _) | (None, Some(_)) => under(known.unwrap_or(data), false),
+                _ => Top { header: None, is_header_short: false, data },
+            });
+        }
+        if has_header != Some(false) {
+            if let Some(place) = self.names_among(&rows[..clean]) {
+                return Ok(under(place, false));
+            }
+            if let Some(place) = rows[..clean].iter().rposition(|row| self.is_short_header(row)) {
+                return Ok(under(place, true));
+            }
+        }
+
+        let is_title = |row| self.is_title(row) && !(has_header == Some(false) && self.fits(row));
+        let data = rows.iter().position(|row| !is_title(row)).unwrap_or(0);
+        // A title that touches the data may be a header with another number of fields.
+        let names =
+            rows[..data].last().filter(|_| !rows[data].record.follows_gap).map_or(0, Row::filled_width);
+        let is_named = match has_header {
+            Some(true) if names > 0 && names + 1 == self.grid.width => return Ok(under(data - 1, true)),
+            Some(true) if names > 1 => return Err((data - 1, self.mismatch(names))),
+            Some(given) => given,
+            None => match self.doubt_about_title(names) {
+                Some(doubt) => return Err((data - 1, doubt)),
+                None => self.has_numbers_for_names(data)?,
+            },
+        };
+        Ok(if is_named { under(data, false) } else { Top { header: None, is_header_short: false, data } })
+    }
+
+    /// Whether a row has the table's fields. A separator may end either the header or the rows.
+    fn fits(&self, row: &Row) -> bool {
+        let used = self.contents.iter().rposition(|&content| content != Content::Nothing);
+        row.filled_width() <= self.grid.width && used.is_none_or(|last| row.cells.len() > last)
+    }
+
+    /// A row's cells in the columns of numbers.
+    fn values(&self, row: &'a Row<'a>) -> impl Iterator<Item = &'a Cell<'a>> + Clone {
+        row.cells.iter().zip(self.contents).filter(|(_, content)| content.is_numeric()).map(|(cell, _)| cell)
+    }
+
+    fn has(&self, row: &'a Row<'a>, kind: Kind) -> bool {
+        self.values(row).any(|cell| cell.kind == kind)
+    }
+
+    /// The row of names, among those above the first clean row of data. A title or the names of groups may be
+    /// above it, and units below. So it is the first after any gap to give each column a name of its own.
+    fn names_among(&self, rows: &'a [Row<'a>]) -> Option<usize> {
+        let is_heading = |place: &usize| {
+            let row = &rows[*place];
+            self.fits(row) && self.has(row, Kind::Text) && !self.has(row, Kind::Number)
+        };
+        let is_complete = |place: &usize| {
+            let (row, mut seen) = (&rows[*place], HashSet::new());
+            let mut names = self.values(row).enumerate();
+            names.all(|(column, cell)| (column == 0 || cell.kind != Kind::Empty) && seen.insert(cell.text))
+                && (row.count(|kind| kind != Kind::Empty) > 1 || self.grid.width == 1)
+        };
+        let last = (0..rows.len()).rfind(is_heading)?;
+        let block = rows[..=last].iter().rposition(|row| row.record.follows_gap).unwrap_or(0);
+        let headings = (block..=last).filter(is_heading);
+        let place = headings.clone().find(is_complete).unwrap_or(last);
+        let is_lone_title = self.grid.width > 2 && rows[place].filled_width() == 1;
+        (!is_lone_title).then_some(place)
+    }
+
+    fn is_short_header(&self, row: &Row) -> bool {
+        if row.cells.len() + 1 != self.grid.width || row.count(|kind| kind == Kind::Text) < row.cells.len() {
+            return false;
+        }
+        let body: Vec<_> = self.grid.body().collect();
+        let may_be_decimals = self.separator == Separator::Comma && self.grid.width == 2;
+        self.contents[0] == Content::Text
+            || body.iter().all(|row| row.cells[0].is_quoted && row.cells.iter().any(|cell| !cell.is_quoted))
+            || counts_rows(&body, 0) && body.len() > 2 && !may_be_decimals
+    }
+
+    /// Whether a row at the top is prose rather than a faulty row of data.
+    fn is_title(&self, row: &Row) -> bool {
+        let starts_with_text = row.cells.first().is_some_and(|cell| cell.kind == Kind::Text);
+        let is_mostly_text = row.count(Kind::is_numeric) < row.count(|kind| kind == Kind::Text);
+        starts_with_text
+            && is_mostly_text
+            && (!self.fits(row) || self.grid.width > 1 && row.filled_width() == 1)
+    }
+
+    fn mismatch(&self, names: usize) -> String {
+        format!("the rows have {} fields, but this header has {names}", self.grid.width)
+    }
+
+    /// Why a line of this many names, right above the data, cannot be passed over as a title.
+    fn doubt_about_title(&self, names: usize) -> Option<String> {
+        let (body, width) = (self.grid.body().collect::<Vec<_>>(), self.grid.width);
+        let is_decimal = |row: &&Row| Decimal::Comma.read(row.record.text.trim_ascii()).is_some();
+        let fix = match self.separator {
+            _ if names == 0 => return None,
+            Separator::Comma if names == 1 && width == 2 && body.iter().all(is_decimal) => {
+                "For one column with decimal commas, give --separator semicolon. "
+            }
+            _ if names == 1 => return None,
+            _ if names + 1 == width && tells_rows_apart(&body, 0) => {
+                "If the first column names the rows, give --header yes. "
+            }
+            Separator::Blanks => return None,
+            Separator::Comma if names < width => "Decimal commas need quotes or another separator. ",
+            _ => "",
+        };
+        Some(format!("{}. {fix}If the line is a title, give --header no", self.mismatch(names)))
+    }
+
+    /// Whether the first row is a header although it holds numbers, such as years or pandas' 0, 1, 2.
+    fn has_numbers_for_names(&self, first: usize) -> Result<bool, Doubt> {
+        let row = &self.grid.rows[first];
+        let others: Vec<_> = self.grid.body().filter(|other| other.record.text != row.record.text).collect();
+        let Some((corner, rest)) = row.cells.split_first().filter(|_| !others.is_empty()) else {
+            return Ok(false);
+        };
+        if corner.kind == Kind::Empty && !rest.is_empty() {
+            let is_pandas = rest.iter().zip(0..).all(|(cell, count)| cell.whole_number() == Some(count));
+            let has_row_names =
+                self.contents[0] == Content::Text || counts_rows(&others, 0) && others.len() > 2;
+            let all_named = others.iter().all(|other| other.cells[0].kind != Kind::Empty);
+            if is_pandas && (has_row_names || rest.len() > 1) && all_named {
+                return Ok(true);
+            }
+            if has_row_names && all_named {
+                return Err((first, AMBIGUOUS.to_owned()));
+            }
+        }
+
+        let names: Option<Vec<i64>> = self.values(row).map(Cell::whole_number).collect();
+        let Some(names) = names.filter(|_| matches!(self.purpose, Purpose::Numbers { .. })) else {
+            return Ok(false);
+        };
+        // pandas calls columns 0, 1, 2 unless told otherwise, and writes whole floats as 0.0.
+        let is_pandas = row.cells.iter().zip(0..).all(|(cell, count)| cell.whole_number() == Some(count))
+            && match rest {
+                [] => others.iter().all(|other| other.cells[0].whole_number().is_none()),
+                _ => self.separator != Separator::Blanks,
+            };
+        if is_pandas && matches!(self.purpose, Purpose::Numbers { is_released: false }) {
+            return Err((first, AMBIGUOUS.to_owned()));
+        } else if names.len() < 2 || others.len() < ROWS_TO_COMPARE {
+            return Ok(false);
+        }
+        let is_year = |number: &i64| (1800..=2200).contains(number);
+        let (are_years, count_up) = (names.iter().all(is_year), names.iter().zip(0..).all(|(&a, b)| a == b));
+        let cells = others.iter().flat_map(|other| self.values(other));
+        let alike =
+            cells.clone().filter_map(Cell::whole_number).filter(|number| !are_years || is_year(number));
+        let stands_out = 10 * alike.count() < cells.count();
+        let is_series = names.is_sorted_by(|a, b| a < b) && (are_years || count_up || names.len() > 3);
+        if is_series && stands_out || count_up && names.len() > 3 {
+            return Err((first, AMBIGUOUS.to_owned()));
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,270 @@
+//! Reads a vector: a Matrix Market file with one row or column, a bare list of values, or a column of a table.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{anyhow, bail, ensure};
+use newt::mapreduce::Jobs;
+use newt::{Comm, Input, InputPath, Result};
+use newt_parallel::partition::Partition;
+use newt_parallel::ranks::{first_of_ranks, on_first_rank};
+use newt_parallel::route::{self, Entry};
+use newt_parallel::shares::Shares;
+use serde::{Deserialize, Serialize};
+
+use crate::Dialect;
+use crate::columnar::Columnar;
+use crate::columns::{list, select_one};
+use crate::driver::{self, Share};
+use crate::entries::{Entries, Header, List, next_data, values};
+use crate::reader::Reader;
+use crate::schema::{Content, Purpose, Schema};
+use crate::selection::{Block, Selection};
+use crate::text::cell::Decimal;
+use crate::text::fields::Separator;
+
+/// The values that R's `write` puts on a line.
+const VALUES_PER_LINE_IN_R: usize = 5;
+/// The lines that tell a bare list from a table.
+const FIRST_LINES: usize = 20;
+
+/// The command-line options of a program that reads a vector.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize, Deserialize)]
+#[group(skip)]
+pub struct VectorOptions {
+    /// The column of a table that is the vector, by name or 1-based number [default: the only one with numbers]
+    #[arg(long, value_name = "COLUMN")]
+    columns: Option<String>,
+    #[command(flatten)]
+    dialect: Dialect,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Source {
+    Entries(Entries),
+    /// Its numbers are the values, and then any column that numbers the rows.
+    Table(Box<Reader>),
+}
+
+impl Source {
+    fn open(input: &Input, path: &str, length: usize, options: &VectorOptions) -> Result<Self> {
+        if !Columnar::is_format_of(input)? {
+            if let Some(entries) = Entries::if_matrix(input, path)? {
+                return match entries.header {
+                    Header { rows, columns, .. } if rows.min(columns) > 1 => {
+                        Err(entries.refuse(&format!("expected a vector, found a {rows} x {columns} matrix")))
+                    }
+                    Header { rows, columns, .. } if rows * columns != length => {
+                        Err(entries.refuse(&format!("expected {length} values, found {}", rows * columns)))
+                    }
+                    _ => Ok(Self::Entries(entries)),
+                };
+            }
+            if *options == VectorOptions::default()
+                && let Some(list) = as_list(input)?
+            {
+                return Ok(Self::Entries(Entries::list(input, path, length, list)));
+            }
+        }
+        let choose = |schema: &Schema, _: &mut _| choose(schema, path, length, options);
+        let reader =
+            Reader::open(input, path, &options.dialect, Purpose::Numbers { is_released: false }, choose)?;
+        Ok(Self::Table(Box::new(reader)))
+    }
+}
+
+/// The form of a bare list, if the first lines show one: a value a line, five a line, or all on one line.
+fn as_list(input: &Input) -> Result<Option<List>> {
+    let (mut lines, mut first) = (input.lines(), Vec::new());
+    while first.len() < FIRST_LINES
+        && let Some((_, line)) = next_data(&mut lines)?
+    {
+        first.push(line);
+        // The later lines of a table that is this wide would tell nothing more.
+        if first.len() > 1 && first[0].len() > 1024 {
+            break;
+        }
+    }
+    let count =
+        |separator: Separator, line: &[u8]| values(separator.split(line)).map(|values| values.len()).ok();
+    let is_float = |line: &Vec<u8>| line.iter().any(|byte| b".eE".contains(byte));
+    let several = |separator| Some(List { separator: Some(separator), may_have_header: false });
+    Ok(match &first[..] {
+        [] => Some(List { separator: None, may_have_header: false }),
+        // Decimal commas need a table's reader.
+        [line, rest @ ..] if count(Separator::Blanks, line) == Some(1) && !rest.concat().contains(&b',') => {
+            Some(List { separator: None, may_have_header: line == b"0" && rest.iter().all(is_float) })
+        }
+        [line] => [Separator::Blanks, Separator::Comma, Separator::Semicolon]
+            .into_iter()
+            .find(|&separator| count(separator, line).is_some())
+            .and_then(several),
+        [line, ..] if count(Separator::Blanks, line) == Some(VALUES_PER_LINE_IN_R) => {
+            several(Separator::Blanks)
+        }
+        _ => None,
+    })
+}
+
+fn choose(schema: &Schema, path: &str, length: usize, options: &VectorOptions) -> Result<Selection> {
+    if let Some(column) = &options.columns {
+        let place = select_one(&schema.columns, "--columns", column, path)?;
+        return Ok(Selection { numbers: schema.columns_at([place]), ..Selection::default() });
+    }
+    let is_decimal =
+        |row: &&crate::text::head::Row| Decimal::Comma.read(row.record.text.trim_ascii()).is_some();
+    ensure!(
+        schema.width != 2
+            || schema.sample.is_empty()
+            || !schema.sample.iter().all(is_decimal)
+            || schema.has_names(),
+        "{path} may have two columns or decimal commas; give --columns, or --separator semicolon for decimal commas"
+    );
+    let has_values = |&place: &usize| {
+        schema.traits[place].content.is_numeric() || schema.traits[place].content == Content::Measurements
+    };
+    let numeric: Vec<_> = (0..schema.width).filter(has_values).collect();
+    if schema.rows == Some(1) && schema.sample.is_empty() && numeric.len() == length && length > 1 {
+        bail!("{path} is one row of {length} values; save it as one column, in NumPy by ravel()");
+    }
+    let is_index = |&place: &usize| {
+        let is_first_counter = place == 0 && schema.sample.len() > 2 && schema.counts_rows(0);
+        numeric.len() > 1 && (schema.names_rows(place) || is_first_counter)
+    };
+    let (indices, others): (Vec<usize>, Vec<usize>) = numeric.iter().copied().partition(is_index);
+    match others[..] {
+        [place] => {
+            let numbers = schema.columns_at([place].into_iter().chain(indices.first().copied()));
+            Ok(Selection { numbers, ..Selection::default() })
+        }
+        [] => bail!("{path} has no column of values; give --columns"),
+        _ => bail!("{path} has numbers in {}; choose one with --columns", list(&schema.columns_at(others))),
+    }
+}
+
+/// The entries of a table's share, whose first row has this number.
+fn entries_of<'a>(
+    block: &'a Block,
+    first: usize,
+    reader: &Reader,
+    path: &str,
+) -> Result<impl Iterator<Item = Entry> + use<'a>> {
+    if let ([_, indices], [_, column]) = (&block.numbers[..], &reader.selection.numbers[..]) {
+        let counts_from =
+            |base: usize| indices.iter().zip(first + base..).all(|(&index, row)| index == row as f64);
+        ensure!(
+            counts_from(0) || counts_from(1),
+            "{path}: column {column} does not count the rows in their order; sort the rows by it, or give \
+             --columns to take the values as they come"
+        );
+    }
+    Ok(block.numbers[0].iter().zip(first as u32..).map(|(&value, row)| Entry { row, column: 0, value }))
+}
+
+fn check_length(path: &str, length: usize, found: usize) -> Result<()> {
+    ensure!(found == length, "{path}: expected {length} values, found {found}");
+    Ok(())
+}
+
+fn as_column(entry: Entry) -> Entry {
+    Entry { row: entry.row.max(entry.column), column: 0, ..entry }
+}
+
+fn add_up(own: Range<usize>, lists: Vec<Vec<Entry>>) -> Vec<f64> {
+    let mut vector = vec![0.0; own.len()];
+    lists.into_iter().flatten().for_each(|entry| vector[entry.row as usize - own.start] += entry.value);
+    vector
+}
+
+fn first_overflow(values: &[f64]) -> Option<usize> {
+    values.iter().position(|value| !value.is_finite())
+}
+
+fn refuse_overflow<T>(vector: T, path: &str, row: Option<usize>) -> Result<T> {
+    row.map_or(Ok(vector), |row| Err(anyhow!("{path}: the sum of the entries in row {} overflows", row + 1)))
+}
+
+/// Reads a vector with an entry for each row of `owners`, and gives this rank's entries.
+///
+/// Cost: up to two passes over the share. Each value travels once, to its owner.
+pub fn read(
+    comm: &mut Comm,
+    path: &InputPath,
+    owners: &Partition,
+    options: &VectorOptions,
+) -> Result<Vec<f64>> {
+    let (input, path, own) = (comm.input(path)?, path.as_str(), owners.range(comm.rank()));
+    let lists = match on_first_rank(comm, || Source::open(&input, path, owners.rows(), options))? {
+        Source::Entries(entries) => entries.on_ranks(comm, &input, owners, as_column)?,
+        Source::Table(reader) => {
+            driver::ranks::tell(comm, &reader.notices);
+            let (block, rows, total) = driver::ranks::read(
+                comm,
+                &input,
+                path,
+                |it| reader.parse(&input, it),
+                |at| reader.place(&input, at),
+            )?;
+            check_length(path, owners.rows(), total)?;
+            route::collect(comm, owners, route::each(entries_of(&block, rows.first(), &reader, path)?))?
+        }
+    };
+    let vector = add_up(own.clone(), lists);
+    let overflow = first_of_ranks(comm, first_overflow(&vector).map(|row| own.start + row))?;
+    refuse_overflow(vector, path, overflow)
+}
+
+/// What [`read`] does, with a share for each part of `owners`.
+///
+/// Cost: four jobs.
+pub fn read_by_jobs(
+    jobs: &mut Jobs,
+    path: &InputPath,
+    owners: &Partition,
+    options: &VectorOptions,
+) -> Result<Shares<Vec<f64>>> {
+    let (splits, path) = (jobs.lines(path)?, path.as_str());
+    let (input, build) = (splits.input(), |part, lists| add_up(owners.range(part), lists));
+    let vector = match Source::open(input, path, owners.rows(), options)? {
+        Source::Entries(entries) => entries.by_jobs(jobs, &splits, owners, as_column, build)?,
+        Source::Table(reader) => {
+            reader.notices.iter().for_each(|notice| jobs.notice(notice));
+            let parse = |share| reader.parse(input, share).map(|(block, tally)| (Arc::new(block), tally));
+            let pieces = driver::jobs::read(jobs, &splits, path, parse, |at| reader.place(input, at))?;
+            check_length(path, owners.rows(), pieces.total())?;
+            Shares::scatter_from(
+                jobs,
+                "place the values",
+                pieces,
+                |piece, outbox| {
+                    let mut entries = entries_of(&piece.content, piece.first, &reader, path)?;
+                    entries.try_for_each(|entry| outbox.push(owners.owner(entry.row as usize), entry))
+                },
+                |part, lists| Ok(build(part, lists)),
+            )?
+        }
+    };
+    let overflows = vector.glean(jobs, "check the values", |values| first_overflow(values))?;
+    refuse_overflow(
+        vector,
+        path,
+        (0..).zip(overflows).find_map(|(part, row)| Some(owners.range(part).start + row?)),
+    )
+}
+
+/// What [`read`] does, on one thread, for programs whose tasks all need all of the vector.
+pub fn read_whole(input: &Input, path: &str, length: usize, options: &VectorOptions) -> Result<Vec<f64>> {
+    let mut vector = vec![0.0; length];
+    let mut add = |entry: Entry| vector[as_column(entry).row as usize] += entry.value;
+    match Source::open(input, path, length, options)? {
+        Source::Entries(entries) => entries.each(input, |_, entry| add(entry))?,
+        Source::Table(reader) => {
+            let (block, tally) = reader.parse(input, Share::whole(input))?;
+            driver::check_whole(&tally, path, |at| reader.place(input, at))?;
+            check_length(path, length, block.numbers[0].len())?;
+            entries_of(&block, 0, &reader, path)?.for_each(add);
+        }
+    }
+    let overflow = first_overflow(&vector);
+    refuse_overflow(vector, path, overflow)
+}

@@ -1,0 +1,117 @@
+//! Carries entries to the owners of their rows, in rounds of bounded size.
+
+use bytemuck::{Pod, Zeroable};
+use newt::{Comm, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::partition::Partition;
+
+/// How many entries a rank takes from its source in one round: 1 MiB.
+const ROUND: usize = 1 << 16;
+
+/// One entry of a matrix. Indices start at zero.
+#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable, Serialize, Deserialize)]
+#[repr(C)]
+pub struct Entry {
+    /// Its row.
+    pub row: u32,
+    /// Its column.
+    pub column: u32,
+    /// Its value.
+    pub value: f64,
+}
+
+impl Entry {
+    /// Its mirror image.
+    #[inline]
+    pub fn transposed(self) -> Self {
+        Self { row: self.column, column: self.row, value: self.value }
+    }
+}
+
+/// What a source of entries gives when asked.
+pub enum Produced {
+    /// An entry for the owner of its row.
+    Entry(Entry),
+    /// An entry that the owner of its mirror image needs too.
+    Mirrored(Entry),
+    /// The source has no more.
+    End,
+    /// The source met bad input. Higher ranks stop too, since they can only find later faults.
+    Fault,
+}
+
+impl From<Option<Entry>> for Produced {
+    #[inline]
+    fn from(entry: Option<Entry>) -> Self {
+        entry.map_or(Self::End, Self::Entry)
+    }
+}
+
+/// Sends all that `source` produces, and calls `take` with the sender and each batch that arrives.
+/// Batches from one sender arrive in order.
+///
+/// Cost: an all-to-all and an all-reduce for every 65,536 entries of the largest source.
+pub fn route(
+    comm: &mut Comm,
+    owners: &Partition,
+    mut source: impl FnMut() -> Result<Produced>,
+    mut take: impl FnMut(usize, &[Entry]),
+) -> Result<()> {
+    let mut outboxes = vec![Vec::<Entry>::new(); comm.ranks()];
+    let (mut active, mut faulty_rank) = (true, usize::MAX);
+    loop {
+        let mut sent = 0;
+        while active && sent < ROUND {
+            match source()? {
+                Produced::Entry(entry) => {
+                    outboxes[owners.owner(entry.row as usize)].push(entry);
+                    sent += 1;
+                }
+                Produced::Mirrored(entry) => {
+                    let [own, other] = [entry.row, entry.column].map(|row| owners.owner(row as usize));
+                    outboxes[own].push(entry);
+                    if other != own {
+                        outboxes[other].push(entry);
+                    }
+                    sent += 1;
+                }
+                Produced::End => active = false,
+                Produced::Fault => (active, faulty_rank) = (false, comm.rank()),
+            }
+        }
+        let parts: Vec<&[u64]> = outboxes.iter().map(|outbox| bytemuck::cast_slice(outbox)).collect();
+        for (sender, words) in comm.all_to_all_slices(&parts)?.iter().enumerate() {
+            take(sender, bytemuck::cast_slice::<u64, Entry>(words));
+        }
+        for outbox in &mut outboxes {
+            // A sorted file fills one outbox after another, and they must not all stay large.
+            outbox.shrink_to(2 * outbox.len());
+            outbox.clear();
+        }
+
+        let mut lowest = [if active { comm.rank() } else { usize::MAX }, faulty_rank];
+        comm.all_reduce_slice(&mut lowest, usize::min)?;
+        let [lowest_active, lowest_faulty] = lowest;
+        if lowest_active >= lowest_faulty {
+            return Ok(());
+        }
+        active &= comm.rank() < lowest_faulty;
+    }
+}
+
+/// Routes all that `source` produces, and returns this rank's entries as one list per sender.
+pub fn collect(
+    comm: &mut Comm,
+    owners: &Partition,
+    source: impl FnMut() -> Result<Produced>,
+) -> Result<Vec<Vec<Entry>>> {
+    let mut lists = vec![Vec::new(); comm.ranks()];
+    route(comm, owners, source, |sender, entries| lists[sender].extend_from_slice(entries))?;
+    Ok(lists)
+}
+
+/// A source that produces `entries`.
+pub fn each(mut entries: impl Iterator<Item = Entry>) -> impl FnMut() -> Result<Produced> {
+    move || Ok(entries.next().into())
+}
