@@ -1,12 +1,13 @@
 //! `heat`: diffusion in a cube, with one linear solve per time step.
 
 use std::f64::consts::PI;
+use std::io::Write;
 use std::str::FromStr;
 
 use anyhow::{bail, ensure};
 use clap::Args;
 use newt::{Blocks, Comm, InputPath, Next, Output, OutputPath, Program, Result};
-use newt_formats::output;
+use newt_formats::output::{self, OutputFormat};
 use newt_formats::vector::{self, VectorOptions};
 use newt_parallel::memory;
 use serde::{Deserialize, Serialize};
@@ -55,7 +56,7 @@ pub struct Heat {
     #[serde(default)]
     initial_format: VectorOptions,
 
-    /// Also write the field after every N steps, as snapshot-STEP in the output directory
+    /// Also write the field after every N steps, as snapshot-STEP (for Parquet _snapshot-STEP) in the output directory
     #[arg(long, value_name = "N")]
     snapshot_every: Option<u64>,
 
@@ -66,6 +67,11 @@ pub struct Heat {
     /// Draw the middle slice of the last field
     #[arg(long, value_name = "FILE.svg", value_parser = plot::svg_path)]
     plot: Option<OutputPath>,
+
+    /// The format of the output
+    #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
+    #[serde(default)]
+    output_format: OutputFormat,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -164,7 +170,7 @@ impl Heat {
         Ok(())
     }
 
-    fn end_step(&self, comm: &mut Comm, simulation: &mut Simulation) -> Result<()> {
+    fn end_step(&self, comm: &mut Comm, stencil: &Stencil, simulation: &mut Simulation) -> Result<()> {
         let Simulation { solver, b, solving, steps, cg_iterations } = simulation;
         *steps += self.steps_at_once(*steps);
         if let Some(failure) = solver.course.failure() {
@@ -174,10 +180,18 @@ impl Heat {
         *solving = false;
         b.clear();
         if self.snapshot_every.is_some_and(|every| steps.is_multiple_of(every)) {
-            let name = format!("{}{steps:06}/part-{:05}", output::SNAPSHOT_PREFIX, comm.rank());
-            comm.save_file(&name, |writer| Ok(output::write_values(writer, solver.x())?))?;
+            let (rank, suffix) = (comm.rank(), self.output_format.suffix());
+            // Readers of a Parquet directory take in its folders too, unless their names start with `_`.
+            let mark = if self.output_format == OutputFormat::Parquet { "_" } else { "" };
+            let name = format!("{mark}{}{steps:06}/part-{rank:05}{suffix}", output::SNAPSHOT_PREFIX);
+            comm.save_file(&name, |writer| self.write_field(writer, stencil, rank, solver.x()))?;
         }
         Ok(())
+    }
+
+    fn write_field(&self, out: &mut dyn Write, stencil: &Stencil, rank: usize, field: &[f64]) -> Result<()> {
+        let first_row = stencil.layout().partition().range(rank).start;
+        output::write_vector(out, self.output_format, first_row as u64, field)
     }
 
     /// Gathers the middle slice on rank 0, which draws it. Of a large one, a cell shows its middle point.
@@ -268,7 +282,7 @@ impl Program for Heat {
                 break;
             }
             budget = budget.saturating_sub(state.solver.course.iterations() - before + STEP_OVERHEAD);
-            self.end_step(comm, state)?;
+            self.end_step(comm, stencil, state)?;
         }
         comm.progress(
             state.steps as f64 / self.steps.max(1) as f64,
@@ -287,7 +301,8 @@ impl Program for Heat {
             self.draw(path, stencil, field, comm, out)?;
         }
         if out.wanted() {
-            output::write_values(out, field)?;
+            out.set_part_suffix(self.output_format.suffix())?;
+            self.write_field(out, stencil, comm.rank(), field)?;
         }
         Ok(())
     }

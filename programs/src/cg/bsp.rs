@@ -98,7 +98,8 @@ impl Program for Cg {
             out.write_to(path, |svg| self.draw(svg, course, unknowns))?;
         }
         if out.wanted() {
-            output::write_values(out, solver.x())?;
+            out.set_part_suffix(self.output_format.suffix())?;
+            output::write_vector(out, self.output_format, system.first_row(comm.rank()), solver.x())?;
         }
         Ok(())
     }

@@ -282,9 +282,15 @@ impl Iterative for Cg {
         if !jobs.has_output() {
             return Ok(());
         }
+        jobs.set_part_suffix(self.output_format.suffix())?;
         jobs.map_only("write x", 0..pieces.parts(), |_, part, out: &mut Text| {
             let x: Vec<f64> = pieces.get(part)?.vectors.x().iter().map(|x| x * inverse).collect();
-            Ok(output::write_values(out, &x)?)
+            output::write_vector(
+                out,
+                self.output_format,
+                problem.blocks.get(part)?.system.first_row(part),
+                &x,
+            )
         })
     }
 }

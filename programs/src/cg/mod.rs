@@ -8,6 +8,7 @@ use std::io::Write;
 use anyhow::{anyhow, bail, ensure};
 use clap::{ArgGroup, Args};
 use newt::{Choice, Engine, InputPath, OutputPath, Result};
+use newt_formats::output::OutputFormat;
 use newt_formats::vector::VectorOptions;
 use newt_parallel::engine::EngineName;
 use serde::{Deserialize, Serialize};
@@ -72,6 +73,11 @@ pub struct Cg {
     #[arg(skip = true)]
     #[serde(default)]
     journals_scaled_residual: bool,
+
+    /// The format of the output
+    #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
+    #[serde(default)]
+    output_format: OutputFormat,
 }
 
 /// One rank's or part's rows of A and b.
@@ -104,6 +110,10 @@ impl System {
             Matrix::Stored(matrix) => matrix.layout(),
             Matrix::Stencil(stencil) => stencil.layout(),
         }
+    }
+
+    fn first_row(&self, part: usize) -> u64 {
+        self.layout().partition().range(part).start as u64
     }
 
     fn b(&self) -> RightHandSide<'_> {

@@ -1,11 +1,11 @@
 //! `--output-format parquet` gives the rows of the text output, in named and typed columns.
 
 use newt::testing::Outcome;
-use newt_programs::{Generate, Invert, WordCount};
+use newt_programs::{Cg, Generate, Heat, Invert, WordCount};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 
-use crate::support::{Files, batch, parse, solution, succeed};
+use crate::support::{Files, batch, cg_by_jobs, parse, solution, succeed, values};
 
 const PARQUET: &str = "--output-format parquet";
 
@@ -89,4 +89,28 @@ fn generate_refuses_what_parquet_cannot_hold() {
         let error = parse::<Generate>(&format!("{kind} --count 1 {PARQUET}")).unwrap_err();
         assert!(error.to_string().contains(PARQUET), "{error}");
     }
+}
+
+#[test]
+fn cg_numbers_its_rows_across_the_parts_on_every_engine() {
+    // Four lines of the grid leave one of five ranks without rows.
+    let options = "--laplace 2 --iterations 1";
+    let on_ranks = |options: &str| succeed::<Cg>(options, 5);
+    let by_jobs = |options: &str| cg_by_jobs("iterative", &format!("{options} --assembled"), 5).unwrap();
+    for run in [&on_ranks as &dyn Fn(&str) -> Outcome, &by_jobs] {
+        let outcome = run(&format!("{options} {PARQUET}"));
+        assert_eq!(rows(&outcome.parts, "row value"), vector(0, solution(&run(options))));
+        assert_eq!(outcome.parts.len(), 5);
+    }
+}
+
+#[test]
+fn heat_keeps_its_snapshots_where_readers_of_the_last_field_skip_them() {
+    let options = "--size 3 --steps 3 --snapshot-every 2";
+    let (text, outcome) = (succeed::<Heat>(options, 2), succeed::<Heat>(&format!("{options} {PARQUET}"), 2));
+    assert_eq!(rows(&outcome.parts, "row value"), vector(0, solution(&text)));
+    let (names, snapshot): (Vec<_>, Vec<_>) = outcome.files.into_iter().unzip();
+    assert_eq!(names, ["_snapshot-000002/part-00000.parquet", "_snapshot-000002/part-00001.parquet"]);
+    let expected = text.files.values().flat_map(|part| values(part)).collect();
+    assert_eq!(rows(&snapshot, "row value"), vector(0, expected));
 }
