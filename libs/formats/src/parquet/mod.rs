@@ -2,6 +2,7 @@
 
 mod chunk;
 mod column;
+mod huge_pages;
 mod pages;
 mod schema;
 #[cfg(test)]
@@ -96,6 +97,9 @@ impl Footer {
     /// Appends a field's values in these rows as numbers. A null is NaN, as is text that is no plain number.
     /// Booleans are 0 and 1. A [nested](FieldType::Nested) field or one of [another type](FieldType::Other) is an error.
     pub fn append_numbers(&self, field: usize, rows: Range<u64>, to: &mut Vec<f64>) -> Result<()> {
+        let room = to.spare_capacity_mut();
+        let filled = room.len().min(rows.end.saturating_sub(rows.start) as usize);
+        huge_pages::advise(&mut room[..filled]);
         self.with_column(field, rows, |column, meaning| values::append_numbers(column, meaning, to))
     }
 
