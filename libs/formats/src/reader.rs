@@ -46,13 +46,13 @@ impl Reader {
     ) -> Result<Self> {
         let (mut notices, mut partitions) = (Vec::new(), Partitions::default());
         let choose = |schema: &mut Schema| {
-            if !matches!(purpose, Purpose::Numbers { is_released: true }) {
+            if !matches!(purpose, Purpose::Table { is_released: true }) {
                 partitions = Partitions::add_to(schema, input, path)?;
             }
             choose(schema, &mut notices)
         };
         let (format, selection, how) = if Columnar::is_format_of(input)? {
-            let (files, mut schema) = Columnar::open(input)?;
+            let (files, mut schema) = Columnar::open(input, purpose)?;
             ensure!(schema.width > 0, "{path} has no columns");
             (Format::Columnar(files), { choose }(&mut schema)?, String::new())
         } else {

@@ -20,9 +20,14 @@ const MAX_UNITS: usize = 3;
 #[derive(Clone, Copy)]
 pub enum Purpose {
     /// `is_released` stands for [`ColumnRules::Released`](crate::options::ColumnRules::Released).
-    Numbers { is_released: bool },
+    Table {
+        is_released: bool,
+    },
+    Vector,
     /// Rows need no number. Among rows of text, `is_header` knows a header by its words.
-    Labels { is_header: fn(&[Cell]) -> bool },
+    Labels {
+        is_header: fn(&[Cell]) -> bool,
+    },
 }
 
 /// What a column holds: by its type, or in text by the first rows.

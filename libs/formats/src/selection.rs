@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use crate::columns::Column;
 use crate::driver::Tally;
 use crate::edges::vertex::Spelling;
-use crate::text::cell::quote;
 use crate::text::fields::Field;
 use crate::{Demands, Labels};
 
@@ -122,9 +121,7 @@ impl Selection {
         let label = match role {
             Role::Key => Ok(Label::Text(field)),
             Role::Vertex(spelling) => spelling.read(field),
-            Role::Direction if is("undirected") || is("mutual") => Ok(Label::Number(1)),
-            Role::Direction if is("directed") || is("") => Ok(Label::Number(0)),
-            Role::Direction => Err(format!("expected Directed or Undirected, found {}", quote(field.text))),
+            Role::Direction => Ok(Label::Number((is("undirected") || is("mutual")).into())),
         };
         let label = label.map_err(|fault| format!(", column {column}: {fault}"))?;
         if let Some((vertex, fault)) = self.wanted.as_ref().filter(|_| *role != Role::Direction) {

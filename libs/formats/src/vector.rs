@@ -22,6 +22,7 @@ use crate::schema::{Content, Purpose, Schema};
 use crate::selection::{Block, Selection};
 use crate::text::cell::Decimal;
 use crate::text::fields::Separator;
+use crate::text::head::{HEAD_BYTES, Row};
 
 /// The values that R's `write` puts on a line.
 const VALUES_PER_LINE_IN_R: usize = 5;
@@ -66,9 +67,8 @@ impl Source {
                 return Ok(Self::Entries(Entries::list(input, path, length, list)));
             }
         }
-        let choose = |schema: &Schema, _: &mut _| choose(schema, path, length, options);
-        let reader =
-            Reader::open(input, path, &options.dialect, Purpose::Numbers { is_released: false }, choose)?;
+        let choose = |schema: &Schema, _: &mut _| choose(schema, path, options);
+        let reader = Reader::open(input, path, &options.dialect, Purpose::Vector, choose)?;
         Ok(Self::Table(Box::new(reader)))
     }
 }
@@ -80,8 +80,7 @@ fn as_list(input: &Input) -> Result<Option<List>> {
         && let Some((_, line)) = next_data(&mut lines)?
     {
         first.push(line);
-        // The later lines of a table that is this wide would tell nothing more.
-        if first.len() > 1 && first[0].len() > 1024 {
+        if first.len() > 1 && first.iter().any(|line| line.len() > HEAD_BYTES) {
             break;
         }
     }
@@ -106,13 +105,12 @@ fn as_list(input: &Input) -> Result<Option<List>> {
     })
 }
 
-fn choose(schema: &Schema, path: &str, length: usize, options: &VectorOptions) -> Result<Selection> {
+fn choose(schema: &Schema, path: &str, options: &VectorOptions) -> Result<Selection> {
     if let Some(column) = &options.columns {
         let place = select_one(&schema.columns, "--columns", column, path)?;
         return Ok(Selection { numbers: schema.columns_at([place]), ..Selection::default() });
     }
-    let is_decimal =
-        |row: &&crate::text::head::Row| Decimal::Comma.read(row.record.text.trim_ascii()).is_some();
+    let is_decimal = |row: &&Row| Decimal::Comma.read(row.record.text.trim_ascii()).is_some();
     ensure!(
         schema.width != 2
             || schema.sample.is_empty()
@@ -124,9 +122,6 @@ fn choose(schema: &Schema, path: &str, length: usize, options: &VectorOptions) -
         schema.traits[place].content.is_numeric() || schema.traits[place].content == Content::Measurements
     };
     let numeric: Vec<_> = (0..schema.width).filter(has_values).collect();
-    if schema.rows == Some(1) && schema.sample.is_empty() && numeric.len() == length && length > 1 {
-        bail!("{path} is one row of {length} values; save it as one column, in NumPy by ravel()");
-    }
     let is_index = |&place: &usize| {
         let is_first_counter = place == 0 && schema.sample.len() > 2 && schema.counts_rows(0);
         numeric.len() > 1 && (schema.names_rows(place) || is_first_counter)

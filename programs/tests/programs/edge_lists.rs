@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use newt::testing::{Job, Outcome};
 use newt_formats::output::{Column, Value};
 use newt_programs::PageRank;
+use proptest::prelude::*;
+use proptest::sample::select;
 
-use crate::support::{Files, arguments, doubles, parquet};
+use crate::support::{Files, arguments, cases, doubles, parquet};
 
 const CLEAN: &str = "1 2\n1 30\n2 30\n30 1\n30 4\n";
 /// With the weights 9, 1, 1 and 1, NetworkX gives these ranks.
@@ -176,6 +178,7 @@ fn weights_that_are_named_are_used() {
             "",
         ),
         ("1,2,{'a': 1, 'km': 9}\n1,3,{'km': 1}\n2,1,{'km': 1}\n3,1,{'km': 1}\n".to_owned(), "--weights km"),
+        (format!("Ends,,Value\nsource,target,weight\n{}", bare.replace(' ', ",")), ""),
         (format!("{market}{bare}"), ""),
         ("%%MatrixMarket matrix array integer general\n3 3\n0\n1\n1\n9\n0\n0\n1\n0\n0\n".to_owned(), ""),
     ] {
@@ -203,6 +206,9 @@ fn a_declared_direction_is_used() {
     ] {
         assert_ranks(ranks(&text, ""), STAR, &text);
     }
+    let columns = [Column::string("Type"), Column::int64("Source"), Column::int64("Target")];
+    let rows = (2..5).map(|end| vec![Value::String(b"Undirected"), Value::Int64(1), Value::Int64(end)]);
+    assert_ranks(ranks(parquet(&columns, rows), ""), STAR, "Parquet");
     let lonely = ranks("%%MatrixMarket matrix coordinate pattern general\n3 3 2\n1 2\n2 1\n", "");
     assert_ranks(lonely, [("1", 0.465116), ("2", 0.465116), ("3", 0.069767)], "a vertex without edges");
 }
@@ -242,6 +248,7 @@ fn bad_or_ambiguous_input_is_refused_with_its_cause() {
         ("ann likes bob\nbob likes ann\n", "", "--columns SOURCE,TARGET"),
         (",a,b,c\na,0,2,1\nb,3,0,1\nc,1,1,0\n", "", "adjacency matrix"),
         ("1.0 0.5 0.2\n0.5 1.0 0.1\n0.2 0.1 1.0\n", "", "adjacency matrix"),
+        ("u,v,is_directed\n1,2,False\n", "", "--undirected or --directed"),
         ("% bip unweighted\n1 1\n", "", "bipartite"),
         ("# This network is undirected.\n1 2\n", "", "--undirected or --directed"),
         (
@@ -286,5 +293,24 @@ fn the_ranks_are_written_as_parquet_that_can_be_read_as_a_table() {
             (crate::table::read_path(&files.path("out"), "--key vertex").unwrap(), ranks(edges, "").unwrap());
         assert_eq!((read.columns.join(" ").as_str(), read.rows.len()), ("2 (rank)", text.len()));
         assert_eq!(read.rows[read.keys.iter().position(|key| key == vertex).unwrap()], [text[vertex]]);
+    }
+}
+
+proptest! {
+    #![proptest_config(cases(150))]
+
+    #[test]
+    fn any_text_has_one_outcome_however_it_is_split(
+        pieces in prop::collection::vec(select(&["1", "2", "0", "a", "to", ",", " ", " ", "\t", "\n", "\n", "\"", "#", "{}", "-"][..]), 0..30),
+        options in select(&["", "--names", "--header yes", "--weights 3", "--columns 2,1"][..]),
+    ) {
+        let files = Files::new();
+        let options = format!("--input {} --iterations 1 {options}", files.write("edges", pieces.concat()));
+        let [whole, split] = [1000, 3].map(|bytes| {
+            let outcome = Job::iterative(arguments::<PageRank>(&options).unwrap()).split_size(bytes).run();
+            outcome.map(|outcome| outcome.parts).map_err(|failure| failure.message)
+        });
+        prop_assert!(whole.as_ref().err().is_none_or(|message| !message.contains("panic")), "{whole:?}");
+        prop_assert_eq!(whole, split);
     }
 }

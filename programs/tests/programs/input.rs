@@ -81,6 +81,7 @@ fn every_form_of_a_vector_gives_the_same_solution() {
         assert_solved(&a, &files.write("b", text));
     }
     assert_solved(&a, &files.write("b", doubles("3,", &[6.0, 13.0, 16.0])));
+    assert_solved(&a, &files.write("b", doubles("1, 3", &[6.0, 13.0, 16.0])));
     let rows =
         [(0, 6.0), (1, 13.0), (2, 16.0)].map(|(row, value)| vec![Value::Int64(row), Value::Double(value)]);
     assert_solved(&a, &files.write("b", parquet(&[Column::int64("row"), Column::double("value")], rows)));

@@ -7,6 +7,7 @@ use newt::testing::{Failure, Job, Outcome};
 use newt_formats::output::{Column, ParquetWriter, Value};
 pub use newt_needs::shared_data;
 use newt_programs::Cg;
+use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use tempfile::TempDir;
 
 /// Parses options separated by spaces.
@@ -114,4 +115,14 @@ pub fn parquet<'a>(columns: &[Column], rows: impl IntoIterator<Item = Vec<Value<
     rows.into_iter().for_each(|row| writer.write_row(&row).unwrap());
     writer.finish().unwrap();
     file
+}
+
+/// So many seeded cases of a property test.
+pub fn cases(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }

@@ -21,7 +21,7 @@ use crate::columns::Column;
 use crate::driver::{Share, Tally};
 use crate::parquet::{FieldType, Footer, is_parquet};
 use crate::partitions::Partitions;
-use crate::schema::{Content, Schema, Traits};
+use crate::schema::{Content, Purpose, Schema, Traits};
 use crate::selection::{Block, Selection};
 use crate::text::cell::{Decimal, boolean};
 
@@ -52,13 +52,13 @@ impl Columnar {
     }
 
     /// Reads every file's header or footer.
-    pub fn open(input: &Input) -> Result<(Self, Schema<'static>)> {
+    pub fn open(input: &Input, purpose: Purpose) -> Result<(Self, Schema<'static>)> {
         let mut schema = Schema::default();
         schema.has_header = is_parquet(input, first_file(input).unwrap_or(0))?;
         let parts = if schema.has_header {
             parquet_parts(input, &mut schema)?
         } else {
-            npy_parts(input, &mut schema)?
+            npy_parts(input, purpose, &mut schema)?
         };
         schema.width = schema.columns.len();
         schema.rows = Some(parts.iter().fold(0, |sum, part| part.rows.saturating_add(sum)));
@@ -160,10 +160,13 @@ fn first_file(input: &Input) -> Option<usize> {
     input.files().iter().position(|file| file.length > 0)
 }
 
-fn npy_parts(input: &Input, schema: &mut Schema) -> Result<Vec<Part>> {
+fn npy_parts(input: &Input, purpose: Purpose, schema: &mut Schema) -> Result<Vec<Part>> {
     let mut parts = Vec::new();
     for (index, file) in input.files().iter().enumerate().filter(|(_, file)| file.length > 0) {
-        let header = Header::read(input.open(index)?).with_context(|| file.name.clone())?;
+        let mut header = Header::read(input.open(index)?).with_context(|| file.name.clone())?;
+        if matches!(purpose, Purpose::Vector) && header.rows == 1 && input.files().len() == 1 {
+            (header.rows, header.width) = (header.width as u64, 1);
+        }
         if parts.is_empty() {
             schema.columns = (1..=header.width).map(|number| Column { number, name: None }).collect();
             schema.traits =

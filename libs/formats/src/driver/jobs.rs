@@ -21,13 +21,14 @@ pub fn read<T: Record + Clone>(
     place: impl Fn(Position) -> Result<String> + Sync,
 ) -> Result<Pieces<T>> {
     let count = splits.splits()?;
-    let mut read =
-        parse_all(jobs, splits, |index, lines| parse(Share { index, count, lines, records: None }))?;
+    let mut read = parse_all(jobs, splits, |index| {
+        parse(Share::of_bytes(splits.input(), index, count, splits.ranges()[index].clone()))
+    })?;
     if has_line_breaks(&read.1) {
         drop(read);
         let starts =
             gather(jobs, "find first lines", splits, |mut lines| Ok(lines.next_line()?.map(|line| line.at)))?;
-        read = parse_all(jobs, splits, |index, _| parse(Share::of_records(splits.input(), index, &starts)))?;
+        read = parse_all(jobs, splits, |index| parse(Share::of_records(splits.input(), index, &starts)))?;
     }
     // Finding a line's number reads its file up to there, which one task does for all containers.
     let notices = judge(&read.1, path, |_, (at, fault)| {
@@ -42,11 +43,10 @@ type Parsed<T> = (Dataset<(T, Tally)>, Vec<Census>);
 fn parse_all<T: Record>(
     jobs: &mut Jobs,
     splits: &Splits,
-    parse: impl Fn(usize, Lines) -> Result<(T, Tally)> + Sync,
+    parse: impl Fn(usize) -> Result<(T, Tally)> + Sync,
 ) -> Result<Parsed<T>> {
-    let parts = jobs.map_only("read", splits, |task, lines, out: &mut Records<(T, Tally)>| {
-        out.push(parse(task.index(), lines)?)
-    })?;
+    let parts = jobs
+        .map_only("read", splits, |task, _, out: &mut Records<(T, Tally)>| out.push(parse(task.index())?))?;
     let censuses = gather(jobs, "count rows", &parts, |mut part| {
         Ok(part.next_record()?.context("a piece of the table is empty")?.1.census())
     })?;

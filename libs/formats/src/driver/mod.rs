@@ -23,11 +23,19 @@ pub struct Share {
     pub index: usize,
     pub count: usize,
     pub lines: Lines,
+    /// The lines that follow those.
+    pub later: Lines,
     /// If fields may hold line breaks, `lines` are all of the input's, and the share is the rows that start here.
     pub records: Option<Range<Position>>,
 }
 
 impl Share {
+    /// The lines that start in a range of the files' bytes.
+    fn of_bytes(input: &Input, index: usize, count: usize, bytes: Range<u64>) -> Self {
+        let later = input.lines_within(bytes.end..u64::MAX, false);
+        Share { index, count, lines: input.lines_within(bytes, index == 0), later, records: None }
+    }
+
     /// The whole input, for one thread.
     pub fn whole(input: &Input) -> Self {
         Self::of_records(input, 0, &[Some(START)])
@@ -37,7 +45,13 @@ impl Share {
     fn of_records(input: &Input, index: usize, starts: &[Option<Position>]) -> Self {
         let end = starts[index + 1..].iter().flatten().next().copied().unwrap_or(END);
         let records = starts[index].map_or(START..START, |start| start..end);
-        Share { index, count: starts.len(), lines: input.lines(), records: Some(records) }
+        Share {
+            index,
+            count: starts.len(),
+            lines: input.lines(),
+            later: input.lines_within(0..0, false),
+            records: Some(records),
+        }
     }
 }
 

@@ -17,7 +17,7 @@ pub fn read<T>(
     place: impl Fn(Position) -> Result<String>,
 ) -> Result<(T, Rows, usize)> {
     let (index, count) = (comm.rank(), comm.ranks());
-    let mut parsed = parse(Share { index, count, lines: input.share(index, count), records: None })?;
+    let mut parsed = parse(Share::of_bytes(input, index, count, input.share_of_bytes(index, count)))?;
     let mut all = comm.all_gather(&parsed.1.census())?;
     if has_line_breaks(&all) {
         drop(parsed);

@@ -41,6 +41,16 @@ impl Tally {
         self.rows += 1;
     }
 
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Forgets the last rows, which were empty.
+    pub fn forget_empty_rows(&mut self, count: usize) {
+        self.rows -= count;
+        self.skipped.truncate(self.skipped.len() - count);
+    }
+
     /// Breaks unless bad rows are skipped.
     pub fn bad_row(&mut self, at: Position, fault: &str) -> ControlFlow<()> {
         if !self.skips_bad_rows {

@@ -102,7 +102,16 @@ pub fn of_edges(
     let is_direction = |cell: &Cell| {
         [&b"directed"[..], b"undirected", b"mutual"].iter().any(|word| cell.text.eq_ignore_ascii_case(word))
     };
-    let direction = (2..schema.width).find(|&place| cells(schema, place).any(is_direction));
+    let is_typed_as_in_gephi = |place: usize| {
+        schema.sample.is_empty()
+            && schema.traits[place].content == Content::Text
+            && schema.columns[place].words() == ["type"]
+    };
+    let direction = (0..schema.width).filter(|_| schema.width > 2).rfind(|&place| {
+        place > 1 && cells(schema, place).any(is_direction)
+            || is_typed_as_in_gephi(place)
+            || cells(schema, place).next().is_some() && cells(schema, place).all(is_direction)
+    });
     let dictionary = (2..schema.width).find(|&place| is_dictionary(place));
     let weights = match options.weights.as_deref() {
         Some(_) if options.ignores_weights() => None,
@@ -126,6 +135,17 @@ pub fn of_edges(
     );
 
     others.retain(|place| !ends.contains(place));
+    let is_told = options.directed || options.undirected;
+    if let Some(&place) = others
+        .iter()
+        .find(|&&place| schema.columns[place].words().iter().any(|word| word.ends_with("directed")))
+    {
+        ensure!(
+            is_told,
+            "{path}: column {} may give each edge's direction; give --undirected or --directed",
+            schema.columns[place]
+        );
+    }
     if !others.is_empty() {
         let hint = if options.weights.is_none() && weights.is_none() {
             "; --weights COLUMN takes weights from one"
@@ -135,8 +155,7 @@ pub fn of_edges(
         notices.push(format!("the other columns are ignored: {}{hint}", list(&schema.columns_at(others))));
     }
     let mut labels = vertices(schema, &ends, options);
-    let direction =
-        direction.filter(|place| !options.directed && !options.undirected && !ends.contains(place));
+    let direction = direction.filter(|place| !is_told && !ends.contains(place));
     labels.extend(schema.columns_at(direction).into_iter().map(|column| (column, Role::Direction)));
     Ok(Selection {
         labels,
@@ -154,7 +173,7 @@ fn named_weights(schema: &Schema, path: &str) -> Result<Option<usize>> {
         Vec::from_iter((0..schema.columns.len()).filter(|&place| is_weight(&schema.columns[place].words())))
     };
     let exact = with(&|words| matches!(words, [word] if WEIGHTS.contains(&&**word)));
-    let partial = with(&|words| words.iter().any(|word| word.contains("weight")));
+    let partial = with(&|words| words.iter().any(|word| word.contains("weight") && word != "unweighted"));
     let is_declared = konect(schema).is_some_and(|[_, kind]| kind != "unweighted" && kind != "dynamic");
     match (&exact[..], &partial[..]) {
         _ if schema.width < 3 => Ok(None),

@@ -256,7 +256,8 @@ impl List {
         } else if self.facts.has_names {
             // Addresses and serial numbers are no names of columns.
             let is_word = |name: &Vec<u8>| {
-                name.iter().filter(|byte| byte.is_ascii_digit() || b"./@".contains(byte)).count() < 2
+                name.iter().filter(|byte| byte.is_ascii_digit()).count() < 2
+                    && !name.iter().any(|byte| b"./@".contains(byte))
             };
             return Ok(first.iter().all(is_word) && !self.has_any(jobs, first, 1)?);
         }

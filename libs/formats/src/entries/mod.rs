@@ -64,15 +64,14 @@ fn is_blank_or_comment(line: &[u8]) -> bool {
 impl Entries {
     /// Reads the header of a Matrix Market file. Any other input is an error.
     pub fn matrix(input: &Input, path: &str) -> Result<Self> {
-        let mut lines = input.lines();
-        match (Self::if_matrix(input, path)?, next_data(&mut lines)?) {
-            (Some(entries), _) => Ok(entries),
-            (None, None) => bail!("{}: the file ends without a Matrix Market banner", last_place(input)?),
-            (None, Some((at, line))) => {
-                let banner = "a banner such as \"%%MatrixMarket matrix coordinate real general\"";
-                bail!("{}: {}", input.place(at)?, unexpected(banner, &line))
-            }
+        if let Some(entries) = Self::if_matrix(input, path)? {
+            return Ok(entries);
         }
+        let Some((at, line)) = next_data(&mut input.lines())? else {
+            bail!("{}: the file ends without a Matrix Market banner", last_place(input)?)
+        };
+        let banner = "a banner such as \"%%MatrixMarket matrix coordinate real general\"";
+        bail!("{}: {}", input.place(at)?, unexpected(banner, &line))
     }
 
     /// Reads the header, if the input is a Matrix Market file.

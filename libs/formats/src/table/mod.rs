@@ -140,7 +140,7 @@ fn open(
     key: Option<&str>,
 ) -> Result<Reader> {
     ensure!(input.files().iter().any(|file| file.length > 0), "{path} is empty");
-    let purpose = Purpose::Numbers { is_released: options.column_rules == ColumnRules::Released };
+    let purpose = Purpose::Table { is_released: options.column_rules == ColumnRules::Released };
     Reader::open(input, path, &options.dialect, purpose, |schema, notices| {
         choice::choose(schema, path, options, demands, key, notices)
     })

@@ -45,7 +45,8 @@ pub struct Head {
     takes_marked: bool,
 }
 
-fn is_gap(line: &[u8]) -> bool {
+/// Whether a line is blank, or has nothing but separators.
+pub fn is_gap(line: &[u8]) -> bool {
     line.iter().all(|byte| b" \t,;|\x01\x1a".contains(byte))
 }
 

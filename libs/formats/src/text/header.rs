@@ -9,8 +9,8 @@ use crate::schema::{Content, Purpose, counts_rows, tells_rows_apart};
 
 /// The rows that it takes to tell that the first one is unlike them.
 const ROWS_TO_COMPARE: usize = 5;
-/// How many lines of title may stand above a header that only its words tell from the data.
-const MAX_TITLE_ROWS: usize = 10;
+/// How many titles with the table's fields may stand above a header that only its words tell from the data.
+const MAX_TITLE_ROWS: usize = 2;
 pub const AMBIGUOUS: &str = "this line may be column names or data; give --header yes or --header no";
 
 /// How the head divides. Places are among the grid's rows.
@@ -40,19 +40,20 @@ impl<'a> Finder<'a> {
         let is_clean = |row| self.fits(row) && has_value(row) && !self.has(row, Kind::Text);
         let clean = rows.iter().position(is_clean).unwrap_or(rows.len());
         let under = |place, is_header_short| Top { header: Some(place), is_header_short, data: place + 1 };
-        if let Purpose::Labels { is_header } = self.purpose
-            && !self.contents.iter().any(|content| content.is_numeric())
-        {
+        if let Purpose::Labels { is_header } = self.purpose {
             let is_full = |row: &Row| {
                 row.cells.len() == self.grid.width && row.filled_width() >= self.grid.width.min(2)
             };
             let data = rows.iter().position(is_full).unwrap_or(0);
-            let known =
-                rows.iter().take(MAX_TITLE_ROWS).position(|row| is_full(row) && is_header(&row.cells));
-            return Ok(match (has_header, known) {
-                (Some(true), _) | (None, Some(_)) => under(known.unwrap_or(data), false),
-                _ => Top { header: None, is_header_short: false, data },
-            });
+            // Further down, such words would rather be vertices.
+            let top = &rows[..clean.min(data + MAX_TITLE_ROWS + 1)];
+            let known = top.iter().position(|row| is_full(row) && is_header(&row.cells));
+            if let Some(place) = known.filter(|_| has_header != Some(false)) {
+                return Ok(under(place, false));
+            } else if !self.contents.iter().any(|content| content.is_numeric()) {
+                let bare = Top { header: None, is_header_short: false, data };
+                return Ok(if has_header == Some(true) { under(data, false) } else { bare });
+            }
         }
         if has_header != Some(false) {
             if let Some(place) = self.names_among(&rows[..clean]) {
@@ -181,7 +182,8 @@ impl<'a> Finder<'a> {
         }
 
         let names: Option<Vec<i64>> = self.values(row).map(Cell::whole_number).collect();
-        let Some(names) = names.filter(|_| matches!(self.purpose, Purpose::Numbers { .. })) else {
+        let Some(names) = names.filter(|_| matches!(self.purpose, Purpose::Table { .. } | Purpose::Vector))
+        else {
             return Ok(false);
         };
         // pandas calls columns 0, 1, 2 unless told otherwise, and writes whole floats as 0.0.
@@ -190,7 +192,7 @@ impl<'a> Finder<'a> {
                 [] => others.iter().all(|other| other.cells[0].whole_number().is_none()),
                 _ => self.separator != Separator::Blanks,
             };
-        if is_pandas && matches!(self.purpose, Purpose::Numbers { is_released: false }) {
+        if is_pandas && !matches!(self.purpose, Purpose::Table { is_released: true }) {
             return Err((first, AMBIGUOUS.to_owned()));
         } else if names.len() < 2 || others.len() < ROWS_TO_COMPARE {
             return Ok(false);

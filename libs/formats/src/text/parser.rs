@@ -1,12 +1,13 @@
 //! Parses one share of the lines of a table of text.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use memchr::memmem;
-use newt::{Position, Result};
+use newt::{Lines, Position, Result};
 
 use super::cell::{Decimal, Kind, boolean, quote};
 use super::fields::{Field, Separator, after_mark, starts_with_word};
+use super::head::is_gap;
 use super::layout::Layout;
 use super::scanner::Scanner;
 use crate::driver::{Share, Tally};
@@ -46,6 +47,8 @@ pub struct Parser<'a> {
     scanner: Scanner,
     /// Whether the header would pass for a row.
     header_passes: bool,
+    /// The last run of empty rows, counted within the share.
+    empty_rows: Range<usize>,
     row: Vec<f64>,
     block: Block,
     tally: Tally,
@@ -79,16 +82,18 @@ impl<'a> Parser<'a> {
             least_width,
             scanner,
             header_passes: false,
+            empty_rows: 0..0,
             row,
             block,
             tally,
         };
-        parser.header_passes = parser.read(layout.separator, &layout.names, layout.start.file).is_ok();
+        parser.header_passes = !layout.names.is_empty()
+            && parser.read(layout.separator, &layout.names, layout.start.file).is_ok();
         parser
     }
 
     /// Stops at the first fault. Unless the share's records are known, a line that ends within quotes is one.
-    pub fn parse(mut self, Share { mut lines, records, .. }: Share) -> Result<(Block, Tally)> {
+    pub fn parse(mut self, Share { mut lines, later, records, .. }: Share) -> Result<(Block, Tally)> {
         let (separator, start, mut joined) = (self.layout.separator, self.layout.start, Vec::new());
         let Some(own) = records else {
             while let Some(line) = lines.next_line()? {
@@ -96,10 +101,13 @@ impl<'a> Parser<'a> {
                     break;
                 }
             }
-            return Ok((self.block, self.tally));
+            return self.finish(later);
         };
-        while let Some(line) = lines.next_line()?.filter(|line| line.at < own.end) {
+        while let Some(line) = lines.next_line()? {
             let at = line.at;
+            if at >= own.end {
+                return if is_gap(line.bytes) { self.finish(lines) } else { Ok((self.block, self.tally)) };
+            }
             let row = if at >= start && separator.is_open(line.bytes) {
                 line.bytes.clone_into(&mut joined);
                 let is_closed = separator.complete(&mut joined, |row| {
@@ -117,6 +125,21 @@ impl<'a> Parser<'a> {
             if at >= start.max(own.start) && self.take_unusual(row, at).is_break() {
                 break;
             }
+        }
+        self.finish(later)
+    }
+
+    /// Spreadsheets pad a table with empty rows. Those that end the input are dropped, since no row follows them.
+    fn finish(mut self, mut later: Lines) -> Result<(Block, Tally)> {
+        let mut is_at_end = !self.empty_rows.is_empty()
+            && self.empty_rows.end == self.tally.rows()
+            && !self.tally.has_failed();
+        while is_at_end && let Some(line) = later.next_line()? {
+            is_at_end = is_gap(line.bytes);
+        }
+        if is_at_end {
+            self.tally.forget_empty_rows(self.empty_rows.len());
+            self.block.labels.iter_mut().for_each(|keys| *keys = keys.select(0..self.empty_rows.start));
         }
         Ok((self.block, self.tally))
     }
@@ -228,7 +251,7 @@ impl<'a> Parser<'a> {
             }
             _ => text,
         };
-        let truth = || boolean(text).filter(|_| self.layout.contents[place] == Content::Booleans);
+        let truth = || boolean(text).filter(|_| self.layout.contents[place] != Content::Numbers);
         let value = truth().or_else(|| notation.read(text)).ok_or_else(|| notation.refusal(text))?;
         if self.selection.allows()(value) { Ok(value) } else { Err(self.selection.refusal(value)) }
     }
@@ -288,6 +311,9 @@ impl<'a> Parser<'a> {
                 && (at.file == first_row.file || at.offset >= names_offset)
             {
                 self.keep_key(row, at);
+                let row = self.tally.rows();
+                self.empty_rows =
+                    if self.empty_rows.end == row { self.empty_rows.start } else { row }..row + 1;
                 self.tally.empty_row();
             }
             return ControlFlow::Continue(());

@@ -53,6 +53,19 @@ fn an_empty_row_keeps_its_number() {
 }
 
 #[test]
+fn empty_rows_below_the_table_are_no_rows() {
+    for name in ["a", "\"a\nb\""] {
+        let found =
+            read(format!("name,x\n{name},1\n{}b,2\n{}", ",\n".repeat(9), ",\n\n".repeat(20)), "--key name")
+                .unwrap();
+        assert_eq!(
+            (found.numbers, found.skipped, found.keys.len()),
+            (vec![0, 10], Vec::from_iter(1..10), 11)
+        );
+    }
+}
+
+#[test]
 fn every_row_has_its_key_as_it_was_written() {
     let text = "x,who\n1,007\n,\nNA,\"a, \"\"b\"\"\"\n4,Fan #1\n5\n6,-3\n";
     let found = read(text, "--key who --skip-bad-rows").unwrap();
