@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import cg, collectives, dama, growth, mapreduce, medoids, overhead, page, recovery, scale, startup
+from . import cg, codecs, collectives, dama, growth, mapreduce, medoids, overhead, page, parquet, recovery, scale, startup, text
 from .common import SCALE, Bench, build_newt, output_of
 
 GROUPS: dict[str, Callable[[Bench], None]] = {
@@ -21,6 +21,9 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "waiting": collectives.waiting,
     "cg": cg.iterations,
     "read": cg.reading,
+    "text": text.text,
+    "parquet": parquet.reading,
+    "codecs": codecs.decompression,
     "startup": startup.startup,
     "scale": scale.scale,
     "projection": scale.projection,
