@@ -1,4 +1,4 @@
-//! A program that only reads a table, for `scripts/bench`.
+//! A program that only reads a table, for tests and `scripts/bench`.
 
 use std::time::Instant;
 

@@ -12,6 +12,7 @@ mod medoids;
 mod mistakes;
 mod model;
 mod output_files;
+mod parquet;
 mod processes;
 mod production;
 mod recovery;
