@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::distances::Distances;
 use crate::medoids::{Points, Texts, Vectors};
 
 /// A job has points of one kind only.
@@ -9,6 +10,17 @@ use crate::medoids::{Points, Texts, Vectors};
 pub enum AnyPoints {
     Vectors(Vectors),
     Texts(Texts),
+    Distances(Distances),
+}
+
+impl AnyPoints {
+    /// The memory that lists of these points share, which [`Points::bytes`] leaves out.
+    pub(super) fn shared_bytes(&self) -> u64 {
+        match self {
+            Self::Distances(points) => points.row_bytes(),
+            Self::Vectors(_) | Self::Texts(_) => 0,
+        }
+    }
 }
 
 impl Points for AnyPoints {
@@ -16,6 +28,7 @@ impl Points for AnyPoints {
         match self {
             Self::Vectors(points) => points.len(),
             Self::Texts(points) => points.len(),
+            Self::Distances(points) => points.len(),
         }
     }
 
@@ -23,6 +36,7 @@ impl Points for AnyPoints {
         match self {
             Self::Vectors(points) => Self::Vectors(points.select(indices)),
             Self::Texts(points) => Self::Texts(points.select(indices)),
+            Self::Distances(points) => Self::Distances(points.select(indices)),
         }
     }
 
@@ -30,6 +44,7 @@ impl Points for AnyPoints {
         match (self, other) {
             (Self::Vectors(points), Self::Vectors(other)) => points.append(other),
             (Self::Texts(points), Self::Texts(other)) => points.append(other),
+            (Self::Distances(points), Self::Distances(other)) => points.append(other),
             _ => unreachable!("points of two kinds"),
         }
     }
@@ -38,6 +53,7 @@ impl Points for AnyPoints {
         match (self, source) {
             (Self::Vectors(points), Self::Vectors(source)) => points.distances(source, from, start, out),
             (Self::Texts(points), Self::Texts(source)) => points.distances(source, from, start, out),
+            (Self::Distances(points), Self::Distances(source)) => points.distances(source, from, start, out),
             _ => unreachable!("points of two kinds"),
         }
     }
@@ -46,6 +62,7 @@ impl Points for AnyPoints {
         match self {
             Self::Vectors(points) => points.obeys_triangle(),
             Self::Texts(points) => points.obeys_triangle(),
+            Self::Distances(points) => points.obeys_triangle(),
         }
     }
 
@@ -53,13 +70,14 @@ impl Points for AnyPoints {
         match self {
             Self::Vectors(points) => points.bytes(),
             Self::Texts(points) => points.bytes(),
+            Self::Distances(points) => points.bytes(),
         }
     }
 
     fn as_vectors(&self) -> Option<&Vectors> {
         match self {
             Self::Vectors(points) => Some(points),
-            Self::Texts(_) => None,
+            Self::Texts(_) | Self::Distances(_) => None,
         }
     }
 }

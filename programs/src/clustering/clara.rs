@@ -11,7 +11,7 @@ use super::any_points::AnyPoints;
 use super::dataset::Dataset;
 use super::report;
 use super::splits::Splits;
-use super::task::Task;
+use super::task::{Kind, Task};
 use crate::medoids::{Points, Sampling, SamplingJobs, Shares};
 
 const LEAST_DEFAULT_SAMPLE: usize = 1000;
@@ -59,7 +59,18 @@ impl Program for Clara {
         let search = Sampling::new(comm, &data.share, k, samples, self.sample_size(), seed)?;
         let (points, size) = (data.share.points().len(), self.sample_size().min(data.share.total()));
         let what = format!("clara with {points} points on a rank, and {samples} samples of {size},");
-        memory::require(comm, search.bytes_needed().saturating_add(data.bytes()), &what)?;
+        // A row of distances has half the matrix's width on average, and is held encoded and decoded.
+        let row_bytes = if matches!(self.task.kind(), Kind::Distances) {
+            data.share.total() * size_of::<f64>()
+        } else {
+            0
+        };
+        let rows = (row_bytes as u64).saturating_mul((size + samples * k) as u64);
+        memory::require(
+            comm,
+            search.bytes_needed().saturating_add(rows).saturating_add(data.bytes()),
+            &what,
+        )?;
         Ok((data, search, Stage::Search))
     }
 

@@ -3,22 +3,30 @@
 use std::sync::Arc;
 
 use newt::{Comm, Result};
+use newt_formats::Labels;
 use serde::{Deserialize, Serialize};
 
 use super::any_points::AnyPoints;
+use super::distances::Distances;
+use super::matrix::{self, Strip};
 use super::task::{Kind, Task};
+use super::with_key::WithKey;
 use crate::medoids::{Points, Share, TextMetric, Texts, VectorMetric, Vectors};
-use crate::table::{self, Column, Rows, Table};
+use crate::table::{self, Column, Keys, Rows, Table};
+
+/// The columns that are the points' coordinates, of which text and distances have none, and the key's heading.
+pub(super) type Headings = WithKey<Vec<Column>, String>;
+
+/// The values of the file where the points are scaled ones, and the key of each row, skipped or not.
+pub(super) type Originals = WithKey<Arc<AnyPoints>, Arc<Labels>>;
 
 /// One rank's or one task's part of the input.
 #[derive(Serialize, Deserialize)]
 pub struct Dataset {
     pub(super) share: Share<AnyPoints>,
     pub(super) rows: Rows,
-    /// The columns used. Text has none.
-    pub(super) columns: Option<Vec<Column>>,
-    /// The values of the file, where the points are scaled ones.
-    pub(super) unscaled: Option<Arc<AnyPoints>>,
+    pub(super) columns: Headings,
+    pub(super) originals: Originals,
 }
 
 impl Dataset {
@@ -27,6 +35,7 @@ impl Dataset {
         let data = match task.kind() {
             Kind::Numbers(metric) => Self::of_numbers(comm, task, metric)?,
             Kind::Text(metric) => Self::of_text(comm, task, metric)?,
+            Kind::Distances => Self::of_distances(comm, task)?,
         };
         task.require_points(data.share.total())?;
         Ok(data)
@@ -36,15 +45,45 @@ impl Dataset {
         let same_length = metric == TextMetric::Hamming;
         let (lines, rows) = table::read_lines(comm, &task.input, same_length, task.table.skip_bad_rows)?;
         let share = Share::new(comm, AnyPoints::Texts(Texts::new(lines, metric)))?;
-        Ok(Dataset { share, rows, columns: None, unscaled: None })
+        Ok(Dataset::new(share, rows, None, None, None))
+    }
+
+    fn of_distances(comm: &mut Comm, task: &Task) -> Result<Dataset> {
+        let (options, key) = (task.table.using_all_numbers(), task.key.as_deref());
+        let Table { values, rows, keys, .. } =
+            table::read_keyed(comm, &task.input, &options, &task.demands(), key)?;
+        let keys = named(task, keys)?;
+        task.require_square(comm.all_reduce(rows.len(), newt::sum)?, values.len())?;
+        task.require_distances(matrix::fault_on_ranks(
+            comm,
+            Strip { columns: &values, first_row: rows.first() },
+        )?)?;
+        let points = AnyPoints::Distances(Distances::new(values, rows.first(), rows.len()));
+        Ok(Dataset::new(Share::new(comm, points)?, rows, None, None, keys))
+    }
+
+    fn new(
+        share: Share<AnyPoints>,
+        rows: Rows,
+        columns: Option<Vec<Column>>,
+        unscaled: Option<Arc<AnyPoints>>,
+        keys: Option<(String, Arc<Labels>)>,
+    ) -> Dataset {
+        let (name, labels) = keys.unzip();
+        let originals = WithKey { value: unscaled, key: labels };
+        Dataset { share, rows, columns: WithKey { value: columns, key: name }, originals }
     }
 
     fn of_numbers(comm: &mut Comm, task: &Task, metric: VectorMetric) -> Result<Dataset> {
-        let Table { columns, values, rows, .. } =
-            table::read(comm, &task.input, &task.table, &task.demands())?;
+        let Table { columns, values, rows, keys, .. } =
+            table::read_keyed(comm, &task.input, &task.table, &task.demands(), task.key.as_deref())?;
+        let keys = named(task, keys)?;
         let scaled = task.standardize.then(|| table::standardized(comm, &values)).transpose()?;
         let (points, unscaled) = to_points(values, scaled, metric);
-        let data = Dataset { share: Share::new(comm, points)?, rows, columns: Some(columns), unscaled };
+        let data = Dataset::new(Share::new(comm, points)?, rows, Some(columns.clone()), unscaled, keys);
+        if task.suspects_matrix(data.share.total(), data.rows.total_skipped(), columns.len()) {
+            task.refuse_matrix(matrix::fault_on_ranks(comm, data.strip())?, &columns)?;
+        }
         if task.may_lose_directions() {
             task.refuse_row_of_zeros(comm.all_reduce(data.first_row_of_zeros(), Option::or)?)?;
         }
@@ -59,15 +98,32 @@ impl Dataset {
 
     /// These points, with the values that the file has.
     pub(super) fn as_read(&self) -> &AnyPoints {
-        self.unscaled.as_deref().unwrap_or(self.share.points())
+        self.originals.value.as_deref().unwrap_or(self.share.points())
+    }
+
+    /// These rows of a table of numbers.
+    pub(super) fn strip(&self) -> Strip<'_> {
+        let columns = self.as_read().as_vectors().map(Vectors::columns).unwrap_or_default();
+        Strip { columns, first_row: self.share.first() }
+    }
+
+    pub(super) fn keys(&self) -> Option<&Labels> {
+        self.originals.key.as_deref()
     }
 
     /// The memory that this rank needs for its points, and at the end for their clusters and distances.
     pub(super) fn bytes(&self) -> u64 {
         let points = self.share.points();
         let assignment = points.len() * (size_of::<u32>() + size_of::<f64>());
-        points.bytes() + self.unscaled.as_deref().map_or(0, Points::bytes) + assignment as u64
+        let unscaled = self.originals.value.as_deref().map_or(0, Points::bytes);
+        let keys = self.keys().map_or(0, |keys| keys.len() * size_of::<u64>());
+        points.bytes() + points.shared_bytes() + unscaled + (assignment + keys) as u64
     }
+}
+
+/// The keys' heading, and their labels.
+fn named(task: &Task, keys: Option<Keys>) -> Result<Option<(String, Arc<Labels>)>> {
+    keys.map(|keys| Ok((task.key_name(&keys.column)?, Arc::new(keys.labels)))).transpose()
 }
 
 /// The points to cluster, and the file's values if those differ. `scaled` is what `--standardize` makes of `values`.
@@ -83,8 +139,8 @@ pub(super) fn to_points(
     }
 }
 
-/// A heading for each value of a point.
-pub(super) fn names(columns: Option<&[Column]>) -> Vec<String> {
+/// A heading for each coordinate of a point.
+pub(super) fn names(columns: &[Column]) -> Vec<String> {
     let name = |column: &Column| column.name.clone().unwrap_or_else(|| format!("column {}", column.number));
-    columns.map_or_else(|| vec!["text".into()], |columns| columns.iter().map(name).collect())
+    columns.iter().map(name).collect()
 }

@@ -1,26 +1,76 @@
-//! The lines of the parts: `row<TAB>cluster<TAB>distance`.
+//! The rows of the parts: a row's number or key, its cluster, and its distance from the medoid.
 
 use std::io::{self, Write};
 
+use newt::Result;
+use newt_formats::Labels;
+use newt_formats::output::{Column, OutputFormat, ParquetWriter, Value};
+
+use super::dataset::Dataset;
 use crate::medoids::Assignment;
 use crate::table::Rows;
 
 const BATCH_BYTES: usize = 1 << 17;
 
-/// Writes a line for each of a rank's rows, the skipped ones too.
-pub(super) fn write(out: &mut dyn Write, rows: &Rows, found: &Assignment, k: usize) -> io::Result<()> {
-    let labels: Vec<String> = (0..k).map(|cluster| format!("\t{cluster}\t")).collect();
-    let mut points = found.clusters.iter().zip(&found.distances);
+/// The names of the columns after the row's number or key.
+pub(super) const COLUMNS: [&str; 2] = ["cluster", "distance"];
+
+/// What all parts of a job have in common.
+#[derive(Clone, Copy)]
+pub(super) struct Form {
+    pub format: OutputFormat,
+    pub k: usize,
+    /// Whether the keys of all parts fit a column of integers. Only Parquet asks.
+    pub has_integer_keys: bool,
+}
+
+/// Writes a whole part, with each of a rank's rows, the skipped ones too.
+pub(super) fn write(out: &mut dyn Write, form: Form, data: &Dataset, found: &Assignment) -> Result<()> {
+    if form.format == OutputFormat::Text {
+        return Ok(write_text(out, &data.rows, data.keys(), found, form.k)?);
+    }
+    let first = data.columns.key.as_deref();
+    let first = first.map_or(Column::int64("row"), |name| Column::labels(name, form.has_integer_keys));
+    let mut writer =
+        ParquetWriter::new(out, &[first, Column::int64(COLUMNS[0]), Column::double(COLUMNS[1])])?;
+    for (place, point) in each_row(&data.rows, found).enumerate() {
+        let number = Value::Int64((data.rows.first() + place) as i64);
+        let key = data.keys().map_or(number, |keys| Value::Label(keys, place));
+        let (cluster, distance) =
+            point.map_or((-1, f64::NAN), |(cluster, distance)| (cluster.into(), distance));
+        writer.write_row(&[key, Value::Int64(cluster), Value::Double(distance)])?;
+    }
+    writer.finish()
+}
+
+/// Each row's cluster and distance, or `None` if it was skipped.
+fn each_row(rows: &Rows, found: &Assignment) -> impl Iterator<Item = Option<(u32, f64)>> {
+    let mut points = found.clusters.iter().copied().zip(found.distances.iter().copied());
     let mut skipped = rows.skipped().iter().peekable();
+    (rows.first()..rows.first() + rows.len())
+        .map(move |row| if skipped.next_if_eq(&&row).is_some() { None } else { points.next() })
+}
+
+fn write_text(
+    out: &mut dyn Write,
+    rows: &Rows,
+    keys: Option<&Labels>,
+    found: &Assignment,
+    k: usize,
+) -> io::Result<()> {
+    let labels: Vec<String> = (0..k).map(|cluster| format!("\t{cluster}\t")).collect();
     let mut number = rows.first().to_string().into_bytes();
     let (mut text, mut digits) = (Vec::new(), zmij::Buffer::new());
-    for row in rows.first()..rows.first() + rows.len() {
-        text.extend_from_slice(&number);
-        if skipped.next_if_eq(&&row).is_some() {
-            text.extend_from_slice(b"\t-1\tNaN");
-        } else if let Some((&cluster, &distance)) = points.next() {
+    for (place, point) in each_row(rows, found).enumerate() {
+        match keys {
+            Some(keys) => push_field(&mut text, keys.get(place, &mut itoa::Buffer::new())),
+            None => text.extend_from_slice(&number),
+        }
+        if let Some((cluster, distance)) = point {
             text.extend_from_slice(labels[cluster as usize].as_bytes());
             text.extend_from_slice(digits.format(distance).as_bytes());
+        } else {
+            text.extend_from_slice(b"\t-1\tNaN");
         }
         text.push(b'\n');
         count_up(&mut number);
@@ -30,6 +80,18 @@ pub(super) fn write(out: &mut dyn Write, rows: &Rows, found: &Assignment, k: usi
         }
     }
     out.write_all(&text)
+}
+
+/// Adds a field as it is, or quoted as in CSV if it holds a tab, a quote or a line break.
+pub(super) fn push_field(text: &mut Vec<u8>, field: &[u8]) {
+    if !field.iter().any(|byte| b"\t\"\r\n".contains(byte)) {
+        return text.extend_from_slice(field);
+    }
+    text.push(b'"');
+    for &byte in field {
+        text.extend((byte == b'"').then_some(b'"').into_iter().chain([byte]));
+    }
+    text.push(b'"');
 }
 
 /// Adds one to a decimal number, which is quicker than formatting the next.

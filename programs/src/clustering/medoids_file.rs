@@ -1,30 +1,46 @@
-//! `_medoids.tsv`: each medoid's cluster, row and values.
+//! `_medoids.tsv`: each medoid's cluster, row or key, and values.
 
 use std::io::{self, Write};
 
+use newt_formats::Labels;
+
 use super::any_points::AnyPoints;
+use super::labels::push_field;
 
 pub(super) const NAME: &str = "_medoids.tsv";
 
+/// `keys` has the heading and the medoids' labels, if they stand in place of `rows`.
 pub(super) fn write(
     out: &mut dyn Write,
     names: &[String],
     rows: &[usize],
+    keys: Option<(&str, &Labels)>,
     medoids: &AnyPoints,
 ) -> io::Result<()> {
-    let headings: Vec<_> = names.iter().map(|name| cell(name)).collect();
-    writeln!(out, "cluster\trow\t{}", headings.join("\t"))?;
-    let mut digits = zmij::Buffer::new();
+    let text = matches!(medoids, AnyPoints::Texts(_)).then_some("text");
+    let first = ["cluster", keys.map_or("row", |(name, _)| name)].into_iter();
+    let headings: Vec<_> = first.chain(text).chain(names.iter().map(String::as_str)).map(cell).collect();
+    out.write_all(&headings.join(&b'\t'))?;
+    writeln!(out)?;
+    let (mut digits, mut key_digits) = (zmij::Buffer::new(), itoa::Buffer::new());
     for (cluster, row) in rows.iter().enumerate() {
-        write!(out, "{cluster}\t{row}")?;
+        write!(out, "{cluster}\t")?;
+        match keys.map(|(_, keys)| (keys.integer(cluster), keys.get(cluster, &mut key_digits))) {
+            None => write!(out, "{row}")?,
+            Some((Some(number), _)) => write!(out, "{number}")?,
+            Some((None, key)) => out.write_all(&cell(key))?,
+        }
         match medoids {
-            AnyPoints::Texts(texts) => write!(out, "\t{}", cell(&texts.text(cluster)))?,
+            AnyPoints::Texts(texts) => {
+                out.write_all(&[b"\t".to_vec(), cell(texts.text(cluster))].concat())?
+            }
             AnyPoints::Vectors(vectors) => {
                 for column in vectors.columns() {
                     let number = digits.format(column[cluster]);
                     write!(out, "\t{}", number.strip_suffix(".0").unwrap_or(number))?;
                 }
             }
+            AnyPoints::Distances(_) => {}
         }
         writeln!(out)?;
     }
@@ -32,14 +48,13 @@ pub(super) fn write(
 }
 
 /// Text as one cell, which no spreadsheet runs as a formula.
-fn cell(text: &str) -> String {
+fn cell(text: impl AsRef<[u8]>) -> Vec<u8> {
+    let (text, mut cell) = (text.as_ref(), Vec::new());
     // Some spreadsheets drop leading blanks before they look for a formula.
-    let guard = if text.trim_start().starts_with(['=', '+', '-', '@', '\'']) { "'" } else { "" };
-    if text.contains(['\t', '"', '\r', '\n']) {
-        format!("\"{guard}{}\"", text.replace('"', "\"\""))
-    } else {
-        format!("{guard}{text}")
-    }
+    let needs_guard = String::from_utf8_lossy(text).trim_start().starts_with(['=', '+', '-', '@', '\'']);
+    let guard: &[u8] = if needs_guard { b"'" } else { b"" };
+    push_field(&mut cell, &[guard, text].concat());
+    cell
 }
 
 #[cfg(test)]
@@ -56,7 +71,7 @@ mod tests {
             ("a\t=1", "\"a\t=1\""),
             ("=\"x\"", "\"'=\"\"x\"\"\""),
         ] {
-            assert_eq!(cell(text), expected);
+            assert_eq!(cell(text), expected.as_bytes());
         }
     }
 }

@@ -3,13 +3,16 @@
 mod any_points;
 mod clara;
 mod dataset;
+mod distances;
 mod labels;
+mod matrix;
 mod medoids_file;
 mod pam;
 mod picture;
 mod report;
 mod splits;
 mod task;
+mod with_key;
 
 pub use clara::Clara;
 pub use pam::Pam;

@@ -14,13 +14,17 @@ use super::dataset::Dataset;
 use super::report;
 use super::splits::Splits;
 use super::task::Task;
-use crate::medoids::{Alternating, AlternatingJobs, Init, Points, Shares, Status, Swap, initial_medoids};
+use crate::medoids::{
+    Alternating, AlternatingJobs, Init, Points, Share, Shares, Status, Swap, initial_medoids,
+};
 
 const LONG_WAIT: Duration = Duration::from_secs(3600);
 /// An estimate from less searching than this is mostly noise.
 const SHORTEST_WATCH: Duration = Duration::from_secs(5);
+/// A matrix of distances is gathered in pieces, since its encoded copies would take more memory than the matrix.
+const MAX_ROWS_IN_TRANSIT: usize = 128;
 
-/// Clusters rows around k of them, the medoids, without a distance matrix.
+/// Clusters rows around k of them, the medoids, with or without a distance matrix.
 #[derive(Args, Clone, Debug, Serialize, Deserialize)]
 pub struct Pam {
     #[command(flatten)]
@@ -83,16 +87,20 @@ impl Search {
 
 impl Pam {
     fn require_memory(&self, comm: &mut Comm, data: &Dataset) -> Result<()> {
-        let (points, k) = (data.share.total(), self.task.k());
+        let (own, points, k) = (data.share.points(), data.share.total(), self.task.k());
         let (bytes, what) = match self.method {
             Method::Swap => {
-                let all = comm.all_reduce(data.share.points().bytes(), newt::sum)?;
-                let bytes = Swap::bytes_needed(points, all, k);
+                let [all, shared] =
+                    comm.all_reduce([own.bytes(), own.shared_bytes()], |a, b| [a[0] + b[0], a[1] + b[1]])?;
+                // A single rank shares the rows of distances that it has.
+                let gathered = if comm.ranks() > 1 { shared } else { 0 };
+                let bytes = Swap::bytes_needed(points, all, k) + gathered;
                 (bytes, format!("pam, which unlike clara holds all {points} points on every rank,"))
             }
-            Method::Alternating => {
-                (Alternating::bytes_needed(&data.share, k), format!("pam on {points} points"))
-            }
+            Method::Alternating => (
+                Alternating::bytes_needed(&data.share, k) + 2 * own.shared_bytes(),
+                format!("pam on {points} points"),
+            ),
         };
         memory::require(comm, bytes.saturating_add(data.bytes()), &what)
     }
@@ -114,7 +122,7 @@ impl Program for Pam {
         let medoids = initial_medoids(comm, share, self.task.k(), self.init, seed)?;
         let (solver, all) = match self.method {
             Method::Swap => {
-                let all = share.fetch_all(comm)?;
+                let all = all_points(comm, share)?;
                 (Solver::Swap(Swap::new(comm, &all, medoids, self.max_iterations, seed)?), all)
             }
             Method::Alternating => {
@@ -166,7 +174,8 @@ impl Iterative for Pam {
         // Some cluster is at least as large as their mean, and its reducer holds it twice.
         let cluster = 2 * points.div_ceil(k) as u64 * (data.point_bytes() + size_of::<usize>() as u64);
         data.require_memory(jobs, &self.task, cluster, &format!("pam on {points} points"))?;
-        let search = AlternatingJobs::new(jobs, &data, k, self.init, self.max_iterations)?;
+        let may_repeat = self.init == Init::First && !self.task.has_current_stages;
+        let search = AlternatingJobs::new(jobs, &data, k, self.init, may_repeat, self.max_iterations)?;
         Ok((data, search))
     }
 
@@ -186,6 +195,20 @@ impl Choice for Pam {
     fn engine(self) -> Result<Engine> {
         self.task.engine.running(self)
     }
+}
+
+/// Gives every rank all points.
+fn all_points(comm: &mut Comm, share: &Share<AnyPoints>) -> Result<AnyPoints> {
+    if !matches!(share.points(), AnyPoints::Distances(_)) {
+        return share.fetch_all(comm);
+    } else if comm.ranks() == 1 {
+        return Ok(share.points().clone());
+    }
+    let mut all = share.points().select(&[]);
+    for indices in Vec::from_iter(0..share.total()).chunks(MAX_ROWS_IN_TRANSIT) {
+        all.append(&share.fetch(comm, indices)?);
+    }
+    Ok(all)
 }
 
 /// Whether the rest takes long, at the pace at which the share `done` took `time`.

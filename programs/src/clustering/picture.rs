@@ -25,7 +25,7 @@ pub(super) struct Sample {
 impl Sample {
     /// `clusters` are those of the data's points, and `medoids` are indices.
     pub fn of(data: &Dataset, clusters: &[u32], medoids: &[usize], seed: u64) -> Sample {
-        let (share, width) = (&data.share, data.columns.as_ref().map_or(1, Vec::len));
+        let (share, width) = (&data.share, data.columns.value.as_ref().map_or(1, Vec::len));
         // Axes show the file's units. A projection has none, and should keep the distances that were clustered.
         let shown = if width <= 2 { data.as_read() } else { share.points() };
         let size = MAX_POINTS.min(MAX_VALUES.div_ceil(width));

@@ -4,18 +4,21 @@ use std::io::Write;
 
 use newt::mapreduce::{Jobs, Text};
 use newt::{Comm, Output, Result};
+use newt_formats::Labels;
+use newt_formats::output::OutputFormat;
 use newt_parallel::exact_sum::ExactSum;
 use newt_parallel::fold::fold;
 use serde::{Deserialize, Serialize};
 
 use super::any_points::AnyPoints;
-use super::dataset::{Dataset, names};
+use super::dataset::{Dataset, Headings, names};
+use super::labels::Form;
 use super::picture::Sample;
 use super::splits::Splits;
 use super::task::Task;
+use super::with_key::WithKey;
 use super::{labels, medoids_file};
 use crate::medoids::{Assignment, Chosen, Points, Shares, Status};
-use crate::table::Column;
 
 #[derive(Serialize)]
 struct Summary<'a> {
@@ -38,7 +41,8 @@ struct Findings {
     /// The medoids' rows, and their values in the file.
     rows: Vec<usize>,
     values: AnyPoints,
-    sample: Option<Sample>,
+    /// The sample for the plot, and the medoids' keys.
+    shown: WithKey<Sample, Labels>,
 }
 
 impl Findings {
@@ -47,13 +51,16 @@ impl Findings {
             (ExactSum::default(), vec![0; medoids.len()], data.share.own(medoids));
         loss.add_slice(&found.distances);
         found.clusters.iter().for_each(|&cluster| sizes[cluster as usize] += 1);
+        let rows: Vec<usize> = own.iter().map(|&place| data.rows.number_of(place)).collect();
+        let key = data.keys().map(|keys| keys.select(rows.iter().map(|row| row - data.rows.first())));
+        let sample = task.plot.as_ref().map(|_| Sample::of(data, &found.clusters, medoids, seed));
         Findings {
             skipped_rows: data.rows.skipped().len(),
             loss,
             sizes,
-            rows: own.iter().map(|&place| data.rows.number_of(place)).collect(),
+            rows,
             values: data.as_read().select(&own),
-            sample: task.plot.as_ref().map(|_| Sample::of(data, &found.clusters, medoids, seed)),
+            shown: WithKey { value: sample, key },
         }
     }
 
@@ -63,7 +70,10 @@ impl Findings {
         self.sizes.iter_mut().zip(later.sizes).for_each(|(size, more)| *size += more);
         self.rows.extend(later.rows);
         self.values.append(&later.values);
-        self.sample = self.sample.into_iter().chain(later.sample).reduce(Sample::followed_by);
+        self.shown.value = self.shown.value.into_iter().chain(later.shown.value).reduce(Sample::followed_by);
+        if let (Some(keys), Some(more)) = (&mut self.shown.key, &later.shown.key) {
+            keys.append(more);
+        }
         self
     }
 
@@ -71,11 +81,14 @@ impl Findings {
         self.sizes.iter().sum()
     }
 
-    fn summary(&self, columns: Option<&[Column]>, status: &Status) -> Summary<'_> {
+    fn summary(&self, columns: &Headings, status: &Status) -> Summary<'_> {
         Summary {
             points: self.points(),
             skipped_rows: self.skipped_rows,
-            columns: columns.map(|columns| columns.iter().map(|column| column.number).collect()),
+            columns: columns
+                .value
+                .as_ref()
+                .map(|columns| columns.iter().map(|column| column.number).collect()),
             loss: self.loss.value(),
             medoids: &self.rows,
             sizes: &self.sizes,
@@ -84,9 +97,24 @@ impl Findings {
         }
     }
 
-    fn write_medoids(&self, file: &mut dyn Write, columns: Option<&[Column]>) -> Result<()> {
-        Ok(medoids_file::write(file, &names(columns), &self.rows, &self.values)?)
+    fn write_medoids(&self, file: &mut dyn Write, columns: &Headings) -> Result<()> {
+        let keys = columns.key.as_deref().zip(self.shown.key.as_ref());
+        Ok(medoids_file::write(file, &coordinates(columns), &self.rows, keys, &self.values)?)
     }
+}
+
+fn coordinates(columns: &Headings) -> Vec<String> {
+    names(columns.value.as_deref().unwrap_or_default())
+}
+
+/// The form of the parts. `agree` finds whether all of them have integer keys, and is called only if that matters.
+fn form_of_parts(task: &Task, agree: impl FnOnce() -> Result<bool>) -> Result<Form> {
+    let has_integer_keys = task.key.is_some() && task.output_format == OutputFormat::Parquet && agree()?;
+    Ok(Form { format: task.output_format, k: task.k(), has_integer_keys })
+}
+
+fn has_integer_keys(data: &Dataset) -> bool {
+    data.keys().is_some_and(Labels::are_integers)
 }
 
 /// Assigns every point to one of the medoids, and gives the result, the files and the plot.
@@ -97,21 +125,24 @@ pub(super) fn write(
     data: &Dataset,
     status: &Status,
 ) -> Result<()> {
-    let (medoids, columns) = (&status.medoids, data.columns.as_deref());
+    let (medoids, columns) = (&status.medoids, &data.columns);
     let found = data.share.assign(medoids, &data.share.fetch(comm, medoids)?);
     let mut own = Findings::of(task, data, &found, medoids, comm.seed());
     // A reduction would carry the sample to every container.
-    let samples = own.sample.take().map(|sample| comm.gather(0, &sample)).transpose()?;
+    let samples = own.shown.value.take().map(|sample| comm.gather(0, &sample)).transpose()?;
     let sample = samples.into_iter().flatten().flatten().reduce(Sample::followed_by);
     if let Some(all) = comm.reduce(0, own, Findings::followed_by)? {
         out.result(&all.summary(columns, status))?;
         out.file(medoids_file::NAME, |file| all.write_medoids(file, columns))?;
         if let (Some(path), Some(sample)) = (&task.plot, sample) {
-            out.write_to(path, |svg| sample.draw(svg, task, &names(columns), all.points()))?;
+            out.write_to(path, |svg| sample.draw(svg, task, &coordinates(columns), all.points()))?;
         }
     }
     if out.wanted() {
-        labels::write(out, &data.rows, &found, medoids.len())?;
+        let form =
+            form_of_parts(task, || Ok(comm.all_reduce(has_integer_keys(data), |one, other| one && other)?))?;
+        out.set_part_suffix(form.format.suffix())?;
+        labels::write(out, form, data, &found)?;
     }
     Ok(())
 }
@@ -124,17 +155,21 @@ pub(super) fn write_in_jobs(
     medoids: &Chosen<AnyPoints>,
     status: &Status,
 ) -> Result<()> {
-    let (Chosen { indices, points }, columns, seed) = (medoids, data.columns.as_deref(), jobs.seed());
+    let (Chosen { indices, points }, columns, seed) = (medoids, &data.columns, jobs.seed());
     let find = |own: Dataset| Findings::of(task, &own, &own.share.assign(indices, points), indices, seed);
     let all = fold(jobs, "sum up", data, find, Findings::followed_by)?;
     jobs.result(&all.summary(columns, status))?;
-    if let (Some(path), Some(sample)) = (&task.plot, &all.sample) {
-        jobs.write_to(path, |svg| sample.draw(svg, task, &names(columns), data.total()))?;
+    if let (Some(path), Some(sample)) = (&task.plot, &all.shown.value) {
+        jobs.write_to(path, |svg| sample.draw(svg, task, &coordinates(columns), data.total()))?;
     }
     if jobs.has_output() {
         jobs.file(medoids_file::NAME, |file| all.write_medoids(file, columns))?;
+        let agree =
+            || fold(jobs, "check the keys", data, |own| has_integer_keys(&own), |one, other| one && other);
+        let form = form_of_parts(task, agree)?;
+        jobs.set_part_suffix(form.format.suffix())?;
         jobs.map_only("label rows", data, |_, own, out: &mut Text| {
-            Ok(labels::write(out, &own.rows, &own.share.assign(indices, points), indices.len())?)
+            labels::write(out, form, &own, &own.share.assign(indices, points))
         })?;
     }
     Ok(())

@@ -4,25 +4,33 @@ use std::sync::Arc;
 
 use newt::Result;
 use newt::mapreduce::{Jobs, Source};
+use newt_formats::Labels;
 use newt_parallel::fold::fold;
 use newt_parallel::memory;
+use newt_parallel::shares::Record;
 use serde::{Deserialize, Serialize};
 
 use super::any_points::AnyPoints;
-use super::dataset::{Dataset, to_points};
+use super::dataset::{Dataset, Headings, Originals, to_points};
+use super::distances::Distances;
+use super::matrix;
 use super::task::{Kind, Task};
-use crate::medoids::{Share, Shares, TextMetric, Texts, VectorMetric};
-use crate::table::{self, Column, Pieces, Scales};
+use super::with_key::WithKey;
+use crate::medoids::{Points, Share, Shares, TextMetric, Texts, VectorMetric};
+use crate::table::{self, Column, Pieces, Scales, TableOptions};
 
-/// A split's points, and the values of the file where those differ.
-type Stored = (Arc<AnyPoints>, Option<Arc<AnyPoints>>);
+/// A split's points, and what else the output needs of its rows.
+type Stored = (Arc<AnyPoints>, Originals);
+
+/// The columns in use, that of the key, and the splits.
+type Read<T> = (Vec<Column>, Option<Column>, Pieces<T>);
 
 /// The source that gives each task its [`Dataset`].
 #[derive(Serialize, Deserialize)]
 pub struct Splits {
     pieces: Pieces<Stored>,
-    /// The columns used. Text has none.
-    pub(super) columns: Option<Vec<Column>>,
+    /// Numbers that are no coordinates are a matrix of distances.
+    pub(super) columns: Headings,
     point_bytes: u64,
 }
 
@@ -32,6 +40,7 @@ impl Splits {
         let data = match task.kind() {
             Kind::Numbers(metric) => Self::of_numbers(jobs, task, metric)?,
             Kind::Text(metric) => Self::of_text(jobs, task, metric)?,
+            Kind::Distances => Self::of_distances(jobs, task)?,
         };
         if task.may_lose_directions() {
             task.refuse_row_of_zeros(fold(
@@ -48,38 +57,45 @@ impl Splits {
 
     fn of_text(jobs: &mut Jobs, task: &Task, metric: TextMetric) -> Result<Splits> {
         let same_length = metric == TextMetric::Hamming;
-        let keep = |lines| -> Stored { (Arc::new(AnyPoints::Texts(Texts::new(lines, metric))), None) };
+        let keep = |lines| -> Stored {
+            (Arc::new(AnyPoints::Texts(Texts::new(lines, metric))), WithKey { value: None, key: None })
+        };
         let pieces = table::read_line_splits(jobs, &task.input, same_length, task.table.skip_bad_rows, keep)?;
         let bytes: u64 = jobs.input(&task.input)?.files().iter().map(|file| file.length).sum();
         let point_bytes = bytes.div_ceil((pieces.total() + pieces.total_skipped()) as u64);
-        Ok(Splits { pieces, columns: None, point_bytes })
+        Ok(Splits { pieces, columns: WithKey { value: None, key: None }, point_bytes })
     }
 
     fn of_numbers(jobs: &mut Jobs, task: &Task, metric: VectorMetric) -> Result<Splits> {
-        let Task { engine, input, table: options, .. } = task;
-        let store = |values, scaled| -> Stored {
-            let (points, unscaled) = to_points(values, scaled, metric);
-            (Arc::new(points), unscaled)
-        };
-        let (columns, _, pieces) = if task.standardize {
-            let (columns, key, raw) =
-                table::read_splits(jobs, *engine, input, options, &task.demands(), None, |values, _| {
-                    Arc::new(values)
-                })?;
-            let scales = Scales::of(jobs, &raw)?;
-            (
-                columns,
-                key,
-                raw.convert(jobs, "standardize", |values| {
-                    store(values.to_vec(), Some(scales.apply(values)))
-                })?,
-            )
+        let (columns, key, pieces) = if task.standardize {
+            read_standardized(jobs, task, metric)?
         } else {
-            table::read_splits(jobs, *engine, input, options, &task.demands(), None, |values, _| {
-                store(values, None)
+            read_table(jobs, task, &task.table, |values, keys| {
+                store(values, None, metric, keys.map(Arc::new))
             })?
         };
-        Ok(Splits { pieces, point_bytes: (columns.len() * size_of::<f64>()) as u64, columns: Some(columns) })
+        let data = Self::new(task, pieces, columns.clone(), key)?;
+        if task.suspects_matrix(data.total(), data.pieces.total_skipped(), columns.len()) {
+            task.refuse_matrix(matrix::fault_by_jobs(jobs, &data)?, &columns)?;
+        }
+        Ok(data)
+    }
+
+    fn of_distances(jobs: &mut Jobs, task: &Task) -> Result<Splits> {
+        let keep =
+            |values, keys: Option<Labels>| store(values, None, VectorMetric::Euclidean, keys.map(Arc::new));
+        let (columns, key, pieces) = read_table(jobs, task, &task.table.using_all_numbers(), keep)?;
+        task.require_square(pieces.total(), columns.len())?;
+        let mut data = Self::new(task, pieces, columns, key)?;
+        task.require_distances(matrix::fault_by_jobs(jobs, &data)?)?;
+        data.columns.value = None;
+        Ok(data)
+    }
+
+    fn new(task: &Task, pieces: Pieces<Stored>, columns: Vec<Column>, key: Option<Column>) -> Result<Splits> {
+        let point_bytes = (columns.len() * size_of::<f64>()) as u64;
+        let key = key.map(|key| task.key_name(&key)).transpose()?;
+        Ok(Splits { pieces, point_bytes, columns: WithKey { value: Some(columns), key } })
     }
 
     /// About the least memory that a point takes.
@@ -94,6 +110,46 @@ impl Splits {
     }
 }
 
+fn store(
+    values: Vec<Vec<f64>>,
+    scaled: Option<Vec<Vec<f64>>>,
+    metric: VectorMetric,
+    keys: Option<Arc<Labels>>,
+) -> Stored {
+    let (points, unscaled) = to_points(values, scaled, metric);
+    (Arc::new(points), WithKey { value: unscaled, key: keys })
+}
+
+fn read_table<T: Record + Clone>(
+    jobs: &mut Jobs,
+    task: &Task,
+    options: &TableOptions,
+    keep: impl Fn(Vec<Vec<f64>>, Option<Labels>) -> T + Sync,
+) -> Result<Read<T>> {
+    table::read_splits(jobs, task.engine, &task.input, options, &task.demands(), task.key.as_deref(), keep)
+}
+
+fn read_standardized(jobs: &mut Jobs, task: &Task, metric: VectorMetric) -> Result<Read<Stored>> {
+    let scale = |scales: &Scales, values: &[Vec<f64>], keys| {
+        store(values.to_vec(), Some(scales.apply(values)), metric, keys)
+    };
+    // Without a key, the stored splits hold nothing but their values.
+    if task.key.is_none() {
+        let (columns, key, raw) = read_table(jobs, task, &task.table, |values, _| Arc::new(values))?;
+        let scales = Scales::of(jobs, &raw)?;
+        return Ok((columns, key, raw.convert(jobs, "standardize", |values| scale(&scales, values, None))?));
+    }
+    let (columns, key, raw) =
+        read_table(jobs, task, &task.table, |values, keys| (Arc::new(values), keys.map(Arc::new)))?;
+    let values = raw.clone().convert(jobs, "set the keys aside", |(values, _)| values.clone())?;
+    let scales = Scales::of(jobs, &values)?;
+    Ok((
+        columns,
+        key,
+        raw.convert(jobs, "standardize", |(values, keys)| scale(&scales, values, keys.clone()))?,
+    ))
+}
+
 impl Source for Splits {
     type Split = Dataset;
 
@@ -103,9 +159,13 @@ impl Source for Splits {
 
     fn open(&self, split: usize) -> Result<Dataset> {
         let piece = self.pieces.open(split)?;
-        let (points, unscaled) = piece.content;
+        let (mut points, originals) = piece.content;
+        if let (None, Some(matrix)) = (&self.columns.value, points.as_vectors()) {
+            points =
+                Arc::new(AnyPoints::Distances(Distances::new(matrix.columns(), piece.first, matrix.len())));
+        }
         let share = Share::placed(points, piece.first, self.total());
-        Ok(Dataset { share, rows: piece.rows, columns: self.columns.clone(), unscaled })
+        Ok(Dataset { share, rows: piece.rows, columns: self.columns.clone(), originals })
     }
 }
 

@@ -3,12 +3,18 @@
 use anyhow::{bail, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use newt::{InputPath, OutputPath, Result};
+use newt_formats::output::OutputFormat;
 use newt_parallel::engine::EngineName;
 use serde::{Deserialize, Serialize};
 
+use super::labels;
+use super::matrix::Fault;
 use crate::medoids::{TextMetric, VectorMetric, Vectors};
 use crate::plot;
-use crate::table::{Demands, TableOptions};
+use crate::table::{Column, Demands, TableOptions};
+
+/// Two rows of two numbers are too easily a matrix of distances by chance.
+const MIN_ROWS_OF_SUSPECT_MATRIX: usize = 3;
 
 #[derive(Args, Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Task {
@@ -27,6 +33,16 @@ pub(super) struct Task {
     #[command(flatten)]
     pub table: TableOptions,
 
+    /// The column, by name or 1-based number, whose values stand for the rows in the output; it is not clustered on
+    #[arg(long, value_name = "COLUMN")]
+    #[serde(default)]
+    pub key: Option<String>,
+
+    /// The format of the output
+    #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
+    #[serde(default)]
+    pub output_format: OutputFormat,
+
     /// Scale each column to mean 0 and a common spread first
     #[arg(long)]
     pub standardize: bool,
@@ -39,6 +55,11 @@ pub(super) struct Task {
     #[arg(long, value_enum, default_value = "bsp")]
     #[serde(default)]
     pub engine: EngineName,
+
+    /// False in the stored options of jobs that 0.1.0 began, which must go through the stages in their journals.
+    #[arg(skip = true)]
+    #[serde(default)]
+    pub has_current_stages: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ValueEnum)]
@@ -53,12 +74,15 @@ enum Metric {
     Hamming,
     /// The fewest edits that turn one line into another
     Levenshtein,
+    /// The input is a square matrix of distances
+    Precomputed,
 }
 
 /// What a row of the input is, and how two are compared.
 pub(super) enum Kind {
     Numbers(VectorMetric),
     Text(TextMetric),
+    Distances,
 }
 
 impl Task {
@@ -73,6 +97,7 @@ impl Task {
             Metric::Cosine => Kind::Numbers(VectorMetric::Cosine),
             Metric::Hamming => Kind::Text(TextMetric::Hamming),
             Metric::Levenshtein => Kind::Text(TextMetric::Levenshtein),
+            Metric::Precomputed => Kind::Distances,
         }
     }
 
@@ -85,6 +110,53 @@ impl Task {
     /// Whether scaling can leave a row without the direction that the metric needs.
     pub fn may_lose_directions(&self) -> bool {
         matches!(self.metric, Metric::Cosine) && self.standardize
+    }
+
+    /// The heading of the key's column in the output.
+    pub fn key_name(&self, key: &Column) -> Result<String> {
+        let name = key.name.as_deref().filter(|name| !name.is_empty()).unwrap_or("key");
+        let is_taken = labels::COLUMNS.iter().any(|own| own.eq_ignore_ascii_case(name));
+        ensure!(
+            !is_taken || self.output_format == OutputFormat::Text,
+            "--key names the column {name:?}, and the Parquet output has its own of that name; \
+             rename the column in {}",
+            self.input
+        );
+        Ok(name.into())
+    }
+
+    /// Whether a table of points with this shape must be tested for being a matrix of distances.
+    pub fn suspects_matrix(&self, points: usize, skipped_rows: usize, columns: usize) -> bool {
+        let is_square = points == columns && skipped_rows == 0 && points >= MIN_ROWS_OF_SUSPECT_MATRIX;
+        is_square && self.table.columns.is_empty() && self.has_current_stages
+    }
+
+    /// Fails if that test has found no fault.
+    pub fn refuse_matrix(&self, fault: Option<Fault>, columns: &[Column]) -> Result<()> {
+        let (None, [first, .., last]) = (fault, columns) else { return Ok(()) };
+        let is_run = last.number - first.number + 1 == columns.len();
+        let list = if is_run { format!("{}-{}", first.number, last.number) } else { "LIST".into() };
+        bail!(
+            "{} looks like a matrix of distances: it is square, symmetric and zero on the diagonal. \
+             Give --metric precomputed to cluster by those distances, or --columns {list} to take its rows as points",
+            self.input
+        )
+    }
+
+    pub fn require_square(&self, rows: usize, columns: usize) -> Result<()> {
+        ensure!(
+            rows == columns,
+            "{}: the matrix of distances is not square: it has {rows} rows and {columns} columns of numbers; \
+             if some are names, set them apart with --header yes, --key or --columns",
+            self.input
+        );
+        Ok(())
+    }
+
+    /// Fails if the matrix of `--metric precomputed` has a fault.
+    pub fn require_distances(&self, fault: Option<Fault>) -> Result<()> {
+        let Some(fault) = fault else { return Ok(()) };
+        bail!("{}: {fault}", self.input)
     }
 
     pub fn require_points(&self, points: usize) -> Result<()> {
@@ -105,8 +177,13 @@ impl Task {
 
     pub fn validate(&self) -> Result<()> {
         let own = self.standardize.then_some("--standardize").or(self.plot.as_ref().map(|_| "--plot"));
-        if let (Kind::Text(_), Some(option)) = (self.kind(), self.table.option_for_numbers().or(own)) {
+        let for_tables = self.table.option_for_numbers().or(own).or(self.key.as_ref().map(|_| "--key"));
+        if let (Kind::Text(_), Some(option)) = (self.kind(), for_tables) {
             bail!("{option} is for tables of numbers, and this --metric compares whole lines");
+        }
+        let for_points = own.or(self.table.skip_bad_rows.then_some("--skip-bad-rows"));
+        if let (Kind::Distances, Some(option)) = (self.kind(), for_points) {
+            bail!("{option} is for tables of points, and --metric precomputed reads a matrix of distances");
         }
         Ok(())
     }

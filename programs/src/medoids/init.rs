@@ -31,12 +31,11 @@ pub enum Init {
     Build,
     /// Random rows
     Random,
-    /// The first k rows
+    /// The first k rows that differ
     First,
 }
 
-/// The ascending indices of k medoids, the same for any number of ranks. Only [`Init::First`] can give points that
-/// are equal.
+/// The ascending indices of k distinct points, the same for any number of ranks.
 ///
 /// Fails unless k is between one and the number of distinct points.
 ///
@@ -48,14 +47,15 @@ pub fn initial_medoids<P: Points>(
     init: Init,
     seed: u64,
 ) -> Result<Vec<usize>> {
-    Ok(choose(&mut OnRanks { comm, share }, k, init, seed)?.indices)
+    Ok(choose(&mut OnRanks { comm, share }, k, init, false, seed)?.indices)
 }
 
-/// What [`initial_medoids`] does, on any engine.
+/// What [`initial_medoids`] does, on any engine. With `may_repeat`, equal medoids are not replaced.
 pub(super) fn choose<P: Points>(
     spread: &mut impl Spread<P>,
     k: usize,
     init: Init,
+    may_repeat: bool,
     seed: u64,
 ) -> Result<Chosen<P>> {
     let total = spread.total();
@@ -75,9 +75,10 @@ pub(super) fn choose<P: Points>(
     }
     let found = distinct.indices.len();
     ensure!(found == k, too_few_distinct(k, found));
-    Ok(match init {
-        Init::First => Chosen { indices: medoids, points },
-        _ => Chosen::sorted(distinct.indices, &distinct.points),
+    Ok(if may_repeat {
+        Chosen { indices: medoids, points }
+    } else {
+        Chosen::sorted(distinct.indices, &distinct.points)
     })
 }
 
@@ -216,7 +217,7 @@ mod tests {
             let medoids = start(&values, 3, init).unwrap();
             assert!(medoids.is_sorted() && medoids.contains(&20_000) && medoids.contains(&49_999));
         }
-        assert_eq!(start(&values, 3, Init::First).unwrap(), [0, 1, 2]);
+        assert_eq!(start(&values, 3, Init::First).unwrap(), [0, 20_000, 49_999]);
     }
 
     #[test]

@@ -135,6 +135,17 @@ fn indefinite_matrices_that_pass_the_cheap_tests_are_refused() {
 }
 
 #[test]
+fn a_negative_diagonal_gets_advice_only_if_all_of_it_is_negative() {
+    let files = Files::new();
+    for (last, expected) in
+        [(-4, "negative definite; multiply both A and b by -1"), (4, "entry (1, 1) is -4.0")]
+    {
+        let a = files.write("a.mtx", format!("{SYMMETRIC}3 3 4\n1 1 -4\n2 1 1\n2 2 -4\n3 3 {last}\n"));
+        assert_refused(&format!("--matrix {a}"), expected);
+    }
+}
+
+#[test]
 fn bad_options_are_refused_before_the_job_starts() {
     for options in [
         "",

@@ -26,6 +26,46 @@ fn a_sine_wave_decays_at_the_exact_discrete_rate() {
 }
 
 #[test]
+fn tiny_steps_change_the_field_as_their_summed_time_does() {
+    let files = Files::new();
+    let path = files.write("field", (0..64).map(|i| format!("{}\n", i * i % 17)).collect::<String>());
+    for initial in ["sine", "spot", &path] {
+        let field =
+            |options: &str| solution(&succeed::<Heat>(&format!("--size 4 --initial {initial} {options}"), 2));
+        let first = field("--steps 0");
+        // Over so short a time, the field changes at its first rate.
+        let rate = |i: usize| {
+            let pair = |stride: usize| {
+                let at = i / stride % 4;
+                (if at > 0 { first[i - stride] } else { 0.0 }) + if at < 3 { first[i + stride] } else { 0.0 }
+            };
+            25.0 * (pair(1) + pair(4) + pair(16) - 6.0 * first[i])
+        };
+        for (dt, steps, more) in [
+            (1e-10, 100u64, ""),
+            (1e-12, 1001, ""),
+            (1e-20, 100_000_000_007, ""),
+            (1e-9, 10, "--tolerance 0.01"),
+        ] {
+            let last = field(&format!("--dt {dt:e} --steps {steps} {more}"));
+            let rates: Vec<f64> =
+                last.iter().zip(&first).map(|(new, old)| (new - old) / (dt * steps as f64)).collect();
+            assert_near(&rates, &(0..64).map(rate).collect::<Vec<_>>(), 0.01);
+        }
+    }
+}
+
+#[test]
+fn joined_steps_end_at_each_snapshot() {
+    let whole = succeed::<Heat>("--size 3 --dt 1e-13 --steps 2500 --snapshot-every 1000", 1);
+    assert_eq!(whole.files.len(), 2);
+    assert_eq!(
+        whole.files["snapshot-001000/part-00000"],
+        succeed::<Heat>("--size 3 --dt 1e-13 --steps 1000", 1).parts[0]
+    );
+}
+
+#[test]
 fn the_spot_fills_the_central_half() {
     let hot = |i: usize| (2..6).contains(&(i % 8));
     let expected: Vec<f64> = (0..512).map(|i| f64::from(hot(i) && hot(i / 8) && hot(i / 64))).collect();

@@ -11,9 +11,12 @@ use crate::support::{Files, arguments, assert_near, solution};
 
 /// Solves for b = 1, with a file's matrix or else the second difference.
 #[derive(Args, Serialize, Deserialize)]
-struct Solve {
+pub struct Solve {
     #[arg(long)]
-    matrix: Option<InputPath>,
+    pub matrix: Option<InputPath>,
+    /// Solve for x = 1 instead.
+    #[arg(long)]
+    pub row_sums: bool,
 }
 
 impl Program for Solve {
@@ -30,7 +33,8 @@ impl Program for Solve {
             })?,
         };
         let a = Matrix::new(comm, &rows, Preconditioner::Jacobi)?;
-        let solver = Solver::new(comm, &a, vec![1.0; rows.own().len()], Stop::Tolerance(1e-12))?;
+        let b = rows.own().map(|row| if self.row_sums { rows.row(row).1.iter().sum() } else { 1.0 });
+        let solver = Solver::new(comm, &a, b.collect(), Stop::Tolerance(1e-12))?;
         Ok((a, solver, ()))
     }
 
@@ -46,13 +50,13 @@ impl Program for Solve {
 #[test]
 fn a_program_solves_with_a_matrix_from_its_code_or_from_a_file() {
     for ranks in [1, 3, 7] {
-        let outcome = Job::new(Solve { matrix: None }).ranks(ranks).run().unwrap();
+        let outcome = Job::new(Solve { matrix: None, row_sums: false }).ranks(ranks).run().unwrap();
         assert_near(&solution(&outcome), &[2.5, 4.0, 4.5, 4.0, 2.5], 1e-10);
     }
     let files = Files::new();
     let solve = |entries: &str| {
         let path = files.write("a.mtx", format!("%%MatrixMarket matrix coordinate real general\n{entries}"));
-        Job::new(Solve { matrix: Some(path.as_str().into()) }).ranks(2).run()
+        Job::new(Solve { matrix: Some(path.as_str().into()), row_sums: false }).ranks(2).run()
     };
     assert_near(&solution(&solve("2 2 2\n1 1 2\n2 2 4").unwrap()), &[0.5, 0.25], 1e-12);
     assert!(solve("2 2 3\n1 1 2\n2 2 4\n1 2 1").unwrap_err().message.contains("not symmetric"));

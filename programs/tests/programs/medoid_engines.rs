@@ -11,7 +11,7 @@ use crate::support::{Files, parse, run};
 
 /// Checks that both engines give what BSP does, in all but the number of parts, and returns that.
 #[track_caller]
-fn agreed<P: Program + Choice>(options: &str, split_size: u64) -> Result<Outcome, Failure> {
+pub fn agreed<P: Program + Choice>(options: &str, split_size: u64) -> Result<Outcome, Failure> {
     let plot = options.split_once("--plot ").map(|(_, rest)| rest.split(' ').next().unwrap());
     let take_plot = || plot.map(|path| (std::fs::read(path).unwrap(), std::fs::remove_file(path).unwrap()));
     let sorted = |mut notices: Vec<String>| {
@@ -51,7 +51,7 @@ fn both_succeed(options: &str, split_size: u64) {
 }
 
 #[track_caller]
-fn both_fail(options: &str, split_size: u64, cause: &str) {
+pub fn both_fail(options: &str, split_size: u64, cause: &str) {
     let pam = agreed::<Pam>(&format!("{options} --method alternating"), split_size);
     for failure in [pam, agreed::<Clara>(options, split_size)].map(Result::unwrap_err) {
         assert!(failure.message.contains(cause), "{options}: {}", failure.message);
@@ -122,7 +122,11 @@ fn repeated_points_are_handled_alike() {
     let files = Files::new();
     let input = files.write("in.csv", format!("{}5,5\n{}9,9\n", "1,1\n".repeat(200), "1,1\n".repeat(99)));
     for init in ["build", "random", "first"] {
-        agreed::<Pam>(&format!("--input {input} --k 3 --method alternating --init {init}"), 300).unwrap();
+        let options = format!("--input {input} --k 3 --init {init}");
+        let alternating = agreed::<Pam>(&format!("{options} --method alternating"), 300).unwrap();
+        for outcome in [alternating, run::<Pam>(&options, 3).unwrap()] {
+            assert_eq!(outcome.result["loss"], 0.0, "{init}");
+        }
     }
     agreed::<Clara>(&format!("--input {input} --k 3 --samples 3 --sample-size 4"), 300).unwrap();
     both_fail(&format!("--input {input} --k 4"), 300, "3 distinct");

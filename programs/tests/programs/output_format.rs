@@ -11,7 +11,7 @@ const PARQUET: &str = "--output-format parquet";
 
 /// The rows of all parts, each of which must be a Parquet file with these columns.
 #[track_caller]
-fn rows(parts: &[Vec<u8>], columns: &str) -> Vec<Vec<Field>> {
+pub fn rows(parts: &[Vec<u8>], columns: &str) -> Vec<Vec<Field>> {
     let mut rows = Vec::new();
     for part in parts {
         let reader = SerializedFileReader::new(bytes::Bytes::from(part.clone())).unwrap();

@@ -121,11 +121,11 @@ fn max_iterations_stops_the_search() {
 }
 
 #[test]
-fn a_medoid_stays_in_its_own_cluster_beside_its_duplicate() {
+fn the_first_rows_that_differ_are_the_start() {
     let files = Files::new();
     let input = files.write("in.csv", "1,1\n1,1\n1,1\n4,5\n");
     let outcome = cluster::<Pam>(&format!("--input {input} --k 2 --init first --max-iterations 0"));
-    assert_eq!(parts(&outcome), "0\t0\t0.0\n1\t1\t0.0\n2\t0\t0.0\n3\t0\t5.0\n");
+    assert_eq!(parts(&outcome), "0\t0\t0.0\n1\t0\t0.0\n2\t0\t0.0\n3\t1\t0.0\n");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::Rows;
 use super::tally::{Census, Tally};
 
 /// The source of the jobs that work on the table. Every task takes a clone of its piece, so that must be cheap.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Pieces<T> {
     /// One record in each part.
     parts: Dataset<(T, Tally)>,

@@ -27,7 +27,7 @@ pub struct AlternatingJobs<P> {
 }
 
 impl<P: Points> AlternatingJobs<P> {
-    /// Chooses the first medoids.
+    /// Chooses the first medoids. With `may_repeat`, equal ones stay, as in the journals of jobs that 0.1.0 began.
     ///
     /// Cost: up to four jobs.
     pub fn new(
@@ -35,10 +35,11 @@ impl<P: Points> AlternatingJobs<P> {
         shares: &impl Shares<P>,
         k: usize,
         init: Init,
+        may_repeat: bool,
         max_iterations: u64,
     ) -> Result<Self> {
         let seed = jobs.seed();
-        let medoids = init::choose(&mut InJobs { jobs, shares }, k, init, seed)?;
+        let medoids = init::choose(&mut InJobs { jobs, shares }, k, init, may_repeat, seed)?;
         Ok(AlternatingJobs { medoids, max_iterations, iterations: 0, converged: false, loss: 0.0 })
     }
 
