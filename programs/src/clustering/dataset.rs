@@ -58,7 +58,8 @@ impl Dataset {
             comm,
             Strip { columns: &values, first_row: rows.first() },
         )?)?;
-        let points = AnyPoints::Distances(Distances::new(values, rows.first(), rows.len()));
+        let points =
+            AnyPoints::Distances(Distances::in_place_of(values, rows.first()..rows.first() + rows.len()));
         Ok(Dataset::new(Share::new(comm, points)?, rows, None, None, keys))
     }
 

@@ -1,6 +1,7 @@
 //! Points that are known only by a matrix of their distances.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -15,20 +16,23 @@ pub struct Distances {
 }
 
 impl Distances {
-    /// From the columns of `count` rows of a matrix, from row `first` on. Each column is dropped once it is copied.
-    pub(super) fn new(
-        columns: impl IntoIterator<Item = impl AsRef<[f64]>>,
-        first: usize,
-        count: usize,
-    ) -> Self {
-        let mut rows: Vec<Vec<f64>> = (first..first + count).map(Vec::with_capacity).collect();
-        for (number, column) in columns.into_iter().enumerate() {
-            let below_diagonal =
-                rows.iter_mut().zip(column.as_ref()).skip((number + 1).saturating_sub(first));
+    /// From the columns of the rows of a matrix with these numbers. Only their ends, below the diagonal, are read.
+    pub(super) fn new(columns: &[Vec<f64>], numbers: Range<usize>) -> Self {
+        let row = |number: usize| {
+            let values = columns[..number].iter().map(|column| column[column.len() - (numbers.end - number)]);
             // Rounding can leave a zero slightly negative.
-            below_diagonal.for_each(|(row, &value)| row.push(if value > 0.0 { value } else { 0.0 }));
+            values.map(|value| if value > 0.0 { value } else { 0.0 }).collect()
+        };
+        Distances { rows: numbers.clone().map(row).collect() }
+    }
+
+    /// The same, but first frees the entries above the diagonal, so that the rows can take their memory.
+    pub(super) fn in_place_of(mut columns: Vec<Vec<f64>>, numbers: Range<usize>) -> Self {
+        for (number, column) in columns.iter_mut().enumerate() {
+            column.drain(..(number + 1).saturating_sub(numbers.start).min(numbers.len()));
+            column.shrink_to_fit();
         }
-        Distances { rows: rows.into_iter().map(Arc::from).collect() }
+        Self::new(&columns, numbers)
     }
 
     /// The memory of the rows, which [`Points::bytes`] leaves out.

@@ -161,8 +161,8 @@ impl Source for Splits {
         let piece = self.pieces.open(split)?;
         let (mut points, originals) = piece.content;
         if let (None, Some(matrix)) = (&self.columns.value, points.as_vectors()) {
-            points =
-                Arc::new(AnyPoints::Distances(Distances::new(matrix.columns(), piece.first, matrix.len())));
+            let numbers = piece.first..piece.first + matrix.len();
+            points = Arc::new(AnyPoints::Distances(Distances::new(matrix.columns(), numbers)));
         }
         let share = Share::placed(points, piece.first, self.total());
         Ok(Dataset { share, rows: piece.rows, columns: self.columns.clone(), originals })
