@@ -102,36 +102,28 @@ pub fn write(
     are_integers: bool,
 ) -> Result<()> {
     jobs.set_part_suffix(format.suffix())?;
-    // A rank has one part file, which must be one Parquet file however many parts of the graph it holds.
-    let parts = newt::Blocks::new(walk.ranks.parts(), jobs.ranks());
-    jobs.map_only("write the ranks", 0..jobs.ranks(), |_, rank, out: &mut Text| {
-        let each_row = |write: &mut dyn FnMut(&Vertices, usize, f64) -> Result<()>| {
-            parts.range(rank).try_for_each(|part| {
-                let (vertices, ranks) = (graph.vertices.get(part)?, walk.ranks.get(part)?);
-                in_order(&vertices)
-                    .into_iter()
-                    .try_for_each(|place| write(&vertices, place, ranks.values[place]))
-            })
-        };
+    jobs.map_only("write the ranks", 0..walk.ranks.parts(), |_, part, out: &mut Text| {
+        let (vertices, ranks) = (graph.vertices.get(part)?, walk.ranks.get(part)?);
         let (mut whole, mut real) = (itoa::Buffer::new(), zmij::Buffer::new());
         if format == OutputFormat::Text {
-            return each_row(&mut |vertices, place, rank| {
+            for place in in_order(&vertices) {
                 write_field(out, vertices.label(place, &mut whole))?;
-                Ok(["\t", real.format(rank), "\n"]
-                    .iter()
-                    .try_for_each(|text| out.write_all(text.as_bytes()))?)
-            });
+                for text in ["\t", real.format(ranks.values[place]), "\n"] {
+                    out.write_all(text.as_bytes())?;
+                }
+            }
+            return Ok(());
         }
         let mut writer =
             ParquetWriter::new(out, &[Column::labels("vertex", are_integers), Column::double("rank")])?;
-        each_row(&mut |vertices, place, rank| {
+        for place in in_order(&vertices) {
             let vertex = match vertices.names() {
                 Some(names) => Value::Label(names, place),
                 None if are_integers => Value::Int64(vertices.ids[place] as i64),
                 None => Value::String(vertices.label(place, &mut whole)),
             };
-            writer.write_row(&[vertex, Value::Double(rank)])
-        })?;
+            writer.write_row(&[vertex, Value::Double(ranks.values[place])])?;
+        }
         writer.finish()
     })
 }

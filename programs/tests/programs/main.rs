@@ -1,5 +1,6 @@
 //! The built-in programs, run in this process on several ranks.
 
+mod cases;
 mod cg;
 mod cg_engines;
 mod clara;
