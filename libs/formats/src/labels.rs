@@ -22,6 +22,7 @@ fn plain<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
 
 impl Labels {
     /// How many there are.
+    #[inline]
     pub fn len(&self) -> usize {
         self.words.len()
     }
@@ -32,7 +33,6 @@ impl Labels {
     }
 
     /// Adds a label that may be a number or a name.
-    #[inline]
     pub fn push(&mut self, label: &[u8]) {
         match self.text.is_none().then(|| plain(label)).flatten() {
             Some(number) => self.words.push(number),
@@ -47,20 +47,19 @@ impl Labels {
     }
 
     /// Adds a number.
-    #[inline]
+    #[inline(always)]
     pub fn push_number(&mut self, number: u64) {
         match self.text {
             None => self.words.push(number),
-            Some(_) => self.append_text(itoa::Buffer::new().format(number).as_bytes()),
+            Some(_) => self.append_digits(number),
         }
     }
 
     /// Adds a number that may be negative.
-    #[inline]
     pub fn push_integer(&mut self, integer: i64) {
         match u64::try_from(integer) {
             Ok(number) => self.push_number(number),
-            Err(_) => self.append_text(itoa::Buffer::new().format(integer).as_bytes()),
+            Err(_) => self.append_digits(integer),
         }
     }
 
@@ -71,6 +70,11 @@ impl Labels {
             _ if value.is_nan() => self.append_text(b""),
             _ => self.append_text(zmij::Buffer::new().format(value).as_bytes()),
         }
+    }
+
+    #[inline(never)]
+    fn append_digits(&mut self, number: impl itoa::Integer) {
+        self.append_text(itoa::Buffer::new().format(number).as_bytes());
     }
 
     fn append_text(&mut self, label: &[u8]) {
@@ -108,6 +112,7 @@ impl Labels {
     }
 
     /// All labels, if each is a plain whole number that is not negative.
+    #[inline]
     pub fn as_numbers(&self) -> Option<&[u64]> {
         self.text.is_none().then_some(&self.words)
     }

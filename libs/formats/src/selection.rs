@@ -52,8 +52,8 @@ pub enum Label<'a> {
 
 impl Label<'_> {
     #[inline(always)]
-    pub fn append_to(self, labels: &mut Labels) {
-        match self {
+    pub fn append_to(&self, labels: &mut Labels) {
+        match *self {
             Self::Number(number) => labels.push_number(number),
             Self::Integer(integer) => labels.push_integer(integer),
             Self::Text(field) => labels.push(&field.unescaped()),

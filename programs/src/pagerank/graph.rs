@@ -68,13 +68,36 @@ pub fn owner(vertex: u64, parts: usize) -> usize {
     ((u128::from(vertex.wrapping_mul(0x9e37_79b9_7f4a_7c15)) * parts as u128) >> 64) as usize
 }
 
-/// Two numbers as one that sorts as the pair does, but faster.
-fn join(high: u64, low: u64) -> u128 {
-    u128::from(high) << 64 | u128::from(low)
+/// Two numbers as one that sorts as the pair does, but faster, and faster still if it is narrow.
+trait Pair: Copy + Ord {
+    fn join(high: u64, low: u64) -> Self;
+    fn high(self) -> u64;
+    fn low(self) -> u64;
 }
 
-fn same_high<W>(a: &(u128, W), b: &(u128, W)) -> bool {
-    a.0 >> 64 == b.0 >> 64
+macro_rules! pair {
+    ($whole:ty, $half:ty) => {
+        impl Pair for $whole {
+            fn join(high: u64, low: u64) -> Self {
+                Self::from(high) << <$half>::BITS | Self::from(low)
+            }
+
+            fn high(self) -> u64 {
+                (self >> <$half>::BITS) as u64
+            }
+
+            fn low(self) -> u64 {
+                (self as $half).into()
+            }
+        }
+    };
+}
+
+pair!(u64, u32);
+pair!(u128, u64);
+
+fn same_high<W>(a: &(impl Pair, W), b: &(impl Pair, W)) -> bool {
+    a.0.high() == b.0.high()
 }
 
 fn index(count: usize) -> Result<u32> {
@@ -87,10 +110,10 @@ pub fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
     items
 }
 
-fn joined<W>(batches: Vec<Vec<([u64; 2], W)>>) -> Vec<(u128, W)> {
+fn joined<P: Pair, W>(batches: Vec<Vec<([u64; 2], W)>>) -> Vec<(P, W)> {
     let mut edges = Vec::with_capacity(batches.iter().map(Vec::len).sum());
     edges.extend(
-        batches.into_iter().flatten().map(|([source, target], weight)| (join(source, target), weight)),
+        batches.into_iter().flatten().map(|([source, target], weight)| (P::join(source, target), weight)),
     );
     edges
 }
@@ -98,15 +121,17 @@ fn joined<W>(batches: Vec<Vec<([u64; 2], W)>>) -> Vec<(u128, W)> {
 impl Edges {
     /// An edge that is repeated counts once.
     pub fn unweighted(batches: Vec<Vec<([u64; 2], ())>>, parts: usize) -> Result<Self> {
-        let mut edges = joined(batches);
-        edges.sort_unstable_by_key(|edge| edge.0);
-        edges.dedup();
-        Ok(Self::new(edges, parts)?.0)
+        let bits = batches.iter().flatten().fold(0, |bits, ([source, target], ())| bits | source | target);
+        let made = match u32::try_from(bits) {
+            Ok(_) => Self::new::<u64, ()>(distinct(joined(batches)), parts),
+            Err(_) => Self::new::<u128, ()>(distinct(joined(batches)), parts),
+        };
+        Ok(made?.0)
     }
 
     /// The weights of an edge that is repeated are added, in the input's order.
     pub fn weighted(batches: Vec<Vec<([u64; 2], f64)>>, parts: usize) -> Result<(Self, Fractions)> {
-        let mut edges = joined(batches);
+        let mut edges = joined::<u128, f64>(batches);
         edges.sort_by_key(|edge| edge.0);
         edges.dedup_by(|later, kept| {
             kept.1 += if later.0 == kept.0 { later.1 } else { 0.0 };
@@ -120,22 +145,22 @@ impl Edges {
     }
 
     /// Takes distinct edges in ascending order, and gives what they carry in the order of the bundles.
-    fn new<W: Copy>(mut edges: Vec<(u128, W)>, parts: usize) -> Result<(Self, Vec<Vec<W>>)> {
+    fn new<P: Pair, W: Copy>(mut edges: Vec<(P, W)>, parts: usize) -> Result<(Self, Vec<Vec<W>>)> {
         let (mut sources, mut degrees) = (Vec::new(), Vec::new());
         for leaving in edges.chunk_by_mut(same_high) {
             let source = index(sources.len())?;
-            sources.push((leaving[0].0 >> 64) as u64);
+            sources.push(leaving[0].0.high());
             degrees.push(index(leaving.len())?);
-            leaving.iter_mut().for_each(|edge| edge.0 = join(edge.0 as u64, source.into()));
+            leaving.iter_mut().for_each(|edge| edge.0 = P::join(edge.0.low(), source.into()));
         }
         edges.sort_unstable_by_key(|edge| edge.0);
         let (mut bundles, mut weights) = (vec![Bundle::default(); parts], vec![Vec::new(); parts]);
         for arriving in edges.chunk_by(same_high) {
-            let target = (arriving[0].0 >> 64) as u64;
+            let target = arriving[0].0.high();
             let (bundle, weights) = (&mut bundles[owner(target, parts)], &mut weights[owner(target, parts)]);
             bundle.targets.push(target);
             bundle.counts.push(index(arriving.len())?);
-            bundle.sources.extend(arriving.iter().map(|edge| edge.0 as u32));
+            bundle.sources.extend(arriving.iter().map(|edge| edge.0.low() as u32));
             weights.extend(arriving.iter().map(|edge| edge.1));
         }
         Ok((Edges { sources, degrees, bundles }, weights))

@@ -24,12 +24,17 @@ pub struct Numbering {
 }
 
 impl Numbering {
-    #[inline]
+    #[inline(always)]
     pub fn number(self, labels: &Labels, place: usize) -> u64 {
         match (self.seed, labels.as_numbers()) {
             (None, Some(numbers)) => numbers[place],
-            _ => self.of_name(labels.get(place, &mut itoa::Buffer::new())),
+            _ => self.of_label(labels, place),
         }
+    }
+
+    #[inline(never)]
+    fn of_label(self, labels: &Labels, place: usize) -> u64 {
+        self.of_name(labels.get(place, &mut itoa::Buffer::new()))
     }
 
     fn of_name(self, name: &[u8]) -> u64 {

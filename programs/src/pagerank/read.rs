@@ -122,8 +122,8 @@ fn own_edges<W: Record + Copy, T: Record>(
         |piece, outbox| {
             let (batch, ends) = (&piece.content, piece.content.vertices());
             for edge in 0..ends[0].len() {
-                let ([source, target], weight) =
-                    ([0, 1].map(|end| numbering.number(&ends[end], edge)), weight(batch, edge));
+                let (source, target) = (numbering.number(&ends[0], edge), numbering.number(&ends[1], edge));
+                let weight = weight(batch, edge);
                 if (is_undirected || batch.is_undirected(edge)) && source != target {
                     outbox.push(owner(target, parts), ([target, source], weight))?;
                 }

@@ -18,9 +18,23 @@ pub fn unexpected(what: &str, word: &[u8]) -> String {
 }
 
 /// The next field; empty at the end of the line or at a comment.
-#[inline(never)]
+#[inline(always)]
 pub fn word<'a>(fields: &mut Fields<'a>) -> &'a [u8] {
-    fields.next().map(|field| field.text).filter(|text| after_mark(text).is_none()).unwrap_or_default()
+    // The cursor goes by value, so that the callers' loops can keep theirs in registers.
+    #[inline(never)]
+    fn take(mut fields: Fields<'_>) -> (&[u8], Fields<'_>) {
+        (
+            fields
+                .next()
+                .map(|field| field.text)
+                .filter(|text| after_mark(text).is_none())
+                .unwrap_or_default(),
+            fields,
+        )
+    }
+    let (word, rest) = take(fields.clone());
+    (fields.rest, fields.is_done) = (rest.rest, rest.is_done);
+    word
 }
 
 /// The next field, which must be one of the `choices` in any letter case.
@@ -33,11 +47,11 @@ pub fn keyword<T: Copy>(fields: &mut Fields, what: &str, choices: &[(&str, T)]) 
 /// A whole number that is not negative. Tools that hold every column as floating point write `1.2e+01`.
 #[inline(always)]
 pub fn count(fields: &mut Fields, what: &str) -> Result<u64, String> {
-    if let Some(count) = fields.integer() {
-        return Ok(count);
-    }
-    let word = word(&mut fields.clone());
-    fields.next();
+    fields.integer().map_or_else(|| unusual_count(word(fields), what), Ok)
+}
+
+#[cold]
+fn unusual_count(word: &[u8], what: &str) -> Result<u64, String> {
     match fast_float2::parse::<f64, _>(word) {
         Ok(number) if number >= u64::MAX as f64 || number < 0.0 => {
             Err(format!("{} is out of range for {what}", quote(word)))

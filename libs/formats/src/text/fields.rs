@@ -175,8 +175,8 @@ pub fn starts_with_word(text: &[u8]) -> bool {
 pub struct Fields<'a> {
     separator: Separator,
     /// Starts at a field, or is empty.
-    rest: &'a [u8],
-    is_done: bool,
+    pub rest: &'a [u8],
+    pub is_done: bool,
     /// Set once a field with such a quote has been taken. That field is the rest of the row.
     pub bad_quote: Option<BadQuote>,
 }
@@ -230,8 +230,12 @@ impl<'a> Fields<'a> {
     /// Whether all that is left is empty fields or a comment.
     #[inline(always)]
     pub fn is_exhausted(&self) -> bool {
-        self.is_done
-            || self.clone().find(|it| !it.text.is_empty()).is_none_or(|it| after_mark(it.text).is_some())
+        self.is_done || self.clone().has_only_padding()
+    }
+
+    #[inline(never)]
+    fn has_only_padding(mut self) -> bool {
+        self.find(|it| !it.text.is_empty()).is_none_or(|it| after_mark(it.text).is_some())
     }
 }
 

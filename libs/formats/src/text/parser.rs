@@ -88,7 +88,9 @@ impl<'a> Parser<'a> {
             tally,
         };
         parser.header_passes = !layout.names.is_empty()
-            && parser.read(layout.separator, &layout.names, layout.start.file).is_ok();
+            && parser
+                .read(layout.separator, &layout.names, layout.start.file, &mut [Label::Number(0); MAX_LABELS])
+                .is_ok();
         parser
     }
 
@@ -150,47 +152,43 @@ impl<'a> Parser<'a> {
         if matches!(row.trim_ascii_start(), [b'#' | b'%' | 0xef, ..]) || may_be_header {
             return self.take_unusual(row, at);
         }
+        let (file, labels) = (at.file, &mut [Label::Number(0); MAX_LABELS]);
         // Each arm is compiled for its own separator.
-        let read = match self.layout.separator {
-            Separator::Comma => self.read(Separator::Comma, row, at.file),
-            Separator::Blanks => self.read(Separator::Blanks, row, at.file),
-            other => self.read(other, row, at.file),
+        let is_read = match self.layout.separator {
+            Separator::Comma => self.read(Separator::Comma, row, file, labels).is_ok(),
+            Separator::Blanks => self.read(Separator::Blanks, row, file, labels).is_ok(),
+            other => self.read(other, row, file, labels).is_ok(),
         };
-        match read {
-            Ok(labels) => self.keep(labels, at),
-            Err(_) => self.take_unusual(row, at),
-        }
+        if is_read { self.keep(labels, at) } else { self.take_unusual(row, at) }
     }
 
-    /// Fills `self.row` with a row's numbers, and gives its labels.
+    /// Fills `self.row` with a row's numbers, and `labels` with its labels.
     #[inline(always)]
     fn read<'r>(
         &mut self,
         separator: Separator,
         row: &'r [u8],
         file: usize,
-    ) -> Result<[Label<'r>; MAX_LABELS], Refusal>
+        labels: &mut [Label<'r>],
+    ) -> Result<(), Refusal>
     where
         'a: 'r,
     {
-        let (mut fields, mut labels) = (separator.split(row), [Label::Number(0); MAX_LABELS]);
-        let (selection, width) = (self.selection, self.layout.width);
+        let (mut fields, selection, width) = (separator.split(row), self.selection, self.layout.width);
+        let (allows, takes_integers) = (selection.allows(), selection.wanted.is_none());
         for place in 0..width {
             match self.uses[place] {
-                Use::Number(slot)
-                    if let Some(value) = fields.number(&mut self.scanner, selection.allows()) =>
-                {
+                Use::Number(slot) if let Some(value) = fields.number(&mut self.scanner, allows) => {
                     self.row[slot as usize] = value;
                 }
-                Use::Label(slot)
-                    if selection.wanted.is_none()
-                        && let Some(number) = fields.integer() =>
-                {
+                Use::Label(slot) if takes_integers && let Some(number) = fields.integer() => {
                     labels[slot as usize] = Label::Number(number);
                 }
                 used => match fields.next() {
-                    Some(_) if used == Use::Nothing && selection.caption != Some(place) => {}
-                    Some(field) => self.read_field(place, field, &mut labels)?,
+                    Some(field)
+                        if used == Use::Nothing
+                            && !(selection.caption == Some(place) && is_total(field.text)) => {}
+                    Some(field) => self.read_field(place, field, labels)?,
                     None if place < self.least_width => return Err(Refusal::Width),
                     None => break,
                 },
@@ -200,9 +198,9 @@ impl<'a> Parser<'a> {
             return Err(Refusal::Width);
         }
         for place in width..self.uses.len() {
-            self.read_field(place, self.partitions.get(file, place - width), &mut labels)?;
+            self.read_field(place, self.partitions.get(file, place - width), labels)?;
         }
-        Ok(labels)
+        Ok(())
     }
 
     /// Reads any field that is not a plain number.
@@ -257,12 +255,16 @@ impl<'a> Parser<'a> {
     }
 
     #[inline(always)]
-    fn keep(&mut self, labels: [Label; MAX_LABELS], at: Position) -> ControlFlow<()> {
-        self.block.labels.iter_mut().zip(labels).for_each(|(column, label)| label.append_to(column));
+    fn keep(&mut self, labels: &[Label], at: Position) -> ControlFlow<()> {
+        for (column, label) in self.block.labels.iter_mut().zip(labels) {
+            label.append_to(column);
+        }
         if let Some(fault) = self.selection.fault_of_row(self.row.iter().copied()) {
             return self.selection.bad_row(&mut self.tally, at, fault.to_owned());
         }
-        self.block.numbers.iter_mut().zip(&self.row).for_each(|(column, &value)| column.push(value));
+        for (column, &value) in self.block.numbers.iter_mut().zip(&self.row) {
+            column.push(value);
+        }
         self.tally.good_rows(1);
         ControlFlow::Continue(())
     }
@@ -273,7 +275,8 @@ impl<'a> Parser<'a> {
         let Layout { separator, first_row, names_offset, .. } = *self.layout;
         // Files that were joined keep their marks, and DOS programs end a file with Ctrl-Z.
         let row = row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row);
-        let (read, mark) = (self.read(separator, row, at.file), after_mark(row));
+        let labels = &mut [Label::Number(0); MAX_LABELS];
+        let (read, mark) = (self.read(separator, row, at.file, labels), after_mark(row));
         let is_blank =
             matches!(row.trim_ascii(), [] | [0x1a]) && !(separator == Separator::Tab && row.contains(&b'\t'));
         if is_blank || (read.is_err() || self.header_passes) && self.repeats_top(row, at) {
@@ -292,7 +295,7 @@ impl<'a> Parser<'a> {
             return self.tally.fail(at, fault);
         }
         let fault = match read {
-            Ok(labels) => return self.keep(labels, at),
+            Ok(()) => return self.keep(labels, at),
             Err(_) if is_open => {
                 self.tally.has_met_open_quote = true;
                 return self.tally.fail(at, STRAY_QUOTE.to_owned());
@@ -414,6 +417,7 @@ fn is_text(kind: Kind) -> bool {
 }
 
 /// Whether a caption marks a row of sums.
+#[inline]
 fn is_total(caption: &[u8]) -> bool {
     let caption = caption.strip_suffix(b":").unwrap_or(caption);
     [&b"total"[..], b"totals", b"grand total", b"sum"].iter().any(|word| caption.eq_ignore_ascii_case(word))

@@ -4,8 +4,14 @@ use super::cell::Decimal;
 
 /// Whole numbers of this many digits are exact as doubles, so one division rounds correctly.
 const EXACT_DIGITS: usize = 15;
-const POWERS_OF_TEN: [f64; EXACT_DIGITS + 1] =
-    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+const POWERS_OF_TEN: [u64; EXACT_DIGITS + 1] = {
+    let (mut powers, mut exponent) = ([1; EXACT_DIGITS + 1], 1);
+    while exponent <= EXACT_DIGITS {
+        powers[exponent] = 10 * powers[exponent - 1];
+        exponent += 1;
+    }
+    powers
+};
 /// After a long number, this many more are taken for long ones.
 const LONG_RUN: u32 = 16;
 /// A longer number with a decimal comma is declined.
@@ -49,24 +55,21 @@ impl Scanner {
 #[inline(always)]
 fn short(text: &[u8], mark: u8) -> Option<(f64, &[u8])> {
     let is_negative = *text.first()? == b'-';
-    let (mut rest, mut digits) = (&text[usize::from(is_negative)..], 0u64);
-    let mut take_digits = |rest: &mut &[u8]| {
-        let before = rest.len();
-        while let [digit @ b'0'..=b'9', after @ ..] = rest {
-            digits = digits.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-            *rest = after;
-        }
-        before - rest.len()
-    };
-    let (whole, mut decimals) = (take_digits(&mut rest), 0);
-    if rest.first() == Some(&mark) {
-        rest = &rest[1..];
-        decimals = take_digits(&mut rest);
+    let rest = &text[usize::from(is_negative)..];
+    let (mut digits, whole) = leading_digits(rest);
+    let (mut rest, mut decimals) = (&rest[whole..], 0);
+    if let [first, fraction @ ..] = rest
+        && *first == mark
+    {
+        let more;
+        (more, decimals) = leading_digits(fraction);
+        digits = digits.wrapping_mul(*POWERS_OF_TEN.get(decimals)?).wrapping_add(more);
+        rest = &fraction[decimals..];
     }
     if !(1..=EXACT_DIGITS).contains(&(whole + decimals)) || matches!(rest, [b'e' | b'E', ..]) {
         return None;
     }
-    let size = digits as i64 as f64 / POWERS_OF_TEN[decimals];
+    let size = digits as i64 as f64 / POWERS_OF_TEN[decimals] as i64 as f64;
     Some((f64::from_bits(size.to_bits() | u64::from(is_negative) << 63), rest))
 }
 
@@ -85,19 +88,36 @@ fn long_with_comma(text: &[u8]) -> Option<(f64, usize)> {
 /// The whole number of up to 19 digits, without a leading zero, that `text` starts with, and what follows it.
 #[inline(always)]
 pub fn leading_integer(text: &[u8]) -> Option<(u64, &[u8])> {
-    let (mut number, mut digits) = text.first_chunk().map_or((0, 0), leading_digits);
-    for byte in text[digits..].iter().take(19 - digits).take_while(|byte| byte.is_ascii_digit()) {
-        number = number * 10 + u64::from(byte - b'0');
-        digits += 1;
-    }
+    let (number, digits) = leading_digits(text);
     (digits == 1 || digits > 1 && text[0] != b'0').then(|| (number, &text[digits..]))
 }
 
-/// The number that the digits at the start of `text` make, and how many they are. It has no branch to mispredict.
+/// The number that up to 19 digits at the start of `text` make, and how many they are.
 #[inline(always)]
-fn leading_digits(text: &[u8; 8]) -> (u64, usize) {
+fn leading_digits(text: &[u8]) -> (u64, usize) {
+    let (mut number, mut digits) = eight_digits(text);
+    if digits == 8 {
+        for byte in text[8..].iter().take(11).take_while(|byte| byte.is_ascii_digit()) {
+            number = number * 10 + u64::from(byte - b'0');
+            digits += 1;
+        }
+    }
+    (number, digits)
+}
+
+/// The same for up to 8 digits, which are converted together so that their count is no branch to mispredict.
+#[inline(always)]
+fn eight_digits(text: &[u8]) -> (u64, usize) {
     const EACH: u64 = u64::MAX / 0xff;
-    let values = u64::from_le_bytes(*text) ^ (EACH * u64::from(b'0'));
+    // Near the end of a line two loads overlap, and zeros stand for the bytes that are missing.
+    let bytes = match (text.first_chunk(), text.first_chunk().zip(text.last_chunk())) {
+        (Some(&all), _) => u64::from_le_bytes(all),
+        (_, Some((&low, &high))) => {
+            u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << (8 * (text.len() - 4))
+        }
+        _ => text.iter().rev().fold(0, |bytes, &byte| bytes << 8 | u64::from(byte)),
+    };
+    let values = bytes ^ (EACH * u64::from(b'0'));
     let above_nine = (values.wrapping_add(EACH * (0x7f - 9)) | values) & (EACH * 0x80);
     let digits = above_nine.trailing_zeros() / 8;
     let singles = values.unbounded_shl(64 - 8 * digits);
@@ -118,6 +138,10 @@ mod tests {
     fn whole_numbers_of_every_length_end_at_any_other_byte() {
         for digits in ["9081726354453627180", "9999999999999999999"] {
             for length in 1..=digits.len() {
+                assert_eq!(
+                    leading_integer(&digits.as_bytes()[..length]),
+                    Some((digits[..length].parse().unwrap(), &[][..]))
+                );
                 for next in (0..=u8::MAX).filter(|byte| !byte.is_ascii_digit()) {
                     let line = [&digits.as_bytes()[..length], &[next], b"12345678"].concat();
                     assert_eq!(
