@@ -69,7 +69,7 @@ impl TableOptions {
     }
 
     /// These options for a table whose column names say nothing of their values, such as a matrix of distances.
-    /// No column of numbers is then taken for identifiers or labels.
+    /// No column of numbers is then taken for identifiers or labels, and no row is skipped.
     pub fn using_all_numbers(&self) -> Self {
         Self { column_rules: ColumnRules::AllNumbers, ..self.clone() }
     }

@@ -10,7 +10,7 @@ use crate::columns::list;
 use crate::driver::{Share, Tally};
 use crate::partitions::Partitions;
 use crate::schema::{Purpose, Schema};
-use crate::selection::{Block, Selection};
+use crate::selection::{Block, Role, Selection};
 use crate::text::layout::Layout;
 use crate::text::parser::Parser;
 
@@ -61,7 +61,7 @@ impl Reader {
             let how = format!(", read with {layout}");
             (Format::Text(layout), selection, how)
         };
-        let labels = selection.labels.iter().map(|(column, _)| column);
+        let labels = selection.labels.iter().filter(|(_, role)| *role != Role::Key).map(|(column, _)| column);
         notices.push(format!("using {} of {path}{how}", list(labels.chain(&selection.numbers))));
         Ok(Self { format, partitions, selection, notices })
     }

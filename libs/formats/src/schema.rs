@@ -120,12 +120,22 @@ impl Schema<'_> {
     /// Whether a column names the rows, as pandas' index and R's row names do.
     pub fn names_rows(&self, place: usize) -> bool {
         let Some(name) = self.columns[place].name.as_deref().map(str::to_lowercase) else {
-            return place == 0 && self.has_names();
+            // A pandas index may have several levels.
+            return self.columns[..place].iter().all(|column| column.name.is_none()) && self.has_names();
         };
         let is_typed_whole = self.sample.is_empty() && self.traits[place].is_whole;
+        let is_named = |(row, column): (&&Row, &Column)| {
+            column.name.as_ref().is_some_and(|it| it.as_bytes() == row.cells[0].text)
+        };
+        let repeats_names = place == 0
+            && self.width > 3
+            && self.sample.len() > 2
+            && self.sample.iter().zip(&self.columns[1..]).all(is_named);
         self.traits[place].is_index
+            || repeats_names
             || ROW_NAME_TITLES.contains(&name.as_str())
             || name.starts_with("unnamed: 0.")
+            || name == "unnamed: 1" && place == 1 && self.names_rows(0)
             || name.starts_with("__index_level_")
             || name == "id" && place < self.width && tells_rows_apart(&self.sample, place)
             || COUNTER_TITLES.contains(&name.as_str()) && (is_typed_whole || self.counts_rows(place))

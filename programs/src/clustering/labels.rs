@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use newt::Result;
 use newt_formats::Labels;
-use newt_formats::output::{Column, OutputFormat, ParquetWriter, Value};
+use newt_formats::output::{Column, OutputFormat, ParquetWriter, Value, write_field};
 
 use super::dataset::Dataset;
 use crate::medoids::Assignment;
@@ -63,7 +63,7 @@ fn write_text(
     let (mut text, mut digits) = (Vec::new(), zmij::Buffer::new());
     for (place, point) in each_row(rows, found).enumerate() {
         match keys {
-            Some(keys) => push_field(&mut text, keys.get(place, &mut itoa::Buffer::new())),
+            Some(keys) => write_field(&mut text, keys.get(place, &mut itoa::Buffer::new()))?,
             None => text.extend_from_slice(&number),
         }
         if let Some((cluster, distance)) = point {
@@ -80,18 +80,6 @@ fn write_text(
         }
     }
     out.write_all(&text)
-}
-
-/// Adds a field as it is, or quoted as in CSV if it holds a tab, a quote or a line break.
-pub(super) fn push_field(text: &mut Vec<u8>, field: &[u8]) {
-    if !field.iter().any(|byte| b"\t\"\r\n".contains(byte)) {
-        return text.extend_from_slice(field);
-    }
-    text.push(b'"');
-    for &byte in field {
-        text.extend((byte == b'"').then_some(b'"').into_iter().chain([byte]));
-    }
-    text.push(b'"');
 }
 
 /// Adds one to a decimal number, which is quicker than formatting the next.

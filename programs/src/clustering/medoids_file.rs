@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use newt_formats::Labels;
+use newt_formats::output::write_field;
 
 use super::any_points::AnyPoints;
-use super::labels::push_field;
 
 pub(super) const NAME: &str = "_medoids.tsv";
 
@@ -53,7 +53,8 @@ fn cell(text: impl AsRef<[u8]>) -> Vec<u8> {
     // Some spreadsheets drop leading blanks before they look for a formula.
     let needs_guard = String::from_utf8_lossy(text).trim_start().starts_with(['=', '+', '-', '@', '\'']);
     let guard: &[u8] = if needs_guard { b"'" } else { b"" };
-    push_field(&mut cell, &[guard, text].concat());
+    // Writing to memory cannot fail.
+    _ = write_field(&mut cell, &[guard, text].concat());
     cell
 }
 

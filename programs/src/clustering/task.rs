@@ -147,7 +147,8 @@ impl Task {
         ensure!(
             rows == columns,
             "{}: the matrix of distances is not square: it has {rows} rows and {columns} columns of numbers; \
-             if some are names, set them apart with --header yes, --key or --columns",
+             if some are names, set them apart with --header yes, --key or --columns, and expand a \
+             condensed matrix with SciPy's squareform",
             self.input
         );
         Ok(())

@@ -5,7 +5,7 @@
 use anyhow::Context;
 use newt::Result;
 use newt_formats::Labels;
-use newt_parallel::shares::Shares;
+use newt_parallel::shares::{Record, Shares};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -69,7 +69,7 @@ pub fn owner(vertex: u64, parts: usize) -> usize {
 }
 
 /// Two numbers as one that sorts as the pair does, but faster, and faster still if it is narrow.
-trait Pair: Copy + Ord {
+pub trait Pair: Copy + Ord + Record {
     fn join(high: u64, low: u64) -> Self;
     fn high(self) -> u64;
     fn low(self) -> u64;
@@ -110,28 +110,22 @@ pub fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
     items
 }
 
-fn joined<P: Pair, W>(batches: Vec<Vec<([u64; 2], W)>>) -> Vec<(P, W)> {
-    let mut edges = Vec::with_capacity(batches.iter().map(Vec::len).sum());
-    edges.extend(
-        batches.into_iter().flatten().map(|([source, target], weight)| (P::join(source, target), weight)),
-    );
-    edges
+/// Unlike `concat`, it frees each batch once that is copied.
+fn joined<T>(batches: Vec<Vec<T>>) -> Vec<T> {
+    let mut all = Vec::with_capacity(batches.iter().map(Vec::len).sum());
+    batches.into_iter().for_each(|batch| all.extend(batch));
+    all
 }
 
 impl Edges {
     /// An edge that is repeated counts once.
-    pub fn unweighted(batches: Vec<Vec<([u64; 2], ())>>, parts: usize) -> Result<Self> {
-        let bits = batches.iter().flatten().fold(0, |bits, ([source, target], ())| bits | source | target);
-        let made = match u32::try_from(bits) {
-            Ok(_) => Self::new::<u64, ()>(distinct(joined(batches)), parts),
-            Err(_) => Self::new::<u128, ()>(distinct(joined(batches)), parts),
-        };
-        Ok(made?.0)
+    pub fn unweighted(batches: Vec<Vec<(impl Pair, ())>>, parts: usize) -> Result<Self> {
+        Ok(Self::new(distinct(joined(batches)), parts)?.0)
     }
 
     /// The weights of an edge that is repeated are added, in the input's order.
-    pub fn weighted(batches: Vec<Vec<([u64; 2], f64)>>, parts: usize) -> Result<(Self, Fractions)> {
-        let mut edges = joined::<u128, f64>(batches);
+    pub fn weighted(batches: Vec<Vec<(impl Pair, f64)>>, parts: usize) -> Result<(Self, Fractions)> {
+        let mut edges = joined(batches);
         edges.sort_by_key(|edge| edge.0);
         edges.dedup_by(|later, kept| {
             kept.1 += if later.0 == kept.0 { later.1 } else { 0.0 };

@@ -4,11 +4,11 @@ use anyhow::ensure;
 use newt::mapreduce::Jobs;
 use newt::{InputPath, Result};
 use newt_formats::Labels;
-use newt_formats::edges::{Batch, EdgeOptions, List};
+use newt_formats::edges::{Batch, EdgeOptions, Facts, List};
 use newt_formats::table::Pieces;
 use newt_parallel::shares::{Record, Shares};
 
-use super::graph::{Attributes, Edges, Graph, Vertices, distinct, owner};
+use super::graph::{Attributes, Edges, Fractions, Graph, Pair, Vertices, distinct, owner};
 use super::names::{self, Numbering};
 
 impl Graph {
@@ -35,13 +35,9 @@ impl Graph {
         };
 
         let List { batches, facts, locator, .. } = list;
-        let (edges, fractions) = if facts.is_weighted {
-            let both =
-                own_edges(jobs, batches, numbering, facts.is_undirected, Batch::weight, Edges::weighted)?;
-            let edges = Shares::make(jobs, "keep the edges", |part| Ok(both.get(part)?.0.clone()))?;
-            (edges, Some(Shares::make(jobs, "keep the weights", |part| Ok(both.get(part)?.1.clone()))?))
-        } else {
-            (own_edges(jobs, batches, numbering, facts.is_undirected, |_, _| (), Edges::unweighted)?, None)
+        let (edges, fractions) = match !has_names && facts.largest <= u32::MAX.into() {
+            true => own_edges::<u64>(jobs, batches, numbering, facts)?,
+            false => own_edges::<u128>(jobs, batches, numbering, facts)?,
         };
         let vertices = Shares::exchange(
             jobs,
@@ -105,14 +101,31 @@ fn own_vertices(jobs: &mut Jobs, list: List, numbering: Numbering) -> Result<Sha
     )
 }
 
+fn own_edges<P: Pair>(
+    jobs: &mut Jobs,
+    batches: Pieces<Batch>,
+    numbering: Numbering,
+    Facts { is_weighted, is_undirected, .. }: Facts,
+) -> Result<(Shares<Edges>, Option<Shares<Fractions>>)> {
+    if !is_weighted {
+        return Ok((
+            spread::<P, _, _>(jobs, batches, numbering, is_undirected, |_, _| (), Edges::unweighted)?,
+            None,
+        ));
+    }
+    let both = spread::<P, _, _>(jobs, batches, numbering, is_undirected, Batch::weight, Edges::weighted)?;
+    let edges = Shares::make(jobs, "keep the edges", |part| Ok(both.get(part)?.0.clone()))?;
+    Ok((edges, Some(Shares::make(jobs, "keep the weights", |part| Ok(both.get(part)?.1.clone()))?)))
+}
+
 /// A job that brings each edge, with what `weight` gives for it, to the part that owns its source.
-fn own_edges<W: Record + Copy, T: Record>(
+fn spread<P: Pair, W: Record + Copy, T: Record>(
     jobs: &mut Jobs,
     batches: Pieces<Batch>,
     numbering: Numbering,
     is_undirected: bool,
     weight: impl Fn(&Batch, usize) -> W + Sync,
-    build: impl Fn(Vec<Vec<([u64; 2], W)>>, usize) -> Result<T> + Sync,
+    build: impl Fn(Vec<Vec<(P, W)>>, usize) -> Result<T> + Sync,
 ) -> Result<Shares<T>> {
     let parts = jobs.reducers();
     Shares::scatter_from(
@@ -125,9 +138,9 @@ fn own_edges<W: Record + Copy, T: Record>(
                 let (source, target) = (numbering.number(&ends[0], edge), numbering.number(&ends[1], edge));
                 let weight = weight(batch, edge);
                 if (is_undirected || batch.is_undirected(edge)) && source != target {
-                    outbox.push(owner(target, parts), ([target, source], weight))?;
+                    outbox.push(owner(target, parts), (P::join(target, source), weight))?;
                 }
-                outbox.push(owner(source, parts), ([source, target], weight))?;
+                outbox.push(owner(source, parts), (P::join(source, target), weight))?;
             }
             Ok(())
         },

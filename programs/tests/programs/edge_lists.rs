@@ -121,6 +121,7 @@ fn vertices_keep_their_spelling() {
         (["ann", "bob", "cat", "dan"], "who,whom\n", ",", "--header yes"),
         (["New York", "Los Angeles", "Köln", "7"], "Flights\nfrom,to\n", ",", ""),
         (["#rust", "#go", "%c", "zig"], "source,target\n", ",", ""),
+        (["#ai", "ml", "%off", "data"], "", ",", ""),
         (["#rust", "#go", "#c", "#zig"], "", " ", ""),
         (["http://a.org/x?y=1", "b@c.org", "10.0.0.1", "192.168.100.200"], "", " ", ""),
         (["-1", "2", "-30", "0"], "", " ", ""),
@@ -189,6 +190,13 @@ fn weights_that_are_named_are_used() {
     let rows =
         rows.map(|(from, to, weight)| vec![Value::String(from), Value::String(to), Value::Double(weight)]);
     assert_ranks(ranks(parquet(&columns, rows), ""), WEIGHTED, "Parquet");
+    let files = Files::new();
+    for (folder, rows) in [("source=1", "2,9\n3,1\n"), ("source=2", "1,1\n"), ("source=3", "1,1\n")] {
+        files.write(&format!("named/{folder}/0"), format!("target,weight\n{rows}"));
+        files.write(&format!("unnamed/{}/0", folder.replace("source", "a")), format!("b,c\n{rows}"));
+    }
+    assert_ranks(ranks_at(&files.path("named"), ""), WEIGHTED, "partitions");
+    assert!(ranks_at(&files.path("unnamed"), "").unwrap_err().contains("--columns SOURCE,TARGET"));
     // A vertex whose edges have no weight spreads its rank over all, as in NetworkX.
     assert_ranks(ranks("from to weight\n1 2 1\n2 1 0\n", ""), [("1", 0.350877), ("2", 0.649123)], "zero");
 }
@@ -249,6 +257,12 @@ fn bad_or_ambiguous_input_is_refused_with_its_cause() {
         (",a,b,c\na,0,2,1\nb,3,0,1\nc,1,1,0\n", "", "adjacency matrix"),
         ("1.0 0.5 0.2\n0.5 1.0 0.1\n0.2 0.1 1.0\n", "", "adjacency matrix"),
         ("u,v,is_directed\n1,2,False\n", "", "--undirected or --directed"),
+        ("2,5,6\n0,6,7\n1,7,5\n3,5,7\n", "", "--columns SOURCE,TARGET"),
+        ("year,a,b\n2020,1,2\n2020,2,3\n", "", "--columns SOURCE,TARGET"),
+        ("(0, 0) (0, 1)\n(0, 1) (1, 1)\n", "", "--columns SOURCE,TARGET"),
+        ("a 1\nb {'weight': 2}\nb 1\na {'weight': 3}\n", "", "line 2, column 2: expected a vertex"),
+        ("0 1 2 0 1 2 3\n1 2 0 3 3 3 0\n", "", "not an edge list"),
+        ("0,1,2\n5.0,6.0,1.5\n6.0,7.0,2.5\n", "", "--header"),
         ("% bip unweighted\n1 1\n", "", "bipartite"),
         ("# This network is undirected.\n1 2\n", "", "--undirected or --directed"),
         (

@@ -53,8 +53,8 @@ impl Columnar {
 
     /// Reads every file's header or footer.
     pub fn open(input: &Input, purpose: Purpose) -> Result<(Self, Schema<'static>)> {
-        let mut schema = Schema::default();
-        schema.has_header = is_parquet(input, first_file(input).unwrap_or(0))?;
+        let has_header = is_parquet(input, first_file(input).unwrap_or(0))?;
+        let mut schema = Schema { has_header, ..Schema::default() };
         let parts = if schema.has_header {
             parquet_parts(input, &mut schema)?
         } else {

@@ -61,7 +61,9 @@ impl Header {
         let (rows, width) = match sizes.collect::<Result<Vec<_>, _>>().ok().with_context(damaged)?[..] {
             [rows] => (rows, 1),
             [rows, width] => (rows, width),
-            _ => bail!("expected an array of 1 or 2 dimensions, found the shape ({shape})"),
+            _ => bail!(
+                "expected an array of 1 or 2 dimensions, found the shape ({shape}); save it after reshape or ravel"
+            ),
         };
         ensure!(width <= MAX_COLUMNS as u64, "it has {width} columns; the limit is {MAX_COLUMNS}");
         ensure!(u128::from(rows) * u128::from(width) * element.size as u128 <= MAX_ARRAY_BYTES, damaged());

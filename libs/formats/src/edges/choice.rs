@@ -7,7 +7,7 @@ use super::EdgeOptions;
 use super::vertex::Spelling;
 use crate::Demands;
 use crate::columns::{Column, list, select, select_one};
-use crate::schema::{Content, Schema};
+use crate::schema::{Content, Schema, tells_rows_apart};
 use crate::selection::{Role, Selection};
 use crate::text::cell::{Kind, quote};
 use crate::text::fields::after_mark;
@@ -25,6 +25,9 @@ const TARGETS: &[&str] =
 const VERTICES: &[&str] = &[""];
 const SUFFIXES: [&str; 7] = ["id", "name", "node", "vertex", "page", "url", "user"];
 const WEIGHTS: [&str; 5] = ["weight", "weights", "wt", "wgt", "w"];
+/// How the names of columns end that say when an edge was seen, or in which part it is.
+const OCCASIONS: [&str; 12] =
+    ["year", "month", "week", "day", "hour", "date", "time", "timestamp", "dt", "part", "shard", "batch"];
 
 fn is_named(name: &[u8], known: &[&str]) -> bool {
     let letters: String = name
@@ -176,7 +179,7 @@ fn named_weights(schema: &Schema, path: &str) -> Result<Option<usize>> {
     let partial = with(&|words| words.iter().any(|word| word.contains("weight") && word != "unweighted"));
     let is_declared = konect(schema).is_some_and(|[_, kind]| kind != "unweighted" && kind != "dynamic");
     match (&exact[..], &partial[..]) {
-        _ if schema.width < 3 => Ok(None),
+        _ if schema.columns.len() < 3 => Ok(None),
         ([place], _) | ([], [place]) => Ok(Some(*place)),
         ([], []) => Ok(is_declared.then_some(2)),
         (several @ [_, ..], _) | (_, several) => {
@@ -192,12 +195,12 @@ fn named_weights(schema: &Schema, path: &str) -> Result<Option<usize>> {
 fn first_two(schema: &Schema, others: &[usize], path: &str, options: &EdgeOptions) -> Result<[usize; 2]> {
     let &[source, target, ref rest @ ..] = others else {
         bail!(
-            "{path}: expected an edge list, with a source and a target in each row, found fewer columns; see --separator"
+            "{path}: expected an edge list, with a source and a target in each row, found fewer columns; see --separator and --columns"
         )
     };
     ensure!(
         !is_matrix(schema, others),
-        "{path} looks like an adjacency matrix, not an edge list with a source and a target in each row; \
+        "{path} looks like an adjacency matrix or another array, not an edge list with a source and a target in each row; \
          save it as an edge list or a Matrix Market file, or give --columns SOURCE,TARGET"
     );
     for place in [source, target].into_iter().filter(|_| options.dialect.header.is_none()) {
@@ -213,31 +216,38 @@ fn first_two(schema: &Schema, others: &[usize], path: &str, options: &EdgeOption
     }
     let is_whole = |place: usize| schema.traits[place].is_whole;
     let is_text = |place: usize| !schema.traits[place].content.is_numeric();
-    let is_doubtful = rest.first().is_some_and(|&third| {
-        let min_rows =
-            if cells(schema, source).next().is_some_and(|cell| cell.text == b"0") { 4 } else { 10 };
-        let is_path = cells(schema, source)
-            .zip(cells(schema, target))
-            .filter(|(from, to)| from.whole_number().map(|it| it + 1) == to.whole_number());
-        let counts = schema.sample.len() >= min_rows
-            && schema.counts_rows(source)
-            && 10 * is_path.count() < 7 * schema.sample.len();
-        let is_numbering = counts
-            || schema.columns[source].words().concat().strip_prefix("edge").is_some()
-            || schema.names_rows(source);
-        // Such as an edge's number before two vertices, DIMACS' `a 1 2`, or a relation between two names.
-        is_numbering && (is_whole(third) || is_text(third))
+    let is_occasion =
+        |place: usize| schema.columns[place].words().last().is_some_and(|word| OCCASIONS.contains(&&**word));
+    // Such as an edge's number or date before two vertices, DIMACS' `a 1 2`, or a relation between two names.
+    let may_be_vertex = |&third: &usize| {
+        (numbers_edges(schema, source, target) || is_occasion(source) || is_occasion(target))
+            && (is_whole(third) || is_text(third))
             || is_text(source) && is_whole(target) && is_whole(third)
             || is_text(target) && is_text(third) && !schema.has_header
-    });
-    let named = [(SOURCES, source), (TARGETS, target)]
-        .map(|(known, place)| find(schema, known).is_some_and(|it| it != place));
+    };
+    let is_elsewhere =
+        |(known, place)| schema.has_header && find(schema, known).is_some_and(|it| it != place);
+    let is_doubtful = rest.first().is_some_and(may_be_vertex)
+        || [(SOURCES, source), (TARGETS, target)].into_iter().any(is_elsewhere)
+        || !(schema.width..schema.columns.len()).all(is_occasion);
     ensure!(
-        !is_doubtful && !(schema.has_header && named.contains(&true)),
+        !is_doubtful,
         "{path}: it is not clear which of {} hold the vertices; give --columns SOURCE,TARGET",
-        list(&schema.columns_at(others.to_vec()))
+        list(&schema.columns)
     );
     Ok([source, target])
+}
+
+/// Whether a column may be an index, also one that was filtered or shuffled, and not the sources of a path.
+fn numbers_edges(schema: &Schema, place: usize, next: usize) -> bool {
+    let (rows, numbers) = (schema.sample.len(), |place| cells(schema, place).map(Cell::whole_number));
+    let steps =
+        numbers(place).zip(numbers(next)).filter(|&(from, to)| from.and_then(|it| it.checked_add(1)) == to);
+    let starts_at_zero = numbers(place).all(|number| number.is_some_and(|it| (0..rows as i64).contains(&it)));
+    let is_distinct = rows >= if starts_at_zero { 4 } else { 10 } && tells_rows_apart(&schema.sample, place);
+    is_distinct && 10 * steps.count() < 7 * rows
+        || schema.names_rows(place)
+        || schema.columns[place].words().concat().starts_with("edge")
 }
 
 fn is_matrix(schema: &Schema, places: &[usize]) -> bool {
@@ -250,7 +260,8 @@ fn is_matrix(schema: &Schema, places: &[usize]) -> bool {
     let is_square = schema.rows.map_or(rows.len() <= size, |rows| rows == size as u64);
     let value = |row: usize, column: usize| rows[row].cells[places[column]].value();
     let pairs = || (0..rows.len()).flat_map(|row| (0..size).map(move |column| (row, column)));
-    size > MAX_UNNAMED_COLUMNS && !schema.has_names()
+    // An array of two rows, as PyTorch Geometric keeps edges, is no edge list either.
+    (size > MAX_UNNAMED_COLUMNS || size > 4 && schema.rows == Some(2)) && !schema.has_names()
         || rows.len() > 2 && pairs().all(|(row, column)| matches!(value(row, column), Some(0.0 | 1.0) | None))
         || is_square
             && (size > 4

@@ -13,12 +13,13 @@ use newt_parallel::fold::gather;
 use serde::{Deserialize, Serialize};
 
 use crate::columnar::Columnar;
-use crate::driver::{self, Piece, Pieces, Share, Tally};
+use crate::driver::{self, Pieces, Share, Tally};
 use crate::entries::Entries;
 use crate::reader::{NoRows, Reader};
 use crate::schema::{Purpose, Schema};
 use crate::selection::{Block, Selection};
 use crate::text::cell::Kind;
+use crate::text::fields::after_mark;
 use crate::text::head::Cell;
 use crate::text::header::AMBIGUOUS;
 use crate::{Dialect, Labels};
@@ -84,12 +85,45 @@ pub struct Facts {
     pub has_names: bool,
     /// Whether the vertices have the type of text, so that `"7"` is no number.
     pub is_declared_text: bool,
+    /// Whether a row starts as a comment does.
+    has_marked_names: bool,
     /// Whether an edge has a weight.
     pub is_weighted: bool,
     /// Whether every edge leads both ways, by the file's word or the user's.
     pub is_undirected: bool,
+    /// The largest vertex, if none is a name.
+    pub largest: u64,
     /// How many vertices the file declares. They are numbered from 1.
     pub declared_vertices: Option<u64>,
+}
+
+impl Facts {
+    fn of(batch: &Batch) -> Self {
+        let (labels, is_declared_text) =
+            (batch.vertices().iter(), batch.vertices().iter().any(Labels::is_declared_text));
+        let largest = |numbers: &[u64]| numbers.iter().copied().fold(0, u64::max);
+        Self {
+            has_names: is_declared_text || labels.clone().any(|labels| labels.as_numbers().is_none()),
+            is_declared_text,
+            has_marked_names: batch.vertices()[0].as_numbers().is_none()
+                && (0..batch.vertices()[0].len())
+                    .any(|row| after_mark(batch.vertices()[0].get(row, &mut itoa::Buffer::new())).is_some()),
+            is_weighted: batch.0.numbers.iter().flatten().any(|weight| !weight.is_nan()),
+            largest: labels.filter_map(Labels::as_numbers).map(largest).fold(0, u64::max),
+            ..Self::default()
+        }
+    }
+
+    fn merge(self, other: Self) -> Self {
+        Self {
+            has_names: self.has_names || other.has_names,
+            is_declared_text: self.is_declared_text || other.is_declared_text,
+            has_marked_names: self.has_marked_names || other.has_marked_names,
+            is_weighted: self.is_weighted || other.is_weighted,
+            largest: self.largest.max(other.largest),
+            ..self
+        }
+    }
 }
 
 /// A list of edges or vertices that has been read.
@@ -159,6 +193,11 @@ impl List {
             },
         )?;
         list.facts.is_undirected = is_undirected;
+        if list.facts.has_marked_names {
+            jobs.notice(format!(
+                "{path} has vertices that start with # or %; a comment needs a blank after its mark"
+            ));
+        }
         if let Some(weights) =
             options.weights.as_ref().filter(|_| !options.ignores_weights() && list.batches.total() > 0)
         {
@@ -237,15 +276,8 @@ impl List {
         let parse = |share| parse(share).map(|(block, tally)| (Batch(Arc::new(block)), tally));
         let batches = driver::jobs::read(jobs, splits, path, parse, place)?;
         let found =
-            gather(jobs, "look for names and weights", &batches, |Piece { content: batch, .. }| {
-                let is_text = batch.vertices().iter().any(Labels::is_declared_text);
-                let has_names =
-                    is_text || batch.vertices().iter().any(|labels| labels.as_numbers().is_none());
-                Ok([is_text, has_names, batch.0.numbers.iter().flatten().any(|weight| !weight.is_nan())])
-            })?;
-        let [is_declared_text, has_names, is_weighted] =
-            [0, 1, 2].map(|fact| found.iter().any(|facts| facts[fact]));
-        Ok((batches, Facts { has_names, is_declared_text, is_weighted, ..Facts::default() }))
+            gather(jobs, "look for names and weights", &batches, |piece| Ok(Facts::of(&piece.content)))?;
+        Ok((batches, found.into_iter().fold(Facts::default(), Facts::merge)))
     }
 
     /// Whether the first row is two words that no other edge has, or the counts of the vertices and the edges.

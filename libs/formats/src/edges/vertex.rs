@@ -25,6 +25,9 @@ pub enum Spelling {
 
 impl Spelling {
     pub fn read(self, field: Field) -> Result<Label, String> {
+        // Only a name keeps the blanks within its quotes.
+        let field =
+            if self == Self::Numbers { Field { text: field.text.trim_ascii(), ..field } } else { field };
         let text = field.text;
         let digits = text.strip_prefix(b"-").unwrap_or(text);
         let refuse = |fault: &str| Err(format!("{fault} {}; {HINT}", quote(text)));
@@ -36,7 +39,7 @@ impl Spelling {
                 "the vertex {} has lost digits, as when a spreadsheet rounds a long number; export the column as text",
                 quote(text)
             )),
-            Self::Names if Kind::is_missing(text) || text == b"->" => refuse("expected a vertex, found"),
+            Self::Names if Kind::is_missing(text) || is_syntax(text) => refuse("expected a vertex, found"),
             Self::Names => Ok(Label::Text(field)),
             // Tools that hold every column as floating point write `1.2e+01`. But `3.000` may be three thousand.
             Self::Numbers => match fast_float2::parse::<f64, _>(text) {
@@ -52,6 +55,14 @@ impl Spelling {
             },
         }
     }
+}
+
+/// Whether a field is an arrow, a dictionary, or a piece of a tuple that was cut at its own comma.
+fn is_syntax(text: &[u8]) -> bool {
+    text == b"->"
+        || text == b"{}"
+        || text.starts_with(b"{'")
+        || text.starts_with(b"(") && !text.contains(&b')')
 }
 
 /// Whether a number such as `1.23457E+11` has more digits than are written, and its writer is one that rounds.

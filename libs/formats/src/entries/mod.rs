@@ -189,6 +189,11 @@ impl Entries {
         let (declared, name) = (self.header.entries, &self.name);
         match self.form {
             _ if total == declared || self.has_header(total) => Ok(()),
+            Form::List(_) if total > declared => {
+                bail!(
+                    "{name}: expected {declared} values, found {total}; if each file has a header, give --header yes"
+                )
+            }
             Form::List(_) => bail!("{name}: expected {declared} values, found {total}"),
             Form::MatrixMarket(..) => bail!(
                 "{}: the file is truncated: it ends after {total} of the {declared} entries that its header declares",

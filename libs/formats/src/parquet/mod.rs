@@ -21,8 +21,8 @@ use parquet::file::metadata::{
 };
 
 use self::column::Column;
-use self::schema::Meaning;
 pub use self::schema::{Field, FieldType};
+use self::schema::{Meaning, RangeIndex};
 use crate::Labels;
 
 /// A file starts and ends with this.
@@ -66,6 +66,8 @@ pub struct Footer {
     fields: Vec<Field>,
     /// For each field, what its values stand for, and which chunk of a row group holds them.
     columns: Vec<(Meaning, usize)>,
+    /// The last field, if it has no column.
+    range: Option<RangeIndex>,
 }
 
 impl Footer {
@@ -78,8 +80,15 @@ impl Footer {
             ensure!(tail.magic == MAGIC, ENCRYPTED);
             let metadata = decode(&read_range(input, file, tail.footer.clone())?)?;
             check(&metadata, tail.footer.start)?;
-            let (fields, columns) = schema::fields_of(metadata.file_metadata());
-            Ok(Footer { input: input.clone(), file, metadata, fields, columns })
+            let (mut fields, columns) = schema::fields_of(metadata.file_metadata());
+            let range = RangeIndex::of(metadata.file_metadata())
+                .filter(|it| fields.iter().all(|field| field.name != it.name));
+            fields.extend(range.iter().map(|it| Field {
+                name: it.name.clone(),
+                kind: FieldType::Integer,
+                is_index: true,
+            }));
+            Ok(Footer { input: input.clone(), file, metadata, fields, columns, range })
         };
         without_panic(read).with_context(|| format!("cannot read {}", input.files()[file].name))
     }
@@ -97,6 +106,10 @@ impl Footer {
     /// Appends a field's values in these rows as numbers. A null is NaN, as is text that is no plain number.
     /// Booleans are 0 and 1. A [nested](FieldType::Nested) field or one of [another type](FieldType::Other) is an error.
     pub fn append_numbers(&self, field: usize, rows: Range<u64>, to: &mut Vec<f64>) -> Result<()> {
+        if let Some(range) = self.range.as_ref().filter(|_| field == self.columns.len()) {
+            to.extend(rows.map(|row| range.at(row) as f64));
+            return Ok(());
+        }
         let room = to.spare_capacity_mut();
         let filled = room.len().min(rows.end.saturating_sub(rows.start) as usize);
         huge_pages::advise(&mut room[..filled]);
@@ -107,6 +120,10 @@ impl Footer {
     /// integer if its type holds it exactly. Booleans, UUIDs, dates and timestamps are spelled as pandas prints them,
     /// timestamps with a time zone in UTC. Bytes without a declared type, as Impala writes strings, must be UTF-8.
     pub fn append_labels(&self, field: usize, rows: Range<u64>, to: &mut Labels) -> Result<()> {
+        if let Some(range) = self.range.as_ref().filter(|_| field == self.columns.len()) {
+            rows.for_each(|row| to.push_integer(range.at(row)));
+            return Ok(());
+        }
         self.with_column(field, rows, |column, meaning| values::append_labels(column, meaning, to))
     }
 

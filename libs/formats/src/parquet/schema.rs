@@ -140,6 +140,29 @@ pub(super) fn fields_of(file: &FileMetaData) -> (Vec<Field>, Vec<(Meaning, usize
     schema.root_schema().get_fields().iter().map(AsRef::as_ref).enumerate().map(describe).unzip()
 }
 
+/// A named index of evenly spaced numbers, which pandas describes instead of storing it.
+#[derive(Debug, Deserialize)]
+pub(super) struct RangeIndex {
+    pub name: String,
+    start: i64,
+    stop: i64,
+    step: i64,
+}
+
+impl RangeIndex {
+    /// Parts may carry the description of a whole frame, which then does not fit their rows.
+    pub fn of(file: &FileMetaData) -> Option<Self> {
+        let index: Self = serde_json::from_value(index_columns(file)?.pop()?).ok()?;
+        let span =
+            index.stop.checked_sub(index.start)?.checked_add(index.step.checked_sub(index.step.signum())?)?;
+        (span.checked_div(index.step)? == file.num_rows()).then_some(index)
+    }
+
+    pub fn at(&self, row: u64) -> i64 {
+        self.start + self.step * row as i64
+    }
+}
+
 /// The index that pandas has noted: names of columns, or the description of a range, which takes no column.
 fn index_columns(file: &FileMetaData) -> Option<Vec<serde_json::Value>> {
     #[derive(Deserialize)]

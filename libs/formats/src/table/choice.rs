@@ -50,7 +50,8 @@ pub fn choose(
     let mut selection = Selection {
         labels: schema.columns_at(key).into_iter().map(|column| (column, Role::Key)).collect(),
         demands: Some(*demands),
-        skips_bad_rows: Some(options.skip_bad_rows),
+        // A matrix cannot do without a row.
+        skips_bad_rows: (options.column_rules != ColumnRules::AllNumbers).then_some(options.skip_bad_rows),
         ..Selection::default()
     };
     if !options.columns.is_empty() {

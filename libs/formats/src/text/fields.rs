@@ -26,7 +26,7 @@ pub enum Separator {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Field<'a> {
-    /// Without the quotes and blanks around it. Quotes within it are still escaped.
+    /// Without the quotes or blanks around it. Quotes within it are still escaped.
     pub text: &'a [u8],
     pub is_quoted: bool,
 }
@@ -257,7 +257,8 @@ impl<'a> Iterator for Fields<'a> {
             },
         };
         self.end_at(after);
-        Some(Field { text: text.trim_ascii(), is_quoted: matches!(quoted, Ok(Some(_))) })
+        let is_quoted = matches!(quoted, Ok(Some(_)));
+        Some(Field { text: if is_quoted { text } else { text.trim_ascii() }, is_quoted })
     }
 }
 

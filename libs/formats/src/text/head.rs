@@ -157,7 +157,7 @@ pub struct Cell<'a> {
 
 impl<'a> Cell<'a> {
     pub fn new(Field { text, is_quoted }: Field<'a>) -> Self {
-        Cell { text, is_quoted, kind: Kind::of(text) }
+        Cell { text: text.trim_ascii(), is_quoted, kind: Kind::of(text.trim_ascii()) }
     }
 
     /// Whether it is numbers or a dictionary beside another separator, as when a line is cut at the wrong one.

@@ -168,6 +168,14 @@ impl<'a> Finder<'a> {
         let Some((corner, rest)) = row.cells.split_first().filter(|_| !others.is_empty()) else {
             return Ok(false);
         };
+        // A square matrix has its names both above and beside it.
+        if rest.len() > 2
+            && others.len() > 2
+            && corner.kind != Kind::Number
+            && others.iter().zip(rest).all(|(other, name)| other.cells[0].text == name.text)
+        {
+            return Ok(true);
+        }
         if corner.kind == Kind::Empty && !rest.is_empty() {
             let is_pandas = rest.iter().zip(0..).all(|(cell, count)| cell.whole_number() == Some(count));
             let has_row_names =
@@ -182,18 +190,33 @@ impl<'a> Finder<'a> {
         }
 
         let names: Option<Vec<i64>> = self.values(row).map(Cell::whole_number).collect();
-        let Some(names) = names.filter(|_| matches!(self.purpose, Purpose::Table { .. } | Purpose::Vector))
-        else {
-            return Ok(false);
-        };
+        let Some(names) = names else { return Ok(false) };
         // pandas calls columns 0, 1, 2 unless told otherwise, and writes whole floats as 0.0.
         let is_pandas = row.cells.iter().zip(0..).all(|(cell, count)| cell.whole_number() == Some(count))
             && match rest {
                 [] => others.iter().all(|other| other.cells[0].whole_number().is_none()),
                 _ => self.separator != Separator::Blanks,
             };
-        if is_pandas && !matches!(self.purpose, Purpose::Table { is_released: true }) {
-            return Err((first, AMBIGUOUS.to_owned()));
+        let is_released = matches!(self.purpose, Purpose::Table { is_released: true });
+        if let Purpose::Labels { .. } = self.purpose {
+            // An edge from 0 to 1 is common, but not above vertices that are written as floats.
+            let are_floats = others
+                .iter()
+                .all(|other| other.cells[0].kind == Kind::Number && other.cells[0].whole_number().is_none());
+            return if is_pandas && are_floats { Err((first, AMBIGUOUS.to_owned())) } else { Ok(false) };
+        } else if is_pandas && !is_released {
+            // The zeros of a matrix of distances show which row is its first.
+            let is_diagonal = |from: usize| {
+                let zeros = others
+                    .iter()
+                    .zip(from..)
+                    .filter(|(other, at)| other.cells.get(*at).and_then(Cell::value) == Some(0.0));
+                others.len() > 1 && rest.len() > 1 && zeros.count() == others.len()
+            };
+            return match (is_diagonal(0), is_diagonal(1)) {
+                (is_header, is_data) if is_header != is_data => Ok(is_header),
+                _ => Err((first, AMBIGUOUS.to_owned())),
+            };
         } else if names.len() < 2 || others.len() < ROWS_TO_COMPARE {
             return Ok(false);
         }
@@ -203,7 +226,8 @@ impl<'a> Finder<'a> {
         let alike =
             cells.clone().filter_map(Cell::whole_number).filter(|number| !are_years || is_year(number));
         let stands_out = 10 * alike.count() < cells.count();
-        let is_series = names.is_sorted_by(|a, b| a < b) && (are_years || count_up || names.len() > 3);
+        let is_series = names.is_sorted_by(|a, b| a < b)
+            && (are_years || count_up || names.len() > 3 || !is_released && names[0] >= 0);
         if is_series && stands_out || count_up && names.len() > 3 {
             return Err((first, AMBIGUOUS.to_owned()));
         }

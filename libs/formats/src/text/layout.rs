@@ -7,7 +7,7 @@ use newt::{Input, Position, Result};
 use serde::{Deserialize, Serialize};
 
 use super::cell::{Decimal, Kind, Notation, quote};
-use super::fields::{Field, Separator, after_mark};
+use super::fields::{Field, Separator, after_mark, starts_with_word};
 use super::head::{Cell, Head, Row};
 use super::header::Finder;
 use crate::Dialect;
@@ -77,7 +77,7 @@ impl Layout {
         });
         let comment = head.comments.last().filter(|_| dialect.header.is_none());
         let comment = comment.and_then(|(at, line)| {
-            Some((*at, *at, &line[..], names_in(line, separator, grid.width, purpose)?))
+            Some((*at, *at, &line[..], names_in(line, separator, &contents, purpose)?))
         });
         let (names_at, names_end, names, cells) =
             header.or(comment).unwrap_or((first_row, first_row, &[], Vec::new()));
@@ -186,17 +186,24 @@ fn read_head(input: &Input, dialect: &Dialect, purpose: Purpose) -> Result<(Head
     Ok((head, separator))
 }
 
-/// The names in a comment that has a word for each column, which above an edge list need not have its separator.
-fn names_in(comment: &[u8], separator: Separator, width: usize, purpose: Purpose) -> Option<Vec<Cell<'_>>> {
-    let text = after_mark(comment)?.trim_ascii_start();
-    let tried = if matches!(purpose, Purpose::Labels { .. }) { 4 } else { 1 };
-    [separator, Separator::Blanks, Separator::Tab, Separator::Comma].into_iter().take(tried).find_map(
-        |separator| {
-            let cells: Vec<_> = separator.split(text).map(Cell::new).collect();
-            (cells.len() == width && width > 1 && !cells.iter().any(|cell| cell.kind.is_numeric()))
-                .then_some(cells)
-        },
-    )
+/// The names in a comment that has a word for each column. Above an edge list it need not have the list's separator.
+fn names_in<'a>(
+    comment: &'a [u8],
+    separator: Separator,
+    contents: &[Content],
+    purpose: Purpose,
+) -> Option<Vec<Cell<'a>>> {
+    let (text, width) = (after_mark(comment)?, contents.len());
+    let cut = |separator: Separator| {
+        let cells: Vec<_> = separator.split(text.trim_ascii_start()).map(Cell::new).collect();
+        (cells.len() == width && width > 1 && !cells.iter().any(|cell| cell.kind.is_numeric()))
+            .then_some(cells)
+    };
+    let Purpose::Labels { is_header } = purpose else { return cut(separator) };
+    // Two unknown words would name nothing that matters, and a line such as `#ai,ml` may be an edge.
+    let names_more = width > 2 && (contents[0].is_numeric() || !starts_with_word(text));
+    let cells = [separator, Separator::Blanks, Separator::Tab, Separator::Comma].into_iter().find_map(cut);
+    cells.filter(|cells| names_more || is_header(cells))
 }
 
 /// The notation of most numbers that can be read in only one. Some, such as 1,234, can be read in both.

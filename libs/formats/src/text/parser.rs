@@ -210,7 +210,7 @@ impl<'a> Parser<'a> {
         field: Field<'r>,
         labels: &mut [Label<'r>],
     ) -> Result<(), Refusal> {
-        let (selection, text) = (self.selection, field.text);
+        let (selection, text) = (self.selection, field.text.trim_ascii());
         if selection.caption == Some(place) && is_total(text) {
             let fault = format!(": {} marks a row of sums (to use it as data, give --columns)", quote(text));
             return Err(Refusal::BadRow(fault));
@@ -419,7 +419,7 @@ fn is_text(kind: Kind) -> bool {
 /// Whether a caption marks a row of sums.
 #[inline]
 fn is_total(caption: &[u8]) -> bool {
-    let caption = caption.strip_suffix(b":").unwrap_or(caption);
+    let caption = caption.strip_suffix(b":").unwrap_or(caption).trim_ascii();
     [&b"total"[..], b"totals", b"grand total", b"sum"].iter().any(|word| caption.eq_ignore_ascii_case(word))
 }
 

@@ -71,6 +71,11 @@ fn every_row_has_its_key_as_it_was_written() {
     let found = read(text, "--key who --skip-bad-rows").unwrap();
     assert_eq!((found.keys.join("|").as_str(), found.numbers), ("007||a, \"b\"|Fan #1||-3", vec![0, 3, 5]));
     assert_eq!(read("n,x\n7,1\n9,2\n", "--key n --columns 1-2").unwrap().rows, [[1.0], [2.0]]);
+    assert_eq!(read("k,x\n\" a\",\" 1 \"\n a ,2\n", "--key k").unwrap().keys, [" a", "a"]);
+    let range =
+        read(include_bytes!("../../../../libs/formats/tests/data/parquet/range.parquet"), "--key customer")
+            .unwrap();
+    assert_eq!((range.keys.join(" ").as_str(), range.rows.concat()), ("1001 1003 1005", vec![0.5, 1.5, 9.0]));
     assert_says(read(text, "--key whom"), "--key: ");
 }
 
@@ -107,11 +112,29 @@ fn identifiers_are_left_out_and_doubtful_columns_stop_the_job() {
     }
     assert_eq!(read("a,b\nTrue,False\nFalse,False\n", "").unwrap().rows, [[1.0, 0.0], [0.0, 0.0]]);
     assert_says(with("z", ["1", "2", "True"]), "line 4, column 3 (z)");
+    assert_eq!(read(",,x\n900,5,1.0\n100,700,1.5\n", "").unwrap().rows, [[1.0], [1.5]]);
+    assert_says(read(format!("1,2\n{}", "0.5,0.25\n".repeat(9)), ""), "--header");
     let counted: String = (0..12).map(|row| format!("{row},{row}.5\n")).collect();
     assert_says(read(&counted, ""), "column 1 seems to hold the numbers of the rows");
     assert_says(read(format!("patient,x\n{counted}"), ""), "--columns 2");
     for text in ["0,1\n10,15\n90,95\n", "0\t1\t2\n1\t1\t1\n", "0\n1.5\n2.0\n"] {
         assert_says(read(text, ""), "--header");
+    }
+}
+
+#[test]
+fn a_matrix_of_distances_shows_its_header_of_numbers() {
+    for text in [
+        "0,1,2\n1,0,1\n2,1,0\n",
+        "0,1,2\n0.0,1.0,2.0\n1.0,0.0,1.0\n2.0,1.0,0.0\n",
+        ",17,5,9\n17,0,1,2\n5,1,0,1\n9,2,1,0\n",
+        "customer,17,5,9\n17,0,1,2\n5,1,0,1\n9,2,1,0\n",
+    ] {
+        assert_eq!(
+            read(text, "").expect(text).rows.concat(),
+            [0.0, 1.0, 2.0, 1.0, 0.0, 1.0, 2.0, 1.0, 0.0],
+            "{text}"
+        );
     }
 }
 

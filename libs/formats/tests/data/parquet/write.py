@@ -37,6 +37,7 @@ TYPES = {
 pq.write_table(pa.table(TYPES), "types.parquet", store_schema=False, write_statistics=False)
 
 pd.DataFrame({"x": [0.5]}, index=pd.Index(["a"], name="customer")).to_parquet("index.parquet")
+pd.DataFrame({"x": [0.5, 1.5, 9.0]}, index=pd.RangeIndex(1001, 1006, 2, name="customer")).to_parquet("range.parquet")
 
 # In every column, row r holds 3r, or null if r ends in 7 or lies from 130 to 169.
 NUMBERS = [None if row % 10 == 7 or 130 <= row < 170 else 3 * row for row in range(300)]
