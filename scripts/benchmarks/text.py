@@ -36,7 +36,7 @@ def text(bench: Bench) -> None:
     points, named, matrix, edges, field = (bench.scratch / name for name in ["points", "named", "matrix", "edges", "field"])
     bench.run("generate", "points", "--count", round(6e6 * SCALE), "--dimensions", 8, "--output", points)
     with_names(points, named)
-    bench.run("generate", "matrix", "--count", round(1e6 * SCALE), "--output", matrix)
+    bench.run("generate", "matrix", "--count", round(3e6 * SCALE), "--output", matrix)
     bench.run("generate", "graph", "--count", round(16e6 * SCALE), "--output", edges)
     bench.run("heat", "--size", SIDE, "--steps", 0, "--initial", "sine", "--output", field)
     commands: dict[str, tuple[list[object], Path, str]] = {

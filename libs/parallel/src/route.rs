@@ -60,16 +60,25 @@ pub fn route(
 ) -> Result<()> {
     let mut outboxes = vec![Vec::<Entry>::new(); comm.ranks()];
     let (mut active, mut faulty_rank) = (true, usize::MAX);
+    // Rows mostly come in order, so the last one's owner is tried before any search.
+    let (mut owner, mut owned) = (0, 0..0);
+    let mut owner_of = |row: u32| {
+        if !owned.contains(&(row as usize)) {
+            owner = owners.owner(row as usize);
+            owned = owners.range(owner);
+        }
+        owner
+    };
     loop {
         let mut sent = 0;
         while active && sent < ROUND {
             match source()? {
                 Produced::Entry(entry) => {
-                    outboxes[owners.owner(entry.row as usize)].push(entry);
+                    outboxes[owner_of(entry.row)].push(entry);
                     sent += 1;
                 }
                 Produced::Mirrored(entry) => {
-                    let [own, other] = [entry.row, entry.column].map(|row| owners.owner(row as usize));
+                    let [own, other] = [owner_of(entry.row), owners.owner(entry.column as usize)];
                     outboxes[own].push(entry);
                     if other != own {
                         outboxes[other].push(entry);

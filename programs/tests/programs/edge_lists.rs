@@ -259,7 +259,7 @@ fn bad_or_ambiguous_input_is_refused_with_its_cause() {
         ("u,v,is_directed\n1,2,False\n", "", "--undirected or --directed"),
         ("2,5,6\n0,6,7\n1,7,5\n3,5,7\n", "", "--columns SOURCE,TARGET"),
         ("year,a,b\n2020,1,2\n2020,2,3\n", "", "--columns SOURCE,TARGET"),
-        ("(0, 0) (0, 1)\n(0, 1) (1, 1)\n", "", "--columns SOURCE,TARGET"),
+        ("(0, 0) (0, 1)\n(0, 1) (1, 1)\n", "", "line 1, column 1: expected a vertex"),
         ("a 1\nb {'weight': 2}\nb 1\na {'weight': 3}\n", "", "line 2, column 2: expected a vertex"),
         ("0 1 2 0 1 2 3\n1 2 0 3 3 3 0\n", "", "not an edge list"),
         ("0,1,2\n5.0,6.0,1.5\n6.0,7.0,2.5\n", "", "--header"),

@@ -71,7 +71,7 @@ impl Lines {
     }
 
     /// The next line, or `None` after the last. After an error it returns that error again.
-    #[inline]
+    #[inline(always)]
     pub fn next_line(&mut self) -> Result<Option<Line<'_>>> {
         let found = match self.buffered_line() {
             Some(line) => Some(line),
@@ -84,7 +84,7 @@ impl Lines {
     }
 
     /// Takes the next line if it is ours and its whole line end is in the buffer.
-    #[inline]
+    #[inline(always)]
     fn buffered_line(&mut self) -> Option<Range<usize>> {
         if self.is_past_stop() {
             return None;

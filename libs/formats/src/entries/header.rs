@@ -122,7 +122,16 @@ impl Header {
         }
     }
 
-    /// Reads a line of data. An array's entry is at the place that [`Header::place`] gives instead.
+    /// Reads a line of coordinates and a value if nothing about it is unusual, which is quicker for making no message.
+    #[inline(always)]
+    pub(super) fn plain_entry(&self, mut fields: Fields, scanner: &mut Scanner) -> Option<Entry> {
+        let (row, column) = (fields.integer()?.wrapping_sub(1), fields.integer()?.wrapping_sub(1));
+        let value = fields.number(scanner, f64::is_finite)?;
+        let is_inside = row < self.rows as u64 && column < self.columns as u64;
+        (fields.is_done && is_inside).then_some(Entry { row: row as u32, column: column as u32, value })
+    }
+
+    /// Reads any line of data. An array's entry is at the place that [`Header::place`] gives instead.
     #[inline(always)]
     pub(super) fn parse_entry(&self, mut fields: Fields, scanner: &mut Scanner) -> Result<Entry, String> {
         let mut entry = Entry { row: 0, column: 0, value: 1.0 };

@@ -181,7 +181,17 @@ impl Entries {
     pub(crate) fn cursor(&self, lines: Lines, before: u64, total: u64) -> Cursor<'_> {
         let (scanner, at) = (Scanner::new(Decimal::Point), Position { file: 0, offset: 0 });
         let shift = self.has_header(total).into();
-        Cursor { entries: self, lines, scanner, pending: Vec::new(), shift, count: before, at, fault: None }
+        Cursor {
+            entries: self,
+            lines,
+            scanner,
+            pending: Vec::new(),
+            shift,
+            plain_until: 0,
+            count: before,
+            at,
+            fault: None,
+        }
     }
 
     /// Fails unless the input's `total` entries are those that are expected.
@@ -230,6 +240,8 @@ pub(crate) struct Cursor<'a> {
     pending: Vec<f64>,
     /// How many of the input's first values are a header.
     shift: u64,
+    /// Up to this count a line may be a plain entry. It is zero until the size line, which looks like one, has passed.
+    plain_until: u64,
     /// The entries so far, with those of earlier lines and a faulty one.
     pub count: u64,
     /// The line of the last entry.
@@ -248,7 +260,20 @@ impl Cursor<'_> {
                 let Some(line) = self.lines.next_line()?.filter(|line| line.at.file < *files) else {
                     return Ok(None);
                 };
+                if self.count < self.plain_until
+                    && let Some(entry) =
+                        header.plain_entry(Separator::Blanks.split(line.bytes), &mut self.scanner)
+                {
+                    (self.at, self.count) = (line.at, self.count + 1);
+                    return Ok(Some(entry));
+                }
                 let Some(fields) = self.entries.data(line, Separator::Blanks) else { continue };
+                if header.format == Format::Coordinate
+                    && header.symmetry != Symmetry::Skew
+                    && !header.is_vector
+                {
+                    self.plain_until = header.entries;
+                }
                 self.at = line.at;
                 match form {
                     Form::MatrixMarket(_, line, _) if self.count >= header.entries => Err(format!(

@@ -44,14 +44,19 @@ impl Entries {
             (0, 0)
         };
         let mut cursor = self.cursor(input.share(rank, ranks), before, total);
-        let lists = route::collect(comm, owners, || {
-            Ok(match cursor.next()? {
-                Some(entry) if is_mirrored => Produced::Mirrored(orient(entry)),
-                Some(entry) => Produced::Entry(orient(entry)),
-                None if cursor.fault.is_some() => Produced::Fault,
-                None => Produced::End,
-            })
-        })?;
+        let lists = route::collect(
+            comm,
+            owners,
+            #[inline(always)]
+            || {
+                Ok(match cursor.next()? {
+                    Some(entry) if is_mirrored => Produced::Mirrored(orient(entry)),
+                    Some(entry) => Produced::Entry(orient(entry)),
+                    None if cursor.fault.is_some() => Produced::Fault,
+                    None => Produced::End,
+                })
+            },
+        )?;
         let own = cursor.count - before;
         let (before, total) = sums(comm, own)?;
         if (before..before + own).contains(&self.header.entries) {

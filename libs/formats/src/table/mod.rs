@@ -19,11 +19,15 @@ use newt_parallel::ranks::on_first_rank;
 use newt_parallel::shares::Record;
 
 pub use self::lines::{read_line_splits, read_lines};
-pub use self::standardize::{Scales, standardized};
-use crate::Labels;
+#[doc(hidden)]
+pub use self::standardize::Scales;
+pub use self::standardize::standardized;
+pub use crate::Labels;
 pub use crate::columns::Column;
 use crate::driver;
-pub use crate::driver::{Piece, Pieces, Rows};
+pub use crate::driver::Rows;
+#[doc(hidden)]
+pub use crate::driver::{Piece, Pieces};
 use crate::options::ColumnRules;
 pub use crate::options::{Demands, TableOptions};
 use crate::reader::{NoRows, Reader};

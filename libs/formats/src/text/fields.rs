@@ -81,6 +81,24 @@ impl Separator {
         byte == self.byte() || self == Self::Blanks && byte == b'\t'
     }
 
+    /// Where the first separator is. Fields are short, so eight bytes are compared at once, without a call.
+    #[inline(always)]
+    fn find(self, text: &[u8]) -> Option<usize> {
+        const EACH: u64 = u64::MAX / 0xff;
+        let (words, tail) = text.as_chunks();
+        for (place, &word) in words.iter().enumerate() {
+            let equal = |byte: u8| {
+                let differences = u64::from_le_bytes(word) ^ (EACH * u64::from(byte));
+                differences.wrapping_sub(EACH) & !differences & (EACH * 0x80)
+            };
+            let found = equal(self.byte()) | if self == Self::Blanks { equal(b'\t') } else { 0 };
+            if found != 0 {
+                return Some(8 * place + found.trailing_zeros() as usize / 8);
+            }
+        }
+        tail.iter().position(|&byte| self.is(byte)).map(|at| 8 * words.len() + at)
+    }
+
     /// `text` from its first byte that is not padding.
     #[inline]
     fn skip_padding(self, mut text: &[u8]) -> &[u8] {
@@ -107,11 +125,10 @@ impl Separator {
         fields
     }
 
-    /// Cuts `text` after the quoted field that it starts with. A quote within is doubled, or has a backslash
+    /// Cuts what follows an opening quote at the closing one. A quote within is doubled, or has a backslash
     /// before it as R and Spark write it.
     #[inline]
-    fn quoted(self, text: &[u8]) -> Result<Option<[&[u8]; 2]>, BadQuote> {
-        let [b'"', inside @ ..] = text else { return Ok(None) };
+    fn quoted(self, inside: &[u8]) -> Result<Option<[&[u8]; 2]>, BadQuote> {
         let mut from = 0;
         loop {
             let quote = from + memchr(b'"', &inside[from..]).ok_or(BadQuote::Open)?;
@@ -245,13 +262,16 @@ impl<'a> Iterator for Fields<'a> {
     #[inline(always)]
     fn next(&mut self) -> Option<Field<'a>> {
         let (separator, rest) = (self.separator, Some(self.rest).filter(|_| !self.is_done)?);
-        let quoted = separator.quoted(rest).inspect_err(|&fault| self.bad_quote = Some(fault));
+        let quoted = if let [b'"', inside @ ..] = rest { separator.quoted(inside) } else { Ok(None) };
         let [text, after] = match quoted {
             Ok(Some(cut)) => cut,
-            Err(_) => [rest, &[]],
+            Err(fault) => {
+                self.bad_quote = Some(fault);
+                [rest, &[]]
+            }
             // NetworkX ends a line with a Python dictionary, which has separators of its own.
             Ok(None) if rest.starts_with(b"{'") && rest.trim_ascii_end().ends_with(b"}") => [rest, &[]],
-            Ok(None) => match rest.iter().position(|&byte| separator.is(byte)) {
+            Ok(None) => match separator.find(rest) {
                 Some(length) => rest.split_at(length).into(),
                 None => [without_comment(rest), &[]],
             },

@@ -419,8 +419,11 @@ fn is_text(kind: Kind) -> bool {
 /// Whether a caption marks a row of sums.
 #[inline]
 fn is_total(caption: &[u8]) -> bool {
-    let caption = caption.strip_suffix(b":").unwrap_or(caption).trim_ascii();
-    [&b"total"[..], b"totals", b"grand total", b"sum"].iter().any(|word| caption.eq_ignore_ascii_case(word))
+    let caption = caption.strip_suffix(b":").unwrap_or(caption);
+    matches!(caption.first().map(u8::to_ascii_lowercase), Some(b't' | b'g' | b's'))
+        && [&b"total"[..], b"totals", b"grand total", b"sum"]
+            .iter()
+            .any(|word| caption.eq_ignore_ascii_case(word))
 }
 
 /// The value of a key in a Python dictionary, such as `{'weight': 2}` or `{'weight': np.float64(2.0)}`.
