@@ -89,6 +89,12 @@ impl Selection {
         move |value| (least <= value) & (value <= most)
     }
 
+    /// Whether all values pass that test. Without an early exit the loop runs on vectors.
+    pub fn allows_all(&self, values: &[f64]) -> bool {
+        let allows = self.allows();
+        values.iter().fold(true, |all, &value| all & allows(value))
+    }
+
     /// Why a value is not allowed.
     pub fn refusal(&self, value: f64) -> String {
         match self.demands {

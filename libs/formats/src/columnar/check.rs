@@ -8,21 +8,25 @@ use crate::edges::vertex::Spelling;
 use crate::selection::{Block, Role, Selection};
 use crate::text::fields::Field;
 
-/// Checks the last `count` values of the block's numbers, and adds the `labels` of those rows. The offset of `first`
+/// What a file gave beside the numbers that were appended.
+pub struct Appended {
+    pub labels: Vec<Labels>,
+    /// Whether the selection allows all of those numbers.
+    pub are_allowed: bool,
+}
+
+/// Checks the last `count` values of the block's numbers, and adds the labels of those rows. The offset of `first`
 /// is the row's number in its file.
 pub fn keep_good_rows(
     selection: &Selection,
     first: Position,
     count: usize,
-    labels: Vec<Labels>,
+    Appended { labels, are_allowed }: Appended,
     block: &mut Block,
     tally: &mut Tally,
 ) {
     let (known, allows) =
         (block.numbers.first().map_or(0, |column| column.len() - count), selection.allows());
-    // Without an early exit the loop over a column runs on vectors.
-    let are_allowed =
-        |column: &Vec<f64>| column[known..].iter().fold(true, |all, &value| all & allows(value));
     let mut unchecked = Vec::new();
     for (slot, labels) in labels.into_iter().enumerate() {
         let (role, mut digits) = (selection.labels[slot].1, itoa::Buffer::new());
@@ -35,7 +39,7 @@ pub fn keep_good_rows(
         }
     }
     let looks_at_rows = selection.demands.is_some_and(|demands| demands.not_all_zero);
-    if unchecked.is_empty() && !looks_at_rows && block.numbers.iter().all(are_allowed) {
+    if unchecked.is_empty() && !looks_at_rows && are_allowed {
         return tally.good_rows(count);
     }
     let (mut kept, mut digits) = (known, itoa::Buffer::new());

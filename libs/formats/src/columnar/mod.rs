@@ -5,7 +5,7 @@ mod check;
 mod npy;
 mod npy_header;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::iter::repeat_n;
 use std::ops::Range;
@@ -14,6 +14,7 @@ use anyhow::{Context, ensure};
 use newt::{Input, Position, Result};
 use serde::{Deserialize, Serialize};
 
+use self::check::Appended;
 use self::npy::Array;
 use self::npy_header::{Header, MAGIC};
 use crate::Labels;
@@ -86,15 +87,23 @@ impl Columnar {
             let [from, to] = bounds.map(|row| row.saturating_sub(base).min(part.rows.into()) as u64);
             base += u128::from(part.rows);
             if from < to && !tally.has_failed() {
-                let labels = self.append(input, part, from..to, selection, partitions, &mut block.numbers)?;
+                let appended =
+                    self.append(input, part, from..to, selection, partitions, &mut block.numbers)?;
                 let first = Position { file: part.file, offset: from };
-                check::keep_good_rows(selection, first, (to - from) as usize, labels, &mut block, &mut tally);
+                check::keep_good_rows(
+                    selection,
+                    first,
+                    (to - from) as usize,
+                    appended,
+                    &mut block,
+                    &mut tally,
+                );
             }
         }
         Ok((block, tally))
     }
 
-    /// Appends some of a file's rows to `numbers`, and gives their labels.
+    /// Appends some of a file's rows to `numbers`.
     fn append(
         &self,
         input: &Input,
@@ -103,11 +112,13 @@ impl Columnar {
         selection: &Selection,
         partitions: &Partitions,
         numbers: &mut [Vec<f64>],
-    ) -> Result<Vec<Labels>> {
+    ) -> Result<Appended> {
         let mut labels = vec![Labels::default(); selection.labels.len()];
+        // The columns of numbers that were checked while they were decoded.
+        let (known, mut checked) = (numbers.first().map_or(0, Vec::len), HashSet::new());
         let is_own = |column: &Column| column.number <= self.width;
         let (own_numbers, folder_numbers): (Vec<_>, Vec<_>) =
-            selection.numbers.iter().zip(numbers).partition(|(column, _)| is_own(column));
+            selection.numbers.iter().zip(numbers.iter_mut()).partition(|(column, _)| is_own(column));
         let (own_labels, folder_labels): (Vec<_>, Vec<_>) = selection
             .labels
             .iter()
@@ -138,7 +149,11 @@ impl Columnar {
                 })
             };
             for (column, to) in own_numbers {
-                footer.append_numbers(field(column)?, rows.clone(), to)?;
+                if footer
+                    .append_numbers(field(column)?, rows.clone(), to, |values| selection.allows_all(values))?
+                {
+                    checked.insert(column.number);
+                }
             }
             for (column, to) in own_labels {
                 footer.append_labels(field(column)?, rows.clone(), to)?;
@@ -152,7 +167,11 @@ impl Columnar {
         for (column, to) in folder_labels {
             rows.clone().for_each(|_| to.push(folder(column)));
         }
-        Ok(labels)
+        let mut columns = selection.numbers.iter().zip(numbers);
+        let are_allowed = columns.all(|(column, values)| {
+            checked.contains(&column.number) || selection.allows_all(&values[known..])
+        });
+        Ok(Appended { labels, are_allowed })
     }
 }
 

@@ -21,6 +21,8 @@ pub(super) struct Column<'a> {
     /// Its place among the chunks of a row group.
     pub chunk: usize,
     pub rows: Range<u64>,
+    /// It sees each batch that [`append`](Self::append) has converted.
+    pub inspect: &'a dyn Fn(&[f64]),
 }
 
 /// The values of consecutive rows.
@@ -54,10 +56,12 @@ impl Column<'_> {
     /// Appends every row's value as a number, or NaN for a null.
     pub fn append<T: DataType>(&self, to: &mut Vec<f64>, number: impl Fn(&T::T) -> f64) -> Result<()> {
         self.read::<T>(&mut |batch| {
+            let known = to.len();
             match batch.levels {
                 None => to.extend(batch.values.iter().map(&number)),
                 Some(_) => to.extend(batch.iter().map(|value| value.map_or(f64::NAN, &number))),
             }
+            (self.inspect)(&to[known..]);
             Ok(())
         })
     }

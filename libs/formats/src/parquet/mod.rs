@@ -9,6 +9,7 @@ mod schema;
 mod tests;
 mod values;
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::io::Read;
 use std::ops::Range;
@@ -105,15 +106,30 @@ impl Footer {
 
     /// Appends a field's values in these rows as numbers. A null is NaN, as is text that is no plain number.
     /// Booleans are 0 and 1. A [nested](FieldType::Nested) field or one of [another type](FieldType::Other) is an error.
-    pub fn append_numbers(&self, field: usize, rows: Range<u64>, to: &mut Vec<f64>) -> Result<()> {
+    ///
+    /// Gives true if all values were seen to pass `are_fine`, which gets them while they are still in the cache.
+    pub fn append_numbers(
+        &self,
+        field: usize,
+        rows: Range<u64>,
+        to: &mut Vec<f64>,
+        are_fine: impl Fn(&[f64]) -> bool,
+    ) -> Result<bool> {
         if let Some(range) = self.range.as_ref().filter(|_| field == self.columns.len()) {
             to.extend(rows.map(|row| range.at(row) as f64));
-            return Ok(());
+            return Ok(false);
         }
         let room = to.spare_capacity_mut();
         let filled = room.len().min(rows.end.saturating_sub(rows.start) as usize);
         huge_pages::advise(&mut room[..filled]);
-        self.with_column(field, rows, |column, meaning| values::append_numbers(column, meaning, to))
+        let passed = Cell::new(0);
+        let inspect = |values: &[f64]| {
+            passed.set(passed.get() + if are_fine(values) { values.len() as u64 } else { 0 })
+        };
+        self.with_column(field, rows.clone(), &inspect, |column, meaning| {
+            values::append_numbers(column, meaning, to)
+        })?;
+        Ok(rows.start + passed.get() == rows.end)
     }
 
     /// Appends a field's values in these rows as labels. A null or NaN is an empty label, and a whole number is an
@@ -124,18 +140,19 @@ impl Footer {
             rows.for_each(|row| to.push_integer(range.at(row)));
             return Ok(());
         }
-        self.with_column(field, rows, |column, meaning| values::append_labels(column, meaning, to))
+        self.with_column(field, rows, &|_| {}, |column, meaning| values::append_labels(column, meaning, to))
     }
 
     fn with_column(
         &self,
         field: usize,
         rows: Range<u64>,
+        inspect: &dyn Fn(&[f64]),
         read: impl FnOnce(&Column, Meaning) -> Result<()>,
     ) -> Result<()> {
         let ((meaning, chunk), file) = (self.columns[field], &self.input.files()[self.file].name);
         ensure!(rows.end <= self.rows(), "{file} has {} rows, not {}", self.rows(), rows.end);
-        without_panic(|| read(&Column { footer: self, chunk, rows }, meaning))
+        without_panic(|| read(&Column { footer: self, chunk, rows, inspect }, meaning))
             .with_context(|| format!("cannot read the column {:?} of {file}", self.fields[field].name))
     }
 }

@@ -37,7 +37,7 @@ fn with_footer<T>(bytes: &[u8], work: impl FnOnce(Footer) -> T) -> T {
 
 fn numbers(footer: &Footer, field: usize, rows: Range<u64>) -> Result<Vec<f64>> {
     let mut numbers = Vec::new();
-    footer.append_numbers(field, rows, &mut numbers).map(|()| numbers)
+    footer.append_numbers(field, rows, &mut numbers, |_| true).map(|_| numbers)
 }
 
 fn labels(footer: &Footer, field: usize, rows: Range<u64>) -> Result<Vec<String>> {
