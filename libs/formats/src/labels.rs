@@ -10,8 +10,43 @@ pub struct Labels {
     /// The labels themselves, or else where each ends in `text`.
     words: Vec<u64>,
     text: Option<Vec<u8>>,
-    /// Whether the file declares them as text, so that `"7"` is no number.
-    is_declared_text: bool,
+    /// The type that their file gives them, if it has types.
+    declared: Option<LabelType>,
+}
+
+/// The type of a column in which labels join back to those that were read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum LabelType {
+    /// Signed integers of 64 bits.
+    Integer,
+    /// Unsigned integers of 64 bits.
+    Unsigned,
+    /// Doubles.
+    Real,
+    /// Days.
+    Date,
+    /// Moments.
+    Timestamp {
+        /// Whether they count nanoseconds, and not microseconds.
+        has_nanoseconds: bool,
+        /// Whether they have a time zone.
+        is_utc: bool,
+    },
+    /// Strings.
+    Text,
+}
+
+impl LabelType {
+    /// The type that holds the labels of two shares. A share without labels has none.
+    pub fn merge(one: Option<Self>, other: Option<Self>) -> Option<Self> {
+        one.into_iter().chain(other).reduce(|one, other| match (one, other) {
+            (Self::Integer, wider @ (Self::Unsigned | Self::Real))
+            | (wider @ (Self::Unsigned | Self::Real), Self::Integer) => wider,
+            _ if one == other => one,
+            _ => Self::Text,
+        })
+    }
 }
 
 /// The number that `text` spells, if it is the shortest way to write it.
@@ -42,7 +77,7 @@ impl Labels {
 
     /// Adds a label from a column that its file declares as text.
     pub fn push_text(&mut self, label: &[u8]) {
-        self.is_declared_text = true;
+        self.declared.get_or_insert(LabelType::Text);
         self.append_text(label);
     }
 
@@ -117,23 +152,35 @@ impl Labels {
         self.text.is_none().then_some(&self.words)
     }
 
-    /// Whether any label came from a column that its file declares as text.
+    /// Whether any label came from a column that its file declares as text or as dates.
     pub fn is_declared_text(&self) -> bool {
-        self.is_declared_text
+        !matches!(self.declared, None | Some(LabelType::Integer | LabelType::Unsigned | LabelType::Real))
+    }
+
+    /// Notes the type that the file gives the labels that follow.
+    pub(crate) fn declare(&mut self, declared: LabelType) {
+        self.declared = LabelType::merge(self.declared, Some(declared));
+    }
+
+    /// The narrowest type that holds them, if there are any.
+    pub fn label_type(&self) -> Option<LabelType> {
+        let found =
+            if self.are_integers() { LabelType::Integer } else { self.declared.unwrap_or(LabelType::Text) };
+        (!self.is_empty()).then_some(found)
     }
 
     /// Whether a column of 64-bit integers can hold those that are not missing.
     pub fn are_integers(&self) -> bool {
         let fits =
             |place| self.integer(place).is_some() || self.get(place, &mut itoa::Buffer::new()).is_empty();
-        !self.is_declared_text && (0..self.len()).all(fits)
+        !self.is_declared_text() && (0..self.len()).all(fits)
     }
 
     /// The labels at these places.
     pub fn select(&self, places: impl IntoIterator<Item = usize>) -> Labels {
         let (mut chosen, mut digits) = (Labels::default(), itoa::Buffer::new());
         places.into_iter().for_each(|place| chosen.push(self.get(place, &mut digits)));
-        Labels { is_declared_text: self.is_declared_text, ..chosen }
+        Labels { declared: self.declared, ..chosen }
     }
 
     /// Adds all of `later`.
@@ -143,7 +190,7 @@ impl Labels {
             Some(numbers) => self.words.extend_from_slice(numbers),
             None => (0..later.len()).for_each(|place| self.push(later.get(place, &mut digits))),
         }
-        self.is_declared_text |= later.is_declared_text;
+        self.declared = LabelType::merge(self.declared, later.declared);
     }
 }
 

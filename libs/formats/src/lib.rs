@@ -20,5 +20,5 @@ pub mod table;
 mod text;
 pub mod vector;
 
-pub use labels::Labels;
+pub use labels::{LabelType, Labels};
 pub(crate) use options::{Demands, Dialect};

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use newt::Result;
-use newt_formats::Labels;
 use newt_formats::output::{Column, OutputFormat, ParquetWriter, Value, write_field};
+use newt_formats::{LabelType, Labels};
 
 use super::dataset::Dataset;
 use crate::medoids::Assignment;
@@ -20,8 +20,8 @@ pub(super) const COLUMNS: [&str; 2] = ["cluster", "distance"];
 pub(super) struct Form {
     pub format: OutputFormat,
     pub k: usize,
-    /// Whether the keys of all parts fit a column of integers. Only Parquet asks.
-    pub has_integer_keys: bool,
+    /// The type that holds the keys of all parts. Only Parquet asks.
+    pub key_type: LabelType,
 }
 
 /// Writes a whole part, with each of a rank's rows, the skipped ones too.
@@ -30,7 +30,7 @@ pub(super) fn write(out: &mut dyn Write, form: Form, data: &Dataset, found: &Ass
         return Ok(write_text(out, &data.rows, data.keys(), found, form.k)?);
     }
     let first = data.columns.key.as_deref();
-    let first = first.map_or(Column::int64("row"), |name| Column::labels(name, form.has_integer_keys));
+    let first = first.map_or(Column::int64("row"), |name| Column::labels(name, form.key_type));
     let mut writer =
         ParquetWriter::new(out, &[first, Column::int64(COLUMNS[0]), Column::double(COLUMNS[1])])?;
     for (place, point) in each_row(&data.rows, found).enumerate() {

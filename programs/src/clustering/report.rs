@@ -4,8 +4,8 @@ use std::io::Write;
 
 use newt::mapreduce::{Jobs, Text};
 use newt::{Comm, Output, Result};
-use newt_formats::Labels;
 use newt_formats::output::OutputFormat;
+use newt_formats::{LabelType, Labels};
 use newt_parallel::exact_sum::ExactSum;
 use newt_parallel::fold::fold;
 use serde::{Deserialize, Serialize};
@@ -108,13 +108,14 @@ fn coordinates(columns: &Headings) -> Vec<String> {
 }
 
 /// The form of the parts. `agree` finds whether all of them have integer keys, and is called only if that matters.
-fn form_of_parts(task: &Task, agree: impl FnOnce() -> Result<bool>) -> Result<Form> {
-    let has_integer_keys = task.key.is_some() && task.output_format == OutputFormat::Parquet && agree()?;
-    Ok(Form { format: task.output_format, k: task.k(), has_integer_keys })
+fn form_of_parts(task: &Task, agree: impl FnOnce() -> Result<Option<LabelType>>) -> Result<Form> {
+    let is_needed = task.key.is_some() && task.output_format == OutputFormat::Parquet;
+    let key_type = is_needed.then(agree).transpose()?.flatten().unwrap_or(LabelType::Text);
+    Ok(Form { format: task.output_format, k: task.k(), key_type })
 }
 
-fn has_integer_keys(data: &Dataset) -> bool {
-    data.keys().is_some_and(Labels::are_integers)
+fn key_type(data: &Dataset) -> Option<LabelType> {
+    data.keys()?.label_type()
 }
 
 /// Assigns every point to one of the medoids, and gives the result, the files and the plot.
@@ -139,8 +140,7 @@ pub(super) fn write(
         }
     }
     if out.wanted() {
-        let form =
-            form_of_parts(task, || Ok(comm.all_reduce(has_integer_keys(data), |one, other| one && other)?))?;
+        let form = form_of_parts(task, || Ok(comm.all_reduce(key_type(data), LabelType::merge)?))?;
         out.set_part_suffix(form.format.suffix())?;
         labels::write(out, form, data, &found)?;
     }
@@ -164,8 +164,7 @@ pub(super) fn write_in_jobs(
     }
     if jobs.has_output() {
         jobs.file(medoids_file::NAME, |file| all.write_medoids(file, columns))?;
-        let agree =
-            || fold(jobs, "check the keys", data, |own| has_integer_keys(&own), |one, other| one && other);
+        let agree = || fold(jobs, "check the keys", data, |own| key_type(&own), LabelType::merge);
         let form = form_of_parts(task, agree)?;
         jobs.set_part_suffix(form.format.suffix())?;
         jobs.map_only("label rows", data, |_, own, out: &mut Text| {

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use newt::Result;
 use newt::mapreduce::{Jobs, Text};
-use newt_formats::Labels;
 use newt_formats::output::{Column, OutputFormat, ParquetWriter, Value, write_field};
+use newt_formats::{LabelType, Labels};
 use newt_parallel::shares::Shares;
 use serde::Serialize;
 
@@ -114,8 +114,9 @@ pub fn write(
             }
             return Ok(());
         }
+        let vertex = if are_integers { LabelType::Integer } else { LabelType::Text };
         let mut writer =
-            ParquetWriter::new(out, &[Column::labels("vertex", are_integers), Column::double("rank")])?;
+            ParquetWriter::new(out, &[Column::labels("vertex", vertex), Column::double("rank")])?;
         for place in in_order(&vertices) {
             let vertex = match vertices.names() {
                 Some(names) => Value::Label(names, place),

@@ -108,6 +108,8 @@ fn every_form_of_an_edge_list_gives_the_same_ranks() {
         expected,
         "Parquet",
     );
+    let tree: String = (0..40).map(|child| format!("{child},{},{}\n", child * 7 % 40, child % 5)).collect();
+    assert_eq!(ranks(&tree, "").unwrap(), ranks(&tree, "--columns 1,2").unwrap());
     let notices = run_path(&Files::new().write("edges", "1 2 0.5\n"), "", 1).unwrap().notices;
     assert!(notices[0].contains("the other columns are ignored: column 3; --weights"), "{notices:?}");
 }

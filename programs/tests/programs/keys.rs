@@ -60,3 +60,21 @@ fn all_parquet_parts_have_the_same_types() {
     let input = files.write("in.csv", "Cluster,x\na,1\nb,2\n");
     assert_fails::<Pam>(&format!("--input {input} --k 1 --key Cluster --output-format parquet"), &["rename"]);
 }
+
+#[test]
+fn a_key_from_parquet_keeps_its_type() {
+    let input = concat!(env!("CARGO_MANIFEST_DIR"), "/../libs/formats/tests/data/parquet/types.parquet");
+    for (key, first, last) in [
+        ("uint64", Field::ULong(u64::MAX), Field::ULong(7)),
+        ("double", Field::Double(-7.0), Field::Double(1e17)),
+        ("date", Field::Date(-1), Field::Date(19_782)),
+        ("utc", Field::TimestampMicros(-1_500_000), Field::TimestampMicros(1_709_164_800_000_000)),
+        ("nanos", Field::Long(1), Field::Long(-1000)),
+    ] {
+        let options = format!(
+            "--input {input} --k 1 --columns int8 --skip-bad-rows --key {key} --output-format parquet"
+        );
+        let found = rows(&succeed::<Pam>(&options, 5).parts, &format!("{key} cluster distance"));
+        assert_eq!(Vec::from_iter(found.into_iter().map(|row| row[0].clone())), [first, Field::Null, last]);
+    }
+}

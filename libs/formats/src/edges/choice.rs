@@ -220,7 +220,7 @@ fn first_two(schema: &Schema, others: &[usize], path: &str, options: &EdgeOption
         |place: usize| schema.columns[place].words().last().is_some_and(|word| OCCASIONS.contains(&&**word));
     // Such as an edge's number or date before two vertices, DIMACS' `a 1 2`, or a relation between two names.
     let may_be_vertex = |&third: &usize| {
-        (numbers_edges(schema, source, target) || is_occasion(source) || is_occasion(target))
+        (numbers_edges(schema, [source, target, third]) || is_occasion(source) || is_occasion(target))
             && (is_whole(third) || is_text(third))
             || is_text(source) && is_whole(target) && is_whole(third)
             || is_text(target) && is_text(third) && !schema.has_header
@@ -239,13 +239,17 @@ fn first_two(schema: &Schema, others: &[usize], path: &str, options: &EdgeOption
 }
 
 /// Whether a column may be an index, also one that was filtered or shuffled, and not the sources of a path.
-fn numbers_edges(schema: &Schema, place: usize, next: usize) -> bool {
+fn numbers_edges(schema: &Schema, [place, next, third]: [usize; 3]) -> bool {
     let (rows, numbers) = (schema.sample.len(), |place| cells(schema, place).map(Cell::whole_number));
     let steps =
         numbers(place).zip(numbers(next)).filter(|&(from, to)| from.and_then(|it| it.checked_add(1)) == to);
     let starts_at_zero = numbers(place).all(|number| number.is_some_and(|it| (0..rows as i64).contains(&it)));
     let is_distinct = rows >= if starts_at_zero { 4 } else { 10 } && tells_rows_apart(&schema.sample, place);
-    is_distinct && 10 * steps.count() < 7 * rows
+    // Two columns of vertices span about the same range, and data frames are not saved with spaces.
+    let [one, other] = [next, third].map(|place| numbers(place).flatten().max().unwrap_or(0));
+    let has_spaces =
+        schema.sample.first().is_some_and(|row| !row.record.text.iter().any(|byte| b",;\t".contains(byte)));
+    is_distinct && one / 2 <= other && other / 2 <= one && !has_spaces && 10 * steps.count() < 7 * rows
         || schema.names_rows(place)
         || schema.columns[place].words().concat().starts_with("edge")
 }

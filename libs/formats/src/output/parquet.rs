@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use parquet::basic::{Compression, ConvertedType, Repetition, Type as Physical};
-use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
+use chrono::{NaiveDate, NaiveTime};
+use parquet::basic::{Compression, ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int32Type, Int64Type};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 
-use crate::Labels;
+use crate::{LabelType, Labels};
 
 /// A row group is written once its values take this much memory.
 const MAX_ROW_GROUP_BYTES: usize = 16 << 20;
@@ -22,30 +23,29 @@ const MAX_BATCH_ROWS: usize = 4096;
 #[derive(Clone, Copy, Debug)]
 pub struct Column<'a> {
     name: &'a str,
-    physical: Physical,
+    kind: LabelType,
     is_nullable: bool,
 }
 
 impl<'a> Column<'a> {
     /// A column of [`Value::Int64`].
     pub fn int64(name: &'a str) -> Self {
-        Column { name, physical: Physical::INT64, is_nullable: false }
+        Column { name, kind: LabelType::Integer, is_nullable: false }
     }
 
     /// A column of [`Value::Double`].
     pub fn double(name: &'a str) -> Self {
-        Column { name, physical: Physical::DOUBLE, is_nullable: false }
+        Column { name, kind: LabelType::Real, is_nullable: false }
     }
 
     /// A column of [`Value::String`].
     pub fn string(name: &'a str) -> Self {
-        Column { name, physical: Physical::BYTE_ARRAY, is_nullable: false }
+        Column { name, kind: LabelType::Text, is_nullable: false }
     }
 
-    /// A column of [`Value::Label`], stored as 64-bit integers or as strings. All parts must have the same type, so
-    /// `are_integers` is whether [`Labels::are_integers`] holds on every rank.
-    pub fn labels(name: &'a str, are_integers: bool) -> Self {
-        if are_integers { Column::int64(name) } else { Column::string(name) }.nullable()
+    /// A column of [`Value::Label`]. All parts must have the same type, so merge each rank's [`Labels::label_type`].
+    pub fn labels(name: &'a str, kind: LabelType) -> Self {
+        Column { name, kind, is_nullable: true }
     }
 
     /// Lets the column hold [`Value::Null`] too.
@@ -54,10 +54,20 @@ impl<'a> Column<'a> {
     }
 
     fn field(&self) -> Result<Arc<Type>> {
-        let is_string = self.physical == Physical::BYTE_ARRAY;
-        let field = Type::primitive_type_builder(self.name, self.physical)
-            .with_repetition(if self.is_nullable { Repetition::OPTIONAL } else { Repetition::REQUIRED })
-            .with_converted_type(if is_string { ConvertedType::UTF8 } else { ConvertedType::NONE });
+        let builder = |physical| Type::primitive_type_builder(self.name, physical);
+        let field = match self.kind {
+            LabelType::Integer => builder(Physical::INT64),
+            LabelType::Unsigned => builder(Physical::INT64).with_converted_type(ConvertedType::UINT_64),
+            LabelType::Real => builder(Physical::DOUBLE),
+            LabelType::Date => builder(Physical::INT32).with_converted_type(ConvertedType::DATE),
+            LabelType::Timestamp { has_nanoseconds, is_utc } => {
+                let unit = if has_nanoseconds { TimeUnit::NANOS } else { TimeUnit::MICROS };
+                builder(Physical::INT64).with_logical_type(Some(LogicalType::timestamp(is_utc, unit)))
+            }
+            LabelType::Text => builder(Physical::BYTE_ARRAY).with_converted_type(ConvertedType::UTF8),
+        };
+        let field =
+            field.with_repetition(if self.is_nullable { Repetition::OPTIONAL } else { Repetition::REQUIRED });
         Ok(Arc::new(field.build()?))
     }
 }
@@ -158,6 +168,7 @@ impl<'a> ParquetWriter<'a> {
 /// One column of the row group that is being filled.
 struct Buffer {
     name: String,
+    kind: LabelType,
     /// Those that are not null.
     values: Values,
     /// In a nullable column, 0 for each null and 1 for each value.
@@ -172,12 +183,17 @@ enum Values {
 
 impl Buffer {
     fn new(column: &Column) -> Buffer {
-        let values = match column.physical {
-            Physical::INT64 => Values::Int64(Vec::new()),
-            Physical::DOUBLE => Values::Double(Vec::new()),
-            _ => Values::String { text: Vec::new(), ends: Vec::new() },
+        let values = match column.kind {
+            LabelType::Real => Values::Double(Vec::new()),
+            LabelType::Text => Values::String { text: Vec::new(), ends: Vec::new() },
+            _ => Values::Int64(Vec::new()),
         };
-        Buffer { name: column.name.into(), values, levels: column.is_nullable.then(Vec::new) }
+        Buffer {
+            name: column.name.into(),
+            kind: column.kind,
+            values,
+            levels: column.is_nullable.then(Vec::new),
+        }
     }
 
     /// Adds a value, and gives about how many bytes it takes.
@@ -185,11 +201,11 @@ impl Buffer {
     fn push(&mut self, value: Value) -> Result<usize> {
         let mut digits = itoa::Buffer::new();
         let value = match value {
-            Value::Label(labels, place) => match (&self.values, labels.integer(place)) {
-                (Values::Int64(_), Some(integer)) => Value::Int64(integer),
+            Value::Label(labels, place) => match (self.kind, labels.integer(place)) {
+                (LabelType::Integer, Some(integer)) => Value::Int64(integer),
                 _ => match labels.get(place, &mut digits) {
                     [] => Value::Null,
-                    label => Value::String(label),
+                    label => typed(label, self.kind).unwrap_or(Value::String(label)),
                 },
             },
             other => other,
@@ -219,6 +235,10 @@ impl Buffer {
         let levels = self.levels.as_mut().map(std::mem::take);
         let levels = levels.as_deref();
         match &mut self.values {
+            Values::Int64(days) if self.kind == LabelType::Date => {
+                let days: Vec<_> = days.drain(..).map(|day| day as i32).collect();
+                chunk.typed::<Int32Type>().write_batch(&days, levels, None)?;
+            }
             Values::Int64(values) => {
                 chunk.typed::<Int64Type>().write_batch(values, levels, None)?;
                 values.clear();
@@ -245,6 +265,25 @@ impl Buffer {
         }
         Ok(())
     }
+}
+
+/// The stored value of a label that was spelled from a column of this type, unless the type is text.
+fn typed(label: &[u8], kind: LabelType) -> Option<Value<'static>> {
+    let text = str::from_utf8(label).ok().filter(|_| kind != LabelType::Text)?;
+    Some(match kind {
+        LabelType::Real => Value::Double(text.parse().ok()?),
+        LabelType::Date => Value::Int64(text.parse::<NaiveDate>().ok()?.to_epoch_days().into()),
+        LabelType::Timestamp { has_nanoseconds, .. } => {
+            let (day, time) = text.trim_end_matches("+00:00").split_once(' ')?;
+            let moment = day.parse::<NaiveDate>().ok()?.and_time(time.parse::<NaiveTime>().ok()?).and_utc();
+            Value::Int64(if has_nanoseconds {
+                moment.timestamp_nanos_opt()?
+            } else {
+                moment.timestamp_micros()
+            })
+        }
+        _ => Value::Int64(text.parse::<u64>().ok()?.cast_signed()),
+    })
 }
 
 #[cfg(test)]
@@ -274,7 +313,11 @@ mod tests {
     fn labels_are_integers_or_strings_and_an_empty_one_is_null() {
         let mut labels = Labels::default();
         ["7", "", "-3"].iter().for_each(|label| labels.push(label.as_bytes()));
-        let columns = [Column::labels("a", true), Column::labels("b", false), Column::double("c")];
+        let columns = [
+            Column::labels("a", LabelType::Integer),
+            Column::labels("b", LabelType::Text),
+            Column::double("c"),
+        ];
         let row =
             |place| vec![Value::Label(&labels, place), Value::Label(&labels, place), Value::Double(0.5)];
         assert_eq!(

@@ -10,7 +10,7 @@ use parquet::data_type::{
 
 use super::column::Column;
 use super::schema::Meaning;
-use crate::Labels;
+use crate::{LabelType, Labels};
 
 const SECONDS_PER_DAY: i64 = 86_400;
 const NANOSECONDS_PER_SECOND: i64 = 1_000_000_000;
@@ -57,6 +57,18 @@ pub(super) fn append_numbers(column: &Column, meaning: Meaning, to: &mut Vec<f64
 }
 
 pub(super) fn append_labels(column: &Column, meaning: Meaning, to: &mut Labels) -> Result<()> {
+    match meaning {
+        Meaning::Unsigned => to.declare(LabelType::Unsigned),
+        Meaning::Double => to.declare(LabelType::Real),
+        Meaning::Date => to.declare(LabelType::Date),
+        Meaning::Timestamp { ticks_per_second, is_utc } => {
+            // Spark writes its microseconds in 96 bits, and cannot read a column of nanoseconds.
+            let has_nanoseconds =
+                ticks_per_second == NANOSECONDS_PER_SECOND && column.physical_type() != Physical::INT96;
+            to.declare(LabelType::Timestamp { has_nanoseconds, is_utc });
+        }
+        _ => {}
+    }
     match meaning {
         Meaning::Signed | Meaning::Unsigned => {
             for_each_integer(column, meaning, |it| push_decimal(it, 0, to))

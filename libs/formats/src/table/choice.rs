@@ -10,6 +10,8 @@ use crate::selection::{Role, Selection};
 
 /// The rows that a column must count before that is taken for more than chance.
 const MIN_COUNTED_ROWS: usize = 10;
+/// The same for a column with a name, whose whole numbers rise as serial numbers do.
+const MIN_RISING_ROWS: usize = 6;
 /// The last words of names that usually mean the class of a row.
 const LABEL_WORDS: [&str; 12] = [
     "label", "labels", "class", "classes", "target", "cluster", "clusters", "category", "group", "species",
@@ -123,10 +125,18 @@ fn judge_by_name(schema: &Schema, place: usize) -> Verdict {
     let last = words.iter().rfind(|word| word.parse::<u8>().is_err()).map_or("", String::as_str);
     let is_id = last == "id" || words.first().is_some_and(|first| first == "id");
     let is_code = CODE_WORDS.contains(&last) || last.ends_with("id") && !NO_IDENTIFIERS.contains(&last);
-    // A coordinate such as x may count too, and so may one of several unnamed columns of whole numbers.
-    let is_index = match words[..] {
-        [] => schema.traits.iter().any(|other| other.content == Content::Numbers && !other.is_whole),
-        _ => words.concat().len() > 1,
+    // A coordinate such as x1 may rise too, and so may one of several columns of whole numbers.
+    let is_index = || {
+        let has_fractions =
+            schema.traits.iter().any(|other| other.content == Content::Numbers && !other.is_whole);
+        let numbers = schema.sample.iter().map(|row| row.cells[0].whole_number());
+        let rises = schema.sample.len() >= MIN_RISING_ROWS
+            && numbers.is_sorted_by(|one, next| one.is_some() && one < next);
+        match words.concat().len() {
+            0 => has_fractions && is_counter(schema, 0),
+            1 | 2 => false,
+            _ => has_fractions && rises || is_counter(schema, 0),
+        }
     };
     match last {
         _ if is_id && is_whole => IDENTIFIERS,
@@ -135,9 +145,7 @@ fn judge_by_name(schema: &Schema, place: usize) -> Verdict {
             Verdict::Doubtful("identifiers or codes")
         }
         _ if LABEL_WORDS.contains(&last) => Verdict::Doubtful("labels, which are no measurements"),
-        _ if place == 0 && is_index && is_counter(schema, place) => {
-            Verdict::Doubtful("the numbers of the rows")
-        }
+        _ if place == 0 && is_index() => Verdict::Doubtful("the numbers of the rows"),
         _ => Verdict::Used,
     }
 }

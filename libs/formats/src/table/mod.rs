@@ -22,7 +22,6 @@ pub use self::lines::{read_line_splits, read_lines};
 #[doc(hidden)]
 pub use self::standardize::Scales;
 pub use self::standardize::standardized;
-pub use crate::Labels;
 pub use crate::columns::Column;
 use crate::driver;
 pub use crate::driver::Rows;
@@ -32,6 +31,7 @@ use crate::options::ColumnRules;
 pub use crate::options::{Demands, TableOptions};
 use crate::reader::{NoRows, Reader};
 use crate::schema::Purpose;
+pub use crate::{LabelType, Labels};
 
 /// One rank's share of a table. The ranks' shares, in rank order, are in input order.
 #[derive(Clone, Debug)]

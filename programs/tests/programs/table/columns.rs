@@ -114,6 +114,7 @@ fn identifiers_are_left_out_and_doubtful_columns_stop_the_job() {
     assert_says(with("z", ["1", "2", "True"]), "line 4, column 3 (z)");
     assert_eq!(read(",,x\n900,5,1.0\n100,700,1.5\n", "").unwrap().rows, [[1.0], [1.5]]);
     assert_says(read(format!("1,2\n{}", "0.5,0.25\n".repeat(9)), ""), "--header");
+    assert_says(read("customer,x\n101,.5\n102,1\n103,1\n204,1\n205,1\n206,1\n", ""), "--columns 2");
     let counted: String = (0..12).map(|row| format!("{row},{row}.5\n")).collect();
     assert_says(read(&counted, ""), "column 1 seems to hold the numbers of the rows");
     assert_says(read(format!("patient,x\n{counted}"), ""), "--columns 2");
