@@ -50,6 +50,15 @@ fn parts_are_stacked_and_bad_rows_keep_their_numbers() {
 }
 
 #[test]
+fn a_bad_value_is_found_at_any_place_of_a_long_column() {
+    for row in 0..19 {
+        let mut values = [1.0; 19];
+        values[row] = [f64::NAN, -1e101, f64::INFINITY][row % 3];
+        assert_eq!(read(doubles("19,", &values), "--skip-bad-rows").unwrap().skipped, [row]);
+    }
+}
+
+#[test]
 fn other_arrays_are_refused() {
     for (file, expected) in [
         (doubles("3, 2", &[1.0; 5]), "truncated"),
