@@ -135,6 +135,9 @@ fn vertices_keep_their_spelling() {
         let text = header.to_owned() + &each(|from, to| format!("{}{separator}{}", name(from), name(to)));
         assert_ranks(ranks(&text, options), clean_as(names), &text);
     }
+    assert_ranks(ranks("My graph\nann bob 3\nbob ann 4\n", ""), [("ann", 0.5), ("bob", 0.5)], "a title");
+    let mixed = ranks("a 1\n1 b\nb a\n", "--header no");
+    assert_ranks(mixed, ["a", "1", "b"].map(|name| (name, 1.0 / 3.0)), "names among numbers");
     let quoted = ranks("from,to\n\"a \"\"b\"\"\",\"c\td\"\n\"c\td\",\"a \"\"b\"\"\"\n", "");
     assert_ranks(quoted, [("\"a \"\"b\"\"\"", 0.5), ("\"c\td\"", 0.5)], "quotes");
     assert_ranks(ranks("-1.2e+01 1e+05\n100000 -12\n", ""), [("-12", 0.5), ("100000", 0.5)], "floats");
@@ -265,6 +268,8 @@ fn bad_or_ambiguous_input_is_refused_with_its_cause() {
         ("a 1\nb {'weight': 2}\nb 1\na {'weight': 3}\n", "", "line 2, column 2: expected a vertex"),
         ("0 1 2 0 1 2 3\n1 2 0 3 3 3 0\n", "", "not an edge list"),
         ("0,1,2\n5.0,6.0,1.5\n6.0,7.0,2.5\n", "", "--header"),
+        ("a 1\n1 b\nc d\n1 2\n2 1\n", "", "line 3: this line may be column names or data"),
+        ("My graph\n1 2 5\n2 3 7\n3 1 1\n", "", "--header"),
         ("% bip unweighted\n1 1\n", "", "bipartite"),
         ("# This network is undirected.\n1 2\n", "", "--undirected or --directed"),
         (

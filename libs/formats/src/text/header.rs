@@ -57,6 +57,12 @@ impl<'a> Finder<'a> {
         }
         if has_header != Some(false) {
             if let Some(place) = self.names_among(&rows[..clean]) {
+                // Where names and numbers are both vertices, what looks like a title and a header may be edges.
+                let follows_row = !rows[place].record.follows_gap
+                    && rows[..place].last().is_some_and(|row| row.filled_width() == self.grid.width);
+                if follows_row && has_header.is_none() && matches!(self.purpose, Purpose::Labels { .. }) {
+                    return Err((place, AMBIGUOUS.to_owned()));
+                }
                 return Ok(under(place, false));
             }
             if let Some(place) = rows[..clean].iter().rposition(|row| self.is_short_header(row)) {
@@ -123,9 +129,16 @@ impl<'a> Finder<'a> {
         }
         let body: Vec<_> = self.grid.body().collect();
         let may_be_decimals = self.separator == Separator::Comma && self.grid.width == 2;
+        let counts = counts_rows(&body, 0) && body.len() > 2 && !may_be_decimals;
+        if let Purpose::Labels { is_header } = self.purpose {
+            // A first column of text is rather vertices, and the line above them a title.
+            let is_quoted = |row: &&Row| row.cells[0].is_quoted && row.cells[0].whole_number().is_some();
+            return row.cells.iter().all(|cell| cell.is_quoted) && body.iter().all(is_quoted)
+                || counts && is_header(&row.cells);
+        }
         self.contents[0] == Content::Text
             || body.iter().all(|row| row.cells[0].is_quoted && row.cells.iter().any(|cell| !cell.is_quoted))
-            || counts_rows(&body, 0) && body.len() > 2 && !may_be_decimals
+            || counts
     }
 
     /// Whether a row at the top is prose rather than a faulty row of data.
