@@ -40,6 +40,7 @@ pub(super) fn describe(error: HdfsError) -> Fault {
         HdfsError::FileNotFound(_) => Fault::NotFound,
         HdfsError::AlreadyExists(_) => Fault::AlreadyExists,
         HdfsError::IsADirectoryError(_) => is_a_directory(),
+        HdfsError::PermissionDenied(message) => describe_exception("AccessControlException", &message),
         HdfsError::RPCError(class, message) | HdfsError::FatalRPCError(class, message) => {
             describe_exception(&class, &message)
         }
