@@ -25,6 +25,10 @@ pub(crate) struct Request<'a> {
     pub query: &'a [(&'a str, &'a str)],
     pub body: Option<Value>,
     pub accept: &'static str,
+    /// Sent beside the login's cookie.
+    pub cookie: Option<String>,
+    /// Whether to follow every redirection, and not only a standby's.
+    pub follows_any: bool,
 }
 
 impl Request<'_> {
@@ -36,6 +40,8 @@ impl Request<'_> {
             query: &[],
             body: None,
             accept: "application/json",
+            cookie: None,
+            follows_any: true,
         }
     }
 }
@@ -89,7 +95,10 @@ impl Http {
                 .map_err(|error| Error::Settings(format!("cannot address {peer}: {error}")))?;
         let mut response = self.send_logged_in(&peer, &url, request).await?;
         for _ in 0..MOST_REDIRECTS {
-            let target = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+            let status = response.status();
+            let follows =
+                status == StatusCode::TEMPORARY_REDIRECT || request.follows_any && status.is_redirection();
+            let target = response.headers().get(LOCATION).filter(|_| follows);
             let target = target.and_then(|target| url.join(target.to_str().ok()?).ok());
             // Credentials must not leave HTTPS.
             let Some(target) = target.filter(|it| it.scheme() == "https" || url.scheme() == "http") else {
@@ -116,15 +125,17 @@ impl Http {
     }
 
     async fn send_logged_in(&self, peer: &str, url: &Url, request: &Request<'_>) -> Result<Response> {
-        let build = || {
+        let build = |login: Option<String>| {
             let builder = self.client.request(request.method.clone(), url.clone());
             let builder = builder.header(ACCEPT, request.accept).header("X-XSRF-Header", "1");
+            let cookies =
+                login.into_iter().chain(request.cookie.clone()).reduce(|all, next| all + "; " + &next);
+            let builder = cookies.into_iter().fold(builder, |builder, all| builder.header(COOKIE, all));
             request.body.iter().fold(builder, |builder, body| builder.json(body))
         };
         let origin = url.origin().ascii_serialization();
         let cookie = self.cookies.lock().get(&origin).cloned();
-        let first = cookie.into_iter().fold(build(), |builder, cookie| builder.header(COOKIE, cookie));
-        let response = first.send().await.map_err(|error| failed(peer, &error))?;
+        let response = build(cookie).send().await.map_err(|error| failed(peer, &error))?;
         let wants_ticket = response
             .headers()
             .get_all(WWW_AUTHENTICATE)
@@ -135,7 +146,7 @@ impl Http {
         }
         let proof = self.kerberos.negotiate(url.host_str().unwrap_or_default())?;
         let response =
-            build().header(AUTHORIZATION, proof).send().await.map_err(|error| failed(peer, &error))?;
+            build(None).header(AUTHORIZATION, proof).send().await.map_err(|error| failed(peer, &error))?;
         let mut cookies = response
             .headers()
             .get_all(SET_COOKIE)

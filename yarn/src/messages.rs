@@ -40,6 +40,16 @@ pub struct NodeId {
 }
 
 #[derive(Clone, PartialEq, Message)]
+pub struct NodeReport {
+    #[prost(message, optional, tag = "1")]
+    pub node: Option<NodeId>,
+    #[prost(int32, optional, tag = "7")]
+    pub state: Option<i32>,
+    #[prost(int32, optional, tag = "14")]
+    pub update: Option<i32>,
+}
+
+#[derive(Clone, PartialEq, Message)]
 pub struct NodeToken {
     #[prost(message, optional, tag = "1")]
     pub node: Option<NodeId>,
@@ -177,6 +187,8 @@ pub struct AllocateResponse {
     pub completed: Vec<ContainerStatus>,
     #[prost(message, optional, tag = "5")]
     pub headroom: Option<Resource>,
+    #[prost(message, repeated, tag = "6")]
+    pub updated_nodes: Vec<NodeReport>,
     #[prost(uint32, optional, tag = "7")]
     pub cluster_nodes: Option<u32>,
     #[prost(message, optional, tag = "8")]
@@ -317,5 +329,14 @@ impl NodeId {
     /// `host:port`, which is both the node's name and its NodeManager's IPC address.
     pub fn address(&self) -> String {
         format!("{}:{}", self.host(), self.port())
+    }
+}
+
+impl NodeReport {
+    /// The state is read when the ResourceManager answers, and may be older than the kind of update.
+    pub fn is_decommissioning(&self) -> bool {
+        const STATE: i32 = 7;
+        const UPDATE: i32 = 2;
+        self.state == Some(STATE) || self.update == Some(UPDATE)
     }
 }

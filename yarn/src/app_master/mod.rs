@@ -45,6 +45,9 @@ pub struct Allocation {
     pub completed: Vec<Completion>,
     /// Containers that the scheduler is about to take back.
     pub preempted: Vec<ContainerId>,
+    /// The hosts, named as in [`Container::host`], of nodes that have begun to be decommissioned gracefully. Their
+    /// containers run on until the administrator's timeout. Each is reported once, and only to the attempt of that time.
+    pub decommissioning_hosts: Vec<String>,
     /// The number of nodes in the cluster.
     pub cluster_nodes: usize,
     /// How much more the queue would give this application.

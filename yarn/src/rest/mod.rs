@@ -2,6 +2,7 @@
 
 mod application;
 mod inquiry;
+mod proxy;
 mod transport;
 
 use std::time::Duration;

@@ -37,6 +37,16 @@ impl Transport {
         self.send_to(url, request).await
     }
 
+    /// The URL of the ResourceManager that requests go to.
+    pub async fn current(&self) -> Result<String> {
+        let remembered = self.active.lock().clone();
+        match (self.urls.as_slice(), remembered) {
+            ([only], _) => Ok(only.clone()),
+            (_, Some(url)) => Ok(url),
+            (_, None) => self.find_active().await.cloned(),
+        }
+    }
+
     /// Asks all at once, so that a dead or frozen one costs no time.
     pub async fn find_active(&self) -> Result<&String> {
         let mut probes: FuturesUnordered<_> = self.urls.iter().map(|url| self.probe(url)).collect();

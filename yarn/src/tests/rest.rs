@@ -75,6 +75,25 @@ async fn canned_server(head: &str, body: &str) -> String {
 }
 
 #[tokio::test]
+async fn a_page_is_read_through_the_proxy_while_there_is_one() {
+    let Some(conf_dir) = newt_needs::hadoop() else { return };
+    let settings = settings(&conf_dir, &[]);
+    let client = RestClient::new(&settings, USER).unwrap();
+    let application = Application::submit(&client).await;
+    let credentials = application.credentials().await;
+    assert!(client.through_proxy(application.id, "status.json").await.unwrap_err().is_transient());
+
+    let page = format!("http://{}/", canned_server("200 OK", "the news").await);
+    let (mut master, _) =
+        AppMaster::register(&settings, &credentials, "localhost", Some(&page)).await.unwrap();
+    let read = async || client.through_proxy(application.id, "status.json").await.ok();
+    assert_eq!(eventually("the page", read).await, b"the news");
+    master.finish(FinalStatus::Succeeded, "").await.unwrap();
+    ended(&client, application.id).await;
+    assert_eq!(read().await, None);
+}
+
+#[tokio::test]
 async fn the_active_resource_manager_is_found() {
     let Some(conf_dir) = newt_needs::hadoop() else { return };
     let real = settings(&conf_dir, &[]).resource_managers().unwrap().remove(0);

@@ -28,7 +28,13 @@ impl OwnCluster {
             cluster.run(&format!("stop {daemon}"));
         }
         let site = cluster.0.path().join("conf/yarn-site.xml");
-        let added = SETTINGS.map(|(key, value)| format!("<property name='{key}' value='{value}'/>")).concat();
+        let excluded = cluster.0.path().join("excluded");
+        fs::write(&excluded, "").unwrap();
+        let added = SETTINGS
+            .into_iter()
+            .chain([("yarn.resourcemanager.nodes.exclude-path", excluded.to_str().unwrap())]);
+        let added: String =
+            added.map(|(key, value)| format!("<property name='{key}' value='{value}'/>")).collect();
         let text = fs::read_to_string(&site).unwrap();
         fs::write(site, text.replace("</configuration>", &format!("{added}</configuration>"))).unwrap();
         cluster.run("start rm");
@@ -114,6 +120,14 @@ async fn a_sealed_session_outlasts_new_keys_and_a_restart() {
     application.start_sleeper(&master, &grants[0]).await;
     master.node_managers().stop(&kept).await.unwrap();
     assert_eq!(completion(&mut master, kept.id).await.exit, Exit::StoppedByAppMaster);
+
+    fs::write(cluster.0.path().join("excluded"), &kept.host).unwrap();
+    let mut decommission = cluster.script("yarn rmadmin -refreshNodes -g 600 -server").spawn().unwrap();
+    let leaving = eventually("the node to begin leaving", async || {
+        Some(heartbeat(&mut master).await.decommissioning_hosts).filter(|hosts| !hosts.is_empty())
+    });
+    assert_eq!(leaving.await, [kept.host]);
+    assert!(decommission.wait().unwrap().success());
     master.finish(FinalStatus::Succeeded, "").await.unwrap();
     assert_eq!(ended(&client, application.id).await.final_status, FinalStatus::Succeeded);
 }

@@ -203,6 +203,10 @@ impl Ledger {
                 .filter_map(|notice| ContainerId::from_message(notice.id.as_ref()?))
                 .filter(|id| self.containers.get(id) != Some(&Holding::Surplus))
                 .collect(),
+            decommissioning_hosts: (response.updated_nodes.iter())
+                .filter(|report| report.is_decommissioning())
+                .filter_map(|report| Some(report.node.as_ref()?.host().into()))
+                .collect(),
             cluster_nodes: response.cluster_nodes() as usize,
             headroom: response.headroom.as_ref().map(Resources::from_message),
         }

@@ -1,0 +1,51 @@
+//! An ApplicationMaster's web page, read through YARN's proxy.
+
+use std::time::Duration;
+
+use reqwest::Method;
+
+use super::RestClient;
+use crate::http::Request;
+use crate::{ApplicationId, Error, Result};
+
+/// The proxy itself waits a minute for a frozen ApplicationMaster.
+const PATIENCE: Duration = Duration::from_secs(5);
+const PEER: &str = "YARN's web proxy";
+
+impl RestClient {
+    /// The body of `path`, such as `status.json`, on the page of a running ApplicationMaster. It gives up after 5 s.
+    ///
+    /// It fails if the application has no page, does not run at present, or has an ApplicationMaster that is silent.
+    pub async fn through_proxy(&self, id: ApplicationId, path: &str) -> Result<Vec<u8>> {
+        let late = |_| Error::unavailable(PEER, "no answer in time");
+        tokio::time::timeout(PATIENCE, self.ask_proxy(id, path)).await.map_err(late)?
+    }
+
+    async fn ask_proxy(&self, id: ApplicationId, path: &str) -> Result<Vec<u8>> {
+        let prefix = format!("proxy/{id}/");
+        let request = Request {
+            path: format!("{prefix}{path}"),
+            accept: "*/*",
+            // Under Kerberos, the proxy shows a warning in place of another user's page until it gets this cookie.
+            cookie: Some(format!("checked_{id}=true")),
+            // With no page to show, the proxy sends the caller to another.
+            follows_any: false,
+            ..Request::new(Method::GET, "")
+        };
+        // The ResourceManager comes first, since its name in the tracking URL need not be known here.
+        let tracking_url = self.application(id).await?.tracking_url.unwrap_or_default();
+        let manager = self.transport.current().await?;
+        let send = async |root| self.transport.http.send("web proxy", root, &request).await;
+        let mut reply = send(&manager).await;
+        let other = tracking_url.strip_suffix(&prefix).filter(|root| root.trim_end_matches('/') != manager);
+        if let Some(root) = other
+            && !reply.as_ref().is_ok_and(|reply| reply.status.is_success())
+        {
+            reply = send(root).await;
+        }
+        match reply? {
+            reply if reply.status.is_success() => Ok(reply.body),
+            reply => Err(Error::unavailable(&reply.peer, format!("{id} has no page at present"))),
+        }
+    }
+}
