@@ -27,7 +27,23 @@ pub enum Error {
         /// What is out of order.
         cause: String,
     },
-    /// A failure that trying again will not cure: permissions, quota, a full disk, a damaged file.
+    /// A disk is full, or a quota of space or of names is used up.
+    #[error("cannot {action}: {cause}")]
+    Full {
+        /// What was tried.
+        action: String,
+        /// What has no room.
+        cause: String,
+    },
+    /// HDFS has lost a block of the file for good: it knows of no replica, or of none that is sound.
+    #[error("cannot {action}: HDFS has lost a part of it: {cause}")]
+    Lost {
+        /// What was tried.
+        action: String,
+        /// What became of the block.
+        cause: String,
+    },
+    /// Another failure that trying again will not cure, such as a lack of permission or a damaged file.
     #[error("cannot {action}: {cause}")]
     Failed {
         /// What was tried.
@@ -68,6 +84,16 @@ impl Error {
         matches!(self, Error::Unavailable { .. })
     }
 
+    /// Whether a disk is full or a quota is used up.
+    pub fn is_full(&self) -> bool {
+        matches!(self, Error::Full { .. })
+    }
+
+    /// Whether HDFS has lost a block of the file for good.
+    pub fn is_lost(&self) -> bool {
+        matches!(self, Error::Lost { .. })
+    }
+
     /// The storage error in a chain of sources, also where an [`io::Error`] wraps it.
     pub fn find<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a Error> {
         let chain = std::iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
@@ -100,6 +126,8 @@ pub(crate) enum Fault {
     NotFound,
     AlreadyExists,
     Unavailable(String),
+    Full(String),
+    Lost(String),
     Failed(String),
 }
 
@@ -114,6 +142,8 @@ impl Fault {
             Fault::NotFound => Error::NotFound { action },
             Fault::AlreadyExists => Error::AlreadyExists { action },
             Fault::Unavailable(cause) => Error::Unavailable { action, cause },
+            Fault::Full(cause) => Error::Full { action, cause },
+            Fault::Lost(cause) => Error::Lost { action, cause },
             Fault::Failed(cause) => Error::Failed { action, cause },
         }
     }
@@ -125,6 +155,7 @@ impl From<io::Error> for Fault {
         match error.kind() {
             NotFound | NotADirectory => Fault::NotFound,
             AlreadyExists => Fault::AlreadyExists,
+            StorageFull | QuotaExceeded => Fault::Full(error.to_string()),
             // A local path may be on a network file system.
             TimedOut
             | StaleNetworkFileHandle

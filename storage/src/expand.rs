@@ -6,6 +6,7 @@ use glob::Pattern;
 
 use crate::error::Fault;
 use crate::order::sort_numerically;
+use crate::storage::refuse_link_loop;
 use crate::table_formats::Listings;
 use crate::{Entry, Error, Location, Result, Storage};
 
@@ -82,6 +83,10 @@ impl Storage {
         for child in children {
             let name = child.location.name();
             if parts.first().map_or(!is_hidden(name), |part| part.matches(name)) {
+                // Further parts of the pattern limit the depth.
+                if parts.len() <= 1 {
+                    refuse_link_loop(&child.location)?;
+                }
                 self.collect_matches(child, parts.get(1..).unwrap_or_default(), found)?;
             }
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::Fault;
-use crate::{Entry, Location};
+use crate::{Entry, Location, Stamp};
 
 pub(crate) type Outcome<T> = Result<T, Fault>;
 
@@ -20,11 +20,17 @@ pub(crate) trait FileSystem: Send + Sync {
     fn rename(&self, from: &Location, to: &Location) -> Outcome<()>;
     fn replace(&self, from: &Location, to: &Location) -> Outcome<()>;
     fn remove(&self, at: &Location) -> Outcome<()>;
+    fn move_to_trash(&self, at: &Location, original: &Location) -> Outcome<bool>;
+    fn contains(&self, dir: &Location, at: &Location) -> Outcome<bool>;
+    fn is_same_file_system(&self, a: &Location, b: &Location) -> Outcome<bool>;
+    fn is_mount_point(&self, at: &Location) -> Outcome<bool>;
 }
 
 /// A file open for reading.
 pub(crate) trait Source: Send {
     fn length(&self) -> u64;
+    /// As fresh as the file system gives it for an open file.
+    fn stamp(&self) -> Outcome<Stamp>;
     /// Reads from the start of `wanted`, which is not empty and lies within the file. The rest of it
     /// may be fetched ahead.
     fn read(&mut self, wanted: Range<u64>, buffer: &mut [u8]) -> Outcome<usize>;

@@ -6,6 +6,7 @@
 //! Calls block, so they belong on plain threads or in `spawn_blocking`, not in async tasks. HDFS runs
 //! on a private runtime of two threads that starts on first use.
 
+mod blocks;
 mod error;
 mod expand;
 mod file_system;
@@ -21,10 +22,11 @@ mod storage;
 mod table_formats;
 mod writer;
 
+pub use blocks::{Block, DataNode};
 pub use error::{Error, Result};
 pub use input::{Codec, Encoder, Input, InputFile, Line, Lines, Position};
 pub use location::Location;
 pub use reader::Reader;
 pub use resolve::Bare;
-pub use storage::{Entry, Storage};
+pub use storage::{Entry, Stamp, Storage};
 pub use writer::Writer;

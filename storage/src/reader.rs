@@ -3,8 +3,8 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 
 use crate::error::Fault;
-use crate::file_system::Source;
-use crate::{Location, Result};
+use crate::file_system::{Outcome, Source};
+use crate::{Location, Result, Stamp};
 
 /// How far a reader fetches ahead before it has seen that reading is sequential.
 const FIRST_FETCH_BYTES: u64 = 64 << 10;
@@ -16,6 +16,7 @@ const FETCH_GROWTH: u64 = 4;
 pub struct Reader {
     location: Location,
     source: Box<dyn Source>,
+    stamp: Stamp,
     /// The visible bytes. This and the offsets below count from the start of the file.
     window: Range<u64>,
     position: u64,
@@ -25,9 +26,17 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub(crate) fn new(location: Location, source: Box<dyn Source>) -> Reader {
-        let window = 0..source.length();
-        Reader { location, source, window, position: 0, fetch_end: 0, next_fetch_bytes: FIRST_FETCH_BYTES }
+    pub(crate) fn new(location: Location, source: Box<dyn Source>) -> Outcome<Reader> {
+        let (window, stamp) = (0..source.length(), source.stamp()?);
+        Ok(Reader {
+            location,
+            source,
+            stamp,
+            window,
+            position: 0,
+            fetch_end: 0,
+            next_fetch_bytes: FIRST_FETCH_BYTES,
+        })
     }
 
     /// Hides what lies outside `range` of a newly opened file, and expects all the rest to be read.
@@ -48,6 +57,16 @@ impl Reader {
     /// The number of bytes in the file, or in the range, when it was opened.
     pub fn length(&self) -> u64 {
         self.window.end - self.window.start
+    }
+
+    /// The stamp of the very file that was opened, as of then.
+    pub fn stamp(&self) -> Stamp {
+        self.stamp
+    }
+
+    /// The stamp that the open file has now. On HDFS, where bytes never change in place, it is the one at opening.
+    pub fn current_stamp(&self) -> Result<Stamp> {
+        self.source.stamp().map_err(|fault| fault.during("look up", &self.location))
     }
 
     /// Reads until the buffer is full or the file ends.

@@ -65,8 +65,7 @@ impl Storage {
         if root.authority().is_none() {
             return local(&std::env::home_dir().ok_or_else(|| Error::bad_path("~", "HOME is not set"))?);
         }
-        let prefix = self.settings().and_then(|settings| settings.get_trimmed("dfs.user.home.dir.prefix"));
-        Ok(root.join(prefix.unwrap_or("/user")).join(self.user()))
+        Ok(self.hdfs.home(&root))
     }
 
     fn default_view(&self) -> Option<MountTable<'_>> {

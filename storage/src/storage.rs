@@ -1,14 +1,17 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use hadoop_native::security::user::Token;
 use newt_yarn_xml::Settings;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Fault;
 use crate::file_system::{FileSystem, Outcome};
 use crate::hdfs::Hdfs;
-use crate::local::Local;
-use crate::{Location, Reader, Result, Writer};
+use crate::local::{Local, is_link_loop};
+use crate::{Block, Location, Reader, Result, Writer};
 
 const COPY_BUFFER_BYTES: usize = 1 << 20;
 
@@ -23,6 +26,17 @@ pub struct Entry {
     pub is_dir: bool,
     /// When it last changed, in milliseconds since 1970.
     pub modified_ms: u64,
+    /// Which file it is, and which version of it.
+    pub stamp: Stamp,
+}
+
+/// Tells a file from one that has taken its name, and from its own earlier versions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// Its inode, or its file id on HDFS. A rename keeps it.
+    pub id: u64,
+    /// In nanoseconds since 1970: when a local inode last changed, or when an HDFS file was last closed.
+    pub changed_ns: u64,
 }
 
 /// Local disk and any number of HDFS clusters. Clones share their connections.
@@ -31,7 +45,7 @@ pub struct Entry {
 /// create parents, so removing a directory stops whoever still writes into it.
 #[derive(Clone)]
 pub struct Storage {
-    hdfs: Arc<Hdfs>,
+    pub(crate) hdfs: Arc<Hdfs>,
 }
 
 impl Storage {
@@ -68,8 +82,8 @@ impl Storage {
 
     /// Opens a file. The reader fetches little at first, and more the longer it reads on.
     pub fn open(&self, at: &Location) -> Result<Reader> {
-        let source = self.file_system(at).open(at).map_err(|fault| fault.during("open", at))?;
-        Ok(Reader::new(at.clone(), source))
+        let reader = self.file_system(at).open(at).and_then(|source| Reader::new(at.clone(), source));
+        reader.map_err(|fault| fault.during("open", at))
     }
 
     /// Opens the part of a file that lies in `range`, and fetches nothing else.
@@ -138,6 +152,8 @@ impl Storage {
     }
 
     /// Removes a file, or a directory with all that it holds. It may be missing already.
+    ///
+    /// A local directory that is or holds a mount point is refused, and nothing of it is removed.
     pub fn remove(&self, at: &Location) -> Result<()> {
         if at.parent().is_none() {
             return Err(Fault::failed("it is the root directory").during("remove", at));
@@ -148,9 +164,53 @@ impl Storage {
         }
     }
 
+    /// Moves `at` to where Hadoop's shell would put `original` on removing it, and says whether it did.
+    ///
+    /// It does not on local disk, where the trash is off, or if `original` lies in the trash.
+    pub fn move_to_trash(&self, at: &Location, original: &Location) -> Result<bool> {
+        let outcome = self.file_system(at).move_to_trash(at, original);
+        outcome.map_err(|fault| fault.during("move", format_args!("{at} to the trash")))
+    }
+
+    /// Whether `at` is `dir` or lies below it, however either is spelled. Neither need exist.
+    ///
+    /// Locally this sees through links and bind mounts, and a path that leads through `dir` lies below it.
+    /// On HDFS it needs no call for ordinary paths with one authority, and otherwise one for each ancestor.
+    pub fn contains(&self, dir: &Location, at: &Location) -> Result<bool> {
+        self.compare(dir, at, |file_system| file_system.contains(dir, at))
+    }
+
+    /// Whether a rename could go from `a` to `b`, which need not exist: they lie in one local mount, or in
+    /// one HDFS and one encryption zone. A mount point lies in its own mount, and a zone's root in that zone.
+    pub fn is_same_file_system(&self, a: &Location, b: &Location) -> Result<bool> {
+        self.compare(a, b, |file_system| file_system.is_same_file_system(a, b))
+    }
+
+    /// Whether this is a root, a local mount point or the root of an encryption zone.
+    pub fn is_mount_point(&self, at: &Location) -> Result<bool> {
+        self.file_system(at).is_mount_point(at).map_err(|fault| fault.during("look up", at))
+    }
+
+    /// The blocks of some of an HDFS directory's files, by name, from the first name past `after`.
+    ///
+    /// There are none past the last, or on local disk. A file lists as one entry with an empty name.
+    pub fn block_locations(&self, dir: &Location, after: &str) -> Result<BTreeMap<String, Vec<Block>>> {
+        if dir.authority().is_none() {
+            return Ok(BTreeMap::new());
+        }
+        self.hdfs.block_locations(dir, after).map_err(|fault| fault.during("locate the blocks of", dir))
+    }
+
+    /// A new delegation token for `hdfs://authority`, which `renewer` may renew. It comes once for each
+    /// service name under which Hadoop's clients or this one look for it.
+    pub fn delegation_token(&self, authority: &str, renewer: &str) -> Result<Vec<Token>> {
+        let root = Location::root(Some(authority));
+        self.hdfs.delegation_token(&root, renewer).map_err(|fault| fault.during("get a token for", root))
+    }
+
     /// Copies a file or a tree, within or between file systems. The parent of `to` must exist.
     pub fn copy(&self, from: &Location, to: &Location) -> Result<()> {
-        if to.starts_with(from) {
+        if self.contains(from, to)? {
             return Err(Fault::failed("the copy would lie in the original").during("copy", Move(from, to)));
         }
         let entry = self.stat(from)?.ok_or_else(|| Fault::NotFound.during("copy", from))?;
@@ -162,6 +222,7 @@ impl Storage {
             let children = self.list(&from.location)?;
             self.create_dir(to)?;
             for child in children {
+                refuse_link_loop(&child.location)?;
                 self.copy_entry(&child, &to.join(child.location.name()), buffer)?;
             }
             return Ok(());
@@ -182,7 +243,7 @@ impl Storage {
         to: &Location,
         act: impl FnOnce(&dyn FileSystem) -> Outcome<()>,
     ) -> Result<()> {
-        let outcome = if from.authority() != to.authority() {
+        let outcome = if from.authority().is_some() != to.authority().is_some() {
             Err(Fault::failed("they are on different file systems"))
         } else if from == to {
             Err(Fault::AlreadyExists)
@@ -192,8 +253,28 @@ impl Storage {
         outcome.map_err(|fault| fault.during("rename", Move(from, to)))
     }
 
+    fn compare(
+        &self,
+        a: &Location,
+        b: &Location,
+        ask: impl FnOnce(&dyn FileSystem) -> Outcome<bool>,
+    ) -> Result<bool> {
+        if a.authority().is_some() != b.authority().is_some() {
+            return Ok(false);
+        }
+        ask(self.file_system(a)).map_err(|fault| fault.during("compare", format_args!("{a} with {b}")))
+    }
+
     fn file_system(&self, at: &Location) -> &dyn FileSystem {
         if at.authority().is_some() { &*self.hdfs } else { &Local }
+    }
+}
+
+/// A walk through a tree would never end, or never reach a file, behind such a link.
+pub(crate) fn refuse_link_loop(at: &Location) -> Result<()> {
+    match at.as_local().is_some_and(is_link_loop) {
+        true => Err(Fault::failed("this symbolic link leads into a loop").during("follow", at)),
+        false => Ok(()),
     }
 }
 

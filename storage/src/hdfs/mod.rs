@@ -1,155 +1,204 @@
-//! HDFS, through hdfs-native.
+//! HDFS. [`name_node`] makes all calls to the NameNode, and hdfs-native moves the data.
 
 mod call;
-mod connect;
+mod cluster;
+mod config;
+mod data_nodes;
+mod exception;
+mod identity;
+mod messages;
+mod name_node;
+mod namespace;
+mod open_files;
+mod relay;
 mod sink;
 mod source;
+mod trash;
 
-use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
 
-use hdfs_native::Client;
-use hdfs_native::client::FileStatus;
+use futures_util::{StreamExt, stream};
+use hadoop_native::security::user::Token;
 use newt_yarn_xml::Settings;
 
-use self::call::{NAMENODE_TIMEOUT, wait};
+use self::call::{lock, wait};
+use self::cluster::Cluster;
+pub(crate) use self::config::without_ignored_port;
+use self::exception::describe;
+use self::messages::{FileStatus, LocatedBlock, RenameRequest};
 use self::sink::HdfsSink;
 use self::source::HdfsSource;
 use crate::error::Fault;
 use crate::file_system::{FileSystem, Outcome, Sink, Source, is_a_directory, not_a_directory};
-use crate::{Entry, Location};
+use crate::{Block, DataNode, Entry, Location};
+
+/// How many files of a listing that are being written are measured at once.
+const MAX_MEASURED_AT_ONCE: usize = 16;
 
 pub(crate) struct Hdfs {
     pub settings: Option<Settings>,
     pub user: String,
     /// By authority.
-    clients: Mutex<HashMap<String, Client>>,
+    clusters: Mutex<HashMap<String, Arc<Cluster>>>,
 }
 
 impl Hdfs {
     pub fn new(settings: Option<Settings>, user: &str) -> Hdfs {
-        Hdfs { settings, user: user.to_owned(), clients: Mutex::default() }
+        Hdfs { settings, user: user.to_owned(), clusters: Mutex::default() }
     }
 
-    fn clients(&self) -> MutexGuard<'_, HashMap<String, Client>> {
-        self.clients.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The user's home on the HDFS that has this root.
+    pub fn home(&self, root: &Location) -> Location {
+        let prefix =
+            self.settings.as_ref().and_then(|settings| settings.get_trimmed("dfs.user.home.dir.prefix"));
+        root.join(prefix.unwrap_or("/user")).join(&self.user)
     }
 
-    fn with_client<T>(&self, at: &Location, act: impl FnOnce(&Client) -> Outcome<T>) -> Outcome<T> {
-        let authority = at.authority().unwrap_or_default();
-        let known = self.clients().get(authority).cloned();
-        let client = match known {
-            Some(client) => client,
-            None => {
-                let client = connect::client(authority, self.settings.as_ref(), &self.user)?;
-                self.clients().entry(authority.to_owned()).or_insert(client).clone()
-            }
+    pub fn block_locations(&self, dir: &Location, after: &str) -> Outcome<BTreeMap<String, Vec<Block>>> {
+        let listing = wait(self.cluster(dir)?.name_node().listing(dir.path(), after.as_bytes()))?;
+        let block = |LocatedBlock { offset, holders, .. }| Block {
+            offset,
+            holders: holders
+                .into_iter()
+                .map(|it| DataNode { address: it.id.address, host: it.id.host })
+                .collect(),
         };
-        let outcome = act(&client);
-        if let Err(Fault::Unavailable(_)) = outcome {
-            // Its connection may be one that never answers again.
-            self.clients().remove(authority);
+        let file = |status: FileStatus| {
+            (name(&status), status.located.unwrap_or_default().blocks.into_iter().map(block).collect())
+        };
+        Ok(listing.entries.into_iter().map(file).collect())
+    }
+
+    pub fn delegation_token(&self, root: &Location, renewer: &str) -> Outcome<Vec<Token>> {
+        wait(self.cluster(root)?.name_node().delegation_token(renewer))
+    }
+
+    fn cluster(&self, at: &Location) -> Outcome<Arc<Cluster>> {
+        let authority = at.authority().unwrap_or_default();
+        let authority = self.settings.as_ref().map_or(authority, |it| without_ignored_port(it, authority));
+        let mut clusters = lock(&self.clusters);
+        if let Some(cluster) = clusters.get(authority) {
+            return Ok(cluster.clone());
         }
-        outcome
+        let cluster =
+            Arc::new(Cluster::new(self.settings.clone().unwrap_or_default(), authority, &self.user)?);
+        clusters.insert(authority.to_owned(), cluster.clone());
+        Ok(cluster)
     }
 
-    fn call<T>(
-        &self,
-        at: &Location,
-        call: impl AsyncFnOnce(&Client) -> hdfs_native::Result<T>,
-    ) -> Outcome<T> {
-        self.with_client(at, |client| wait(NAMENODE_TIMEOUT, call(client)))
+    /// The umask, or else a default ACL, takes its bits from `mode`.
+    async fn make_dir(&self, at: &Location, mode: u32, parents: bool) -> Outcome<()> {
+        self.cluster(at)?.client().await?.mkdirs(at.path(), mode, parents).await.map_err(describe)
     }
 
-    fn make_dir(&self, at: &Location, mode: u32, parents: bool) -> Outcome<()> {
-        self.call(at, async |client| client.mkdirs(at.path(), mode, parents).await)
-    }
-
-    fn move_entry(&self, source: &Entry, to: &Location, overwrite: bool) -> Outcome<()> {
-        let from = &source.location;
-        let outcome = self.call(from, async |client| client.rename(from.path(), to.path(), overwrite).await);
-        if let Err(Fault::Unavailable(_)) = outcome {
-            // Only the reply may have been lost. A rename keeps the time of change, which tells our
-            // entry from a rival's.
-            let moved = Entry { location: to.clone(), ..source.clone() };
-            if matches!(self.stat(from), Err(Fault::NotFound)) && self.stat(to).is_ok_and(|now| now == moved)
-            {
-                return Ok(());
-            }
+    async fn move_entry(&self, from: &Location, to: &Location, overwrite: bool) -> Outcome<()> {
+        if !self.is_same_name_space(from, to).await? {
+            return Err(Fault::failed("they are on different file systems"));
         }
-        outcome
+        let cluster = self.cluster(from)?;
+        let source = cluster.name_node().status(from.path()).await?.ok_or(Fault::NotFound)?;
+        if overwrite && source.is_dir() {
+            return Err(is_a_directory());
+        }
+        let (from, to) = (from.path().to_owned(), to.path().to_owned());
+        match cluster
+            .name_node()
+            .rename(&RenameRequest { from, to, overwrite, to_trash: false }, source.id)
+            .await
+        {
+            Err(Fault::AlreadyExists) if overwrite => Err(is_a_directory()),
+            outcome => outcome,
+        }
     }
 }
 
 impl FileSystem for Hdfs {
     fn stat(&self, at: &Location) -> Outcome<Entry> {
-        // No HDFS name holds a colon, and the NameNode calls such a path invalid rather than missing.
-        if at.path().contains(':') {
-            return Err(Fault::NotFound);
-        }
-        Ok(entry(at, &self.call(at, async |client| client.get_file_info(at.path()).await)?))
+        let cluster = self.cluster(at)?;
+        wait(async {
+            let status = cluster.name_node().located_status(at.path()).await?.ok_or(Fault::NotFound)?;
+            Ok(cluster.entry(at.clone(), status).await)
+        })
     }
 
     fn list(&self, dir: &Location) -> Outcome<Vec<Entry>> {
-        self.with_client(dir, |client| {
-            let listing = client.list_status_iter(dir.path(), false);
-            let mut entries = Vec::new();
-            while let Some(status) = wait(NAMENODE_TIMEOUT, async { listing.next().await.transpose() })? {
-                // A file lists as itself.
-                if status.path == dir.path() {
-                    return Err(not_a_directory());
+        let cluster = self.cluster(dir)?;
+        let (mut entries, mut after) = (Vec::new(), Vec::new());
+        wait(async {
+            loop {
+                let page = cluster.name_node().listing(dir.path(), &after).await?;
+                match page.entries.last() {
+                    Some(last) if last.name.is_empty() => return Err(not_a_directory()),
+                    Some(last) => after.clone_from(&last.name),
+                    None => return Ok(entries),
                 }
-                entries.push(entry(dir, &status));
+                let measured = page.entries.into_iter().map(|it| cluster.entry(dir.join(name(&it)), it));
+                entries.extend(
+                    stream::iter(measured).buffer_unordered(MAX_MEASURED_AT_ONCE).collect::<Vec<_>>().await,
+                );
+                if page.remaining == 0 {
+                    return Ok(entries);
+                }
             }
-            Ok(entries)
         })
     }
 
     fn open(&self, at: &Location) -> Outcome<Box<dyn Source>> {
-        Ok(Box::new(HdfsSource::new(self.call(at, async |client| client.read(at.path()).await)?)))
+        Ok(Box::new(wait(HdfsSource::open(self.cluster(at)?, at.path()))?))
     }
 
     fn create(&self, at: &Location, replication: Option<u32>) -> Outcome<Box<dyn Sink>> {
-        Ok(Box::new(self.with_client(at, |client| HdfsSink::create(client, at.path(), replication))?))
+        Ok(Box::new(wait(HdfsSink::create(self.cluster(at)?, at.path(), replication))?))
     }
 
     fn create_dir(&self, at: &Location) -> Outcome<()> {
-        self.make_dir(at, 0o755, false)
+        wait(self.make_dir(at, 0o777, false))
     }
 
     fn create_dir_all(&self, at: &Location) -> Outcome<()> {
-        self.make_dir(at, 0o755, true)
+        wait(self.make_dir(at, 0o777, true))
     }
 
     fn create_private_dir(&self, at: &Location) -> Outcome<()> {
-        self.make_dir(at, 0o700, false)?;
-        self.call(at, async |client| client.set_permission(at.path(), 0o700).await)
+        wait(async {
+            self.make_dir(at, 0o700, false).await?;
+            self.cluster(at)?.client().await?.set_permission(at.path(), 0o700).await.map_err(describe)
+        })
     }
 
     fn rename(&self, from: &Location, to: &Location) -> Outcome<()> {
-        self.move_entry(&self.stat(from)?, to, false)
+        wait(self.move_entry(from, to, false))
     }
 
     fn replace(&self, from: &Location, to: &Location) -> Outcome<()> {
-        match self.stat(from)? {
-            source if source.is_dir => Err(is_a_directory()),
-            source => self.move_entry(&source, to, true).map_err(|fault| match fault {
-                Fault::AlreadyExists => is_a_directory(),
-                other => other,
-            }),
-        }
+        wait(self.move_entry(from, to, true))
     }
 
     fn remove(&self, at: &Location) -> Outcome<()> {
-        self.call(at, async |client| client.delete(at.path(), true).await).map(drop)
+        wait(async {
+            self.cluster(at)?.client().await?.delete(at.path(), true).await.map(drop).map_err(describe)
+        })
+    }
+
+    fn move_to_trash(&self, at: &Location, original: &Location) -> Outcome<bool> {
+        wait(self.trash(at, original))
+    }
+
+    fn contains(&self, dir: &Location, at: &Location) -> Outcome<bool> {
+        wait(self.lies_in(at, dir))
+    }
+
+    fn is_same_file_system(&self, a: &Location, b: &Location) -> Outcome<bool> {
+        wait(async { Ok(self.is_same_name_space(a, b).await? && self.zone(a).await? == self.zone(b).await?) })
+    }
+
+    fn is_mount_point(&self, at: &Location) -> Outcome<bool> {
+        let Some(parent) = at.parent() else { return Ok(true) };
+        Ok(!self.is_same_file_system(at, &parent)?)
     }
 }
 
-fn entry(neighbour: &Location, status: &FileStatus) -> Entry {
-    Entry {
-        location: Location::root(neighbour.authority()).join(&status.path),
-        length: status.length as u64,
-        is_dir: status.isdir,
-        modified_ms: status.modification_time,
-    }
+fn name(status: &FileStatus) -> String {
+    String::from_utf8_lossy(&status.name).into_owned()
 }

@@ -116,7 +116,7 @@ fn dead_daemons_are_survived_or_reported_as_transient() {
     }
     write_side_by_side(&place, "long", &pattern(200 << 20));
     let log = std::fs::read_to_string(cluster.0.path().join("logs/nn.log")).unwrap();
-    assert!(log.contains("recoverLease"), "no later block met the dead node");
+    assert!(!log.contains("recoverLease"), "a file was closed by force");
 
     assert!(cluster.run("stop dn2") && cluster.run("stop dn3"));
     assert!(storage.read(&old).unwrap_err().is_transient());

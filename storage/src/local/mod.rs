@@ -1,5 +1,8 @@
 //! Local disk.
 
+mod identity;
+mod mount_info;
+
 use std::fs::{self, DirBuilder, File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
@@ -10,9 +13,10 @@ use std::time::UNIX_EPOCH;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
+pub(crate) use self::identity::is_link_loop;
 use crate::error::Fault;
 use crate::file_system::{FileSystem, Outcome, Sink, Source, is_a_directory, not_a_directory};
-use crate::{Entry, Location};
+use crate::{Entry, Location, Stamp};
 
 /// How often a removal starts over because someone still adds files.
 const REMOVE_ATTEMPTS: usize = 100;
@@ -111,6 +115,9 @@ impl FileSystem for Local {
         if !fs::symlink_metadata(path)?.is_dir() {
             return Ok(fs::remove_file(path)?);
         }
+        if let Some(point) = identity::mount_in(path)? {
+            return Err(Fault::Failed(format!("a file system is mounted on {}", point.display())));
+        }
         let mut attempts = 1;
         while let Err(error) = fs::remove_dir_all(path) {
             if error.kind() != ErrorKind::DirectoryNotEmpty || attempts == REMOVE_ATTEMPTS {
@@ -120,13 +127,40 @@ impl FileSystem for Local {
         }
         sync_parent(path)
     }
+
+    fn move_to_trash(&self, _at: &Location, _original: &Location) -> Outcome<bool> {
+        Ok(false)
+    }
+
+    fn contains(&self, dir: &Location, at: &Location) -> Outcome<bool> {
+        Ok(identity::contains(Path::new(dir.path()), Path::new(at.path()))?)
+    }
+
+    fn is_same_file_system(&self, a: &Location, b: &Location) -> Outcome<bool> {
+        Ok(identity::is_same_mount(Path::new(a.path()), Path::new(b.path()))?)
+    }
+
+    fn is_mount_point(&self, at: &Location) -> Outcome<bool> {
+        Ok(identity::is_mount_point(Path::new(at.path()))?)
+    }
 }
 
 fn entry(location: Location, metadata: &Metadata) -> Entry {
     let age = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
     let is_dir = metadata.is_dir();
     let length = if is_dir { 0 } else { metadata.len() };
-    Entry { location, length, is_dir, modified_ms: age.unwrap_or_default().as_millis() as u64 }
+    Entry {
+        location,
+        length,
+        is_dir,
+        modified_ms: age.unwrap_or_default().as_millis() as u64,
+        stamp: stamp(metadata),
+    }
+}
+
+fn stamp(metadata: &Metadata) -> Stamp {
+    let changed_ns = metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec());
+    Stamp { id: metadata.ino(), changed_ns: changed_ns as u64 }
 }
 
 fn allow(outcome: io::Result<()>, harmless: ErrorKind) -> io::Result<()> {
@@ -181,6 +215,10 @@ struct LocalSource {
 impl Source for LocalSource {
     fn length(&self) -> u64 {
         self.length
+    }
+
+    fn stamp(&self) -> Outcome<Stamp> {
+        Ok(stamp(&self.file.metadata()?))
     }
 
     fn read(&mut self, wanted: Range<u64>, buffer: &mut [u8]) -> Outcome<usize> {
