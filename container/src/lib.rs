@@ -13,6 +13,7 @@ mod input;
 mod number;
 mod output;
 mod output_path;
+mod panic;
 mod partition;
 mod program;
 mod rank;

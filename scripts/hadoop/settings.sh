@@ -12,6 +12,8 @@ fill_in() {
         edits+=(-e "s/@${daemon^^}_SCHEDULER@/$(port "$daemon" 2)/; s/@${daemon^^}_TRACKER@/$(port "$daemon" 3)/")
         edits+=(-e "s/@${daemon^^}_ADMIN@/$(port "$daemon" 4)/")
     done
+    # shellcheck disable=SC2016 # Hadoop expands this.
+    ! has_mode hosts || edits+=(-e 's|/localhost@|/_HOST@|; s/localhost:\$/${mini.host}:$/')
     sed "${edits[@]}" -e "s/127\.0\.0\.1/$(host)/; s/@BLOCK_SIZE@/${MINI_HADOOP_BLOCK_SIZE:-128m}/" \
         -e "s/@LOG_AGGREGATION@/${MINI_HADOOP_LOG_AGGREGATION:-false}/; s/@PROTECTION@/${MINI_HADOOP_PROTECTION:-privacy}/" \
         -e "s/@FRAMEWORK@/$framework/; s/@SHUFFLE@/$shuffle/; s/@VMEM_CHECK@/$vmem_check/" \
@@ -40,6 +42,7 @@ write_settings() {
     local template mode
     for template in "$TEMPLATES"/conf/*; do fill_in "$template" >"$DIR/conf/${template##*/}"; done
     for mode in ${modes?}; do fill_in "$TEMPLATES/modes/$mode.properties" | add_settings; done
+    ! has_mode hosts || : >"$DIR/conf/yarn.exclude"
     add_settings <<<"${MINI_HADOOP_SETTINGS:-}"
     if has_mode https; then make_certificate >"$DIR/logs/keytool.log" 2>&1 || die "see $DIR/logs/keytool.log"; fi
     if has_mode secure; then make_realm >"$DIR/logs/realm.log" 2>&1 || die "see $DIR/logs/realm.log"; fi
@@ -47,13 +50,17 @@ write_settings() {
 
 make_certificate() {
     local keytool=("${JAVA_HOME:+$JAVA_HOME/bin/}keytool" -keystore "$DIR/data/https.p12" -storepass mini-hadoop -alias web)
-    "${keytool[@]}" -genkeypair -keyalg EC -dname CN=localhost -ext san=dns:localhost -validity 365 &&
+    local host names=dns:localhost
+    for host in $(host_names); do names+=,dns:$host; done
+    "${keytool[@]}" -genkeypair -keyalg EC -dname CN=localhost -ext "san=$names" -validity 365 &&
         "${keytool[@]}" -exportcert -rfc -file "$DIR/conf/ca.pem"
 }
 
 make_realm() {
-    local kdc=$DIR/data/kdc address
+    local kdc=$DIR/data/kdc address host services=(hadoop/localhost HTTP/localhost)
     address=127.0.0.1:$(port kdc)
+    ! has_mode hosts || address=$(address_of master):$(port kdc)
+    for host in $(host_names); do services+=("hadoop/$host" "HTTP/$host"); done
     mkdir -m 700 "$kdc"
     head -c 24 /dev/urandom | base64 >"$kdc/cookie-secret"
     cat >"$DIR/conf/krb5.conf" <<END
@@ -78,21 +85,19 @@ kdc = STDERR
 END
     as_principal user kdb5_util create -s -P "$(head -c 24 /dev/urandom | base64)" &&
         as_principal user kadmin.local <<END
-addprinc -randkey hadoop/localhost
-addprinc -randkey HTTP/localhost
-addprinc -randkey $(id -un)
-addprinc -randkey guest
-ktadd -k "$kdc/daemons.keytab" hadoop/localhost HTTP/localhost
-ktadd -k "$DIR/conf/user.keytab" $(id -un) guest
+$(printf 'addprinc -randkey %s\n' "${services[@]}" "$(user_name)" guest)
+ktadd -k "$kdc/daemons.keytab" ${services[*]}
+ktadd -k "$DIR/conf/user.keytab" $(user_name) guest
 END
 }
 
-# Runs a command with the realm's settings, and the ticket cache of `user` or of `hadoop`, the superuser.
+# Runs a command on the masters' host, with the realm's settings, and the ticket cache of `user` or of `hadoop`, the superuser.
 as_principal() {
-    KRB5_CONFIG=$DIR/conf/krb5.conf KRB5_KDC_PROFILE=$DIR/conf/krb5.conf KRB5CCNAME=FILE:$DIR/data/kdc/$1.tickets "${@:2}"
+    KRB5_CONFIG=$DIR/conf/krb5.conf KRB5_KDC_PROFILE=$DIR/conf/krb5.conf KRB5CCNAME=FILE:$DIR/data/kdc/$1.tickets \
+        on_host master "${@:2}"
 }
 
 get_tickets() {
     as_principal hadoop kinit -k -t "$DIR/data/kdc/daemons.keytab" hadoop/localhost &&
-        as_principal user kinit -k -t "$DIR/conf/user.keytab" "$(id -un)"
+        as_principal user kinit -k -t "$DIR/conf/user.keytab" "$(user_name)"
 }

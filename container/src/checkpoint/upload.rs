@@ -10,7 +10,7 @@ use newt_protocol::{CheckpointId, Digest, Failure, Report, SavedRank, Ticket, la
 use super::{AnySnapshot, FileError, Half};
 use crate::context::Context;
 use crate::fabric::Fabric;
-use crate::rank::catch_panic;
+use crate::panic::catch_panic;
 
 /// Reading fixed data back needs room for a second copy, so it is done only up to this size.
 const MOST_FIXED_READ_BACK: u64 = 64 << 20;
