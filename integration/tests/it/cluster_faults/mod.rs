@@ -3,6 +3,8 @@
 mod app_master;
 mod containers;
 mod daemons;
+mod datanodes;
+pub mod hosts;
 pub mod own_cluster;
 mod resume;
 pub mod trial;

@@ -5,9 +5,12 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::harness::{Load, Sandbox, process};
+use crate::harness::{Load, Sandbox, process, skip};
 
-/// Two NodeManagers of 8 GiB, three DataNodes, blocks of 4 MiB, and log aggregation. Dropping it takes it down.
+/// The exit status of `mini-hadoop up --hosts` where the system allows no namespaces.
+const NO_NAMESPACES: i32 = 77;
+
+/// A cluster of `scripts/mini-hadoop`, with NodeManagers of 8 GiB and by default blocks of 4 MiB. Dropping it takes it down.
 pub struct OwnCluster {
     path: PathBuf,
     /// Absent where another process has started the cluster.
@@ -23,14 +26,20 @@ impl OwnCluster {
 
     /// Starts it with these arguments, and the variables that `adjust` sets.
     pub fn with(words: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> OwnCluster {
+        OwnCluster::try_with(words, adjust).expect("a cluster")
+    }
+
+    /// The same for a cluster that needs namespaces. `None` means that the test should skip.
+    pub fn try_with(words: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Option<OwnCluster> {
         let parent = std::env::temp_dir().canonicalize().unwrap();
         let directory = tempfile::Builder::new().prefix("newt-hadoop-").tempdir_in(parent).unwrap();
         let cluster = OwnCluster { path: directory.path().into(), owned: Some(directory) };
-        assert!(
-            adjust(&mut cluster.command(words)).status().unwrap().success(),
-            "mini-hadoop {words} failed"
-        );
-        cluster
+        let status = adjust(&mut cluster.command(words)).status().unwrap();
+        if status.code() == Some(NO_NAMESPACES) {
+            return skip("this system allows no network namespaces");
+        }
+        assert!(status.success(), "mini-hadoop {words} failed");
+        Some(cluster)
     }
 
     /// A cluster that another process has started, and will take down.
@@ -65,11 +74,18 @@ impl OwnCluster {
         process::works_in(pid, &self.path().join("data").join(node))
     }
 
+    /// The K of the node `nodeK`, with `nmK` and `dnK`, on which a container's process runs.
+    #[track_caller]
+    pub fn node_of(&self, pid: u32) -> u32 {
+        (1..=9).find(|node| self.hosts(&format!("nm{node}"), pid)).expect("a running container")
+    }
+
     pub fn log(&self, daemon: &str) -> String {
         std::fs::read_to_string(self.path().join(format!("logs/{daemon}.log"))).unwrap()
     }
 
-    fn command(&self, words: &str) -> Command {
+    /// `scripts/mini-hadoop` for this cluster.
+    pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../scripts/mini-hadoop"));
         command.args(words.split(' ')).env("MINI_HADOOP_DIR", self.path());
         command.env("MINI_HADOOP_BLOCK_SIZE", "4m");
