@@ -15,4 +15,4 @@ pub use driver::{Observer, run_locally, run_on_yarn, this_executable};
 pub use error::Error;
 pub use launch::{Assignment, Role, WorkerAssignment, YarnAssignment};
 pub use status::{Snapshot, figure_text};
-pub use store::JobDir;
+pub use store::{JobDir, settle_replaced};

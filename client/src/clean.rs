@@ -1,5 +1,6 @@
 //! `clean`: removing what old jobs have left in the default places.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use newt_appmaster::JobDir;
@@ -10,7 +11,7 @@ use crate::cli::options::{CleanOptions, General};
 use crate::environment::{Environment, conf_dir};
 use crate::error::Result;
 use crate::print::{print, print_object};
-use crate::resume::runner;
+use crate::resume::{abandoned, runner};
 use crate::terminal::{Terminal, counted, printable};
 use crate::yarn::{Cluster, EXECUTABLES, LINKS, base_of, link, target_of};
 
@@ -30,6 +31,7 @@ pub(crate) fn clean(options: &CleanOptions, general: &General, terminal: &Termin
         general,
         terminal,
         age: options.older_than,
+        is_dry_run: options.dry_run,
         old: Vec::new(),
         needed: Vec::new(),
     };
@@ -41,11 +43,8 @@ pub(crate) fn clean(options: &CleanOptions, general: &General, terminal: &Termin
             sweep.needed.extend(directory.executable()?);
         }
         sweep.job_directories(&base, "application_")?;
-        let mut links = sweep.entries(&base.join(LINKS))?;
-        // `wait` finds a job's directory by its link.
-        links
-            .retain(|link| !target_of(&storage, &link.location).is_some_and(|at| sweep.awaits_download(&at)));
-        for entry in [sweep.entries(&base.join(EXECUTABLES))?, links].concat() {
+        sweep.links(&base.join(LINKS))?;
+        for entry in sweep.entries(&base.join(EXECUTABLES))? {
             if is_older(&entry, sweep.age) && !sweep.needed.contains(&entry.location) {
                 sweep.old.push(entry.location);
             }
@@ -72,6 +71,7 @@ struct Sweep<'a> {
     general: &'a General,
     terminal: &'a Terminal,
     age: Duration,
+    is_dry_run: bool,
     old: Vec<Location>,
     needed: Vec<Location>,
 }
@@ -84,11 +84,66 @@ impl Sweep<'_> {
         }
     }
 
-    /// In doubt, it does.
-    fn awaits_download(&self, job_dir: &Location) -> bool {
-        self.entries(job_dir).map_or(true, |entries| {
-            entries.iter().any(|entry| layout::awaits_download(entry.location.name()))
-        })
+    /// Whether a job's finished output has yet to be committed or downloaded. In doubt, it has.
+    fn holds_output(&self, job_dir: &Location) -> bool {
+        let is_output = |name: &str| layout::awaits_download(name) || name == layout::FINISHED_RECORD;
+        self.entries(job_dir)
+            .map_or(true, |entries| entries.iter().any(|entry| is_output(entry.location.name())))
+    }
+
+    /// Finds the links that are old or lead nowhere. The directories that they name are the user's, and stay.
+    fn links(&mut self, parent: &Location) -> Result<()> {
+        for link in self.entries(parent)? {
+            let target = target_of(self.storage, &link.location);
+            let is_dangling = target.as_ref().is_some_and(|at| matches!(self.storage.stat(at), Ok(None)));
+            // `wait` and `resume` find a job's directory by its link.
+            let is_of_use = target.as_ref().is_some_and(|at| self.holds_output(at));
+            if self.needed.contains(&link.location)
+                || is_of_use
+                || !(is_dangling || is_older(&link, self.age))
+            {
+                continue;
+            }
+            if let Some(target) = target.filter(|_| !is_dangling)
+                && let Err(error) = self.wind_up(&JobDir::new(self.storage.clone(), target))
+            {
+                self.terminal.say(&format!("keeping {}: {error}", link.location));
+                continue;
+            }
+            self.old.push(link.location);
+        }
+        Ok(())
+    }
+
+    /// Clears up after a coordinator that was lost. That removes its staging, but puts back an old output first.
+    fn wind_up(&self, directory: &JobDir) -> Result<()> {
+        let summary = directory.summary()?.filter(|summary| !summary.status.is_over() && !self.is_dry_run);
+        if let Some((summary, spec)) = summary.zip(directory.spec()?)
+            && runner(directory, &spec, Some(&summary), self.general)?.is_none()
+        {
+            directory.wind_up(&spec, abandoned(summary))?;
+        }
+        Ok(())
+    }
+
+    /// The hidden entries that a job has left beside its output and its output files.
+    fn staging(&self, directory: &JobDir) -> Result<Vec<Location>> {
+        let Some(spec) = directory.spec()? else { return Ok(Vec::new()) };
+        let outputs = spec.output.iter().map(|it| &it.location);
+        let outputs = outputs.chain(spec.output_files.iter().map(|it| &it.location));
+        let parents: BTreeSet<_> = outputs.filter_map(|at| at.parse::<Location>().ok()?.parent()).collect();
+        let (prefix, mut found) = (layout::hidden_prefix(&spec.job_id), Vec::new());
+        for parent in parents {
+            let entries = self.entries(&parent)?.into_iter().map(|entry| entry.location);
+            found.extend(entries.filter(|entry| entry.name().starts_with(&prefix)));
+        }
+        Ok(found)
+    }
+
+    /// What goes with a job directory, itself last.
+    fn remains(&self, directory: &JobDir) -> Result<Vec<Location>> {
+        self.wind_up(directory)?;
+        Ok([self.staging(directory)?, vec![directory.location().clone()]].concat())
     }
 
     fn job_directories(&mut self, parent: &Location, prefix: &str) -> Result<()> {
@@ -100,12 +155,13 @@ impl Sweep<'_> {
                 continue;
             }
             let directory = JobDir::new(self.storage.clone(), entry.location.clone());
-            match self.is_done_with(&entry, &directory) {
-                Ok(true) => self.old.push(entry.location),
-                Ok(false) if directory.summary().is_ok_and(|summary| summary.is_none()) => {
+            let is_done = self.is_done_with(&entry, &directory);
+            match is_done.and_then(|is_done| is_done.then(|| self.remains(&directory)).transpose()) {
+                Ok(Some(remains)) => self.old.extend(remains),
+                Ok(None) if directory.summary().is_ok_and(|summary| summary.is_none()) => {
                     self.needed.extend(directory.executable()?)
                 }
-                Ok(false) => {}
+                Ok(None) => {}
                 Err(error) => self.terminal.say(&format!("keeping {}: {error}", entry.location)),
             }
         }
@@ -117,9 +173,9 @@ impl Sweep<'_> {
         let age = if summary.is_some() { self.age } else { self.age.max(SUBMISSION_TIME) };
         if !contents.iter().chain([entry]).all(|entry| is_older(entry, age)) {
             return Ok(false);
-        } else if self.awaits_download(&entry.location) {
+        } else if self.holds_output(&entry.location) {
             self.terminal.say(&format!(
-                "keeping {}: its output is still there, for `wait` to download",
+                "keeping {}: its output is still there, for `wait` to download or `resume` to commit",
                 entry.location
             ));
             return Ok(false);

@@ -1,34 +1,37 @@
 //! Finding the files behind a program's path options, and telling later whether they have changed.
 
-use std::io::Read;
+use std::io::{self, BufReader};
 
 use newt_appmaster::JobDir;
 use newt_protocol::{FileSpec, INPUT_MARKER, InputSpec, layout};
-use newt_storage::{Bare, Entry, Location, Storage};
+use newt_storage::{Bare, Baseline, Entry, Fingerprint, Input, InputFile, Location, Storage};
 use serde_json::Value;
 
 use crate::error::{ClientError, Result};
 
-/// Files up to this size are checksummed whole.
-const WHOLE_UP_TO: u64 = 1 << 20;
-const SAMPLES: u64 = 16;
-const SAMPLE_BYTES: u64 = 16 << 10;
-/// Of an input with more files than this, an even spread is sampled and the rest known by size.
-const MOST_FILES_SAMPLED: usize = 32;
+/// Of an input with more files than this, an even spread is sampled.
+const MAX_FILES_SAMPLED: usize = 32;
+/// How much of an input is checksummed whole. Reading more would hold up the job's start.
+const MAX_CHECKSUMMED_BYTES: u64 = 64 << 20;
+/// Opening a file costs about as much as reading this much of it.
+const MIN_LOCAL_FILE_BYTES: u64 = 64 << 10;
+const MIN_HDFS_FILE_BYTES: u64 = 2 << 20;
+const UPLOAD_BUFFER_BYTES: usize = 1 << 20;
 const MAX_SUFFIX_BYTES: usize = 16;
 
 /// The inputs that a program's serialised options name.
 pub(crate) fn find(storage: &Storage, options: &str, bare: Bare) -> Result<Vec<InputSpec>> {
     let paths = marked_paths(options, INPUT_MARKER)?;
-    paths
-        .iter()
-        .map(|(option, given)| describe(storage, option, given, bare, |pattern| storage.expand(pattern)))
-        .collect()
+    let find = |(option, given): (String, String)| {
+        describe(storage, &option, &given, bare)
+            .map_err(|cause| explain(storage, option, &given, bare, cause))
+    };
+    paths.into_iter().map(find).collect()
 }
 
 /// The name and the value of each of the serialised options that bears `marker`.
 pub(crate) fn marked_paths(options: &str, marker: &str) -> Result<Vec<(String, String)>> {
-    let (options, mut paths) = (serde_json::from_str(options).map_err(std::io::Error::from)?, Vec::new());
+    let (options, mut paths) = (serde_json::from_str(options).map_err(io::Error::from)?, Vec::new());
     collect_paths(marker, marker.trim_start_matches('$'), &options, &mut paths);
     Ok(paths)
 }
@@ -52,84 +55,142 @@ fn collect_paths(marker: &str, field: &str, value: &Value, paths: &mut Vec<(Stri
     }
 }
 
-/// The files that `path`, the value of `option`, stands for, as `expand` lists them.
-fn describe(
-    storage: &Storage,
-    option: &str,
-    path: &str,
-    bare: Bare,
-    expand: impl Fn(&Location) -> newt_storage::Result<Vec<Entry>>,
-) -> Result<InputSpec> {
-    let find = || {
-        let pattern = storage.resolve(path, bare)?;
-        let entries = expand(&pattern)?;
-        let stride = entries.len().div_ceil(MOST_FILES_SAMPLED);
-        let describe = |(index, entry): (usize, &Entry)| {
-            let location = entry.location.to_string();
-            let name = if entry.location == pattern { path.into() } else { location.clone() };
-            let sample = if index.is_multiple_of(stride) { sample(storage, entry)? } else { 0 };
-            Ok(FileSpec { name, location, length: entry.length, sample })
-        };
-        let files = entries.iter().enumerate().map(describe).collect::<Result<_>>()?;
-        Ok(InputSpec {
-            option: option.into(),
-            given: path.into(),
-            pattern: pattern.to_string(),
-            files,
-            blocks: Vec::new(),
-        })
+/// The files that `path`, the value of `option`, stands for.
+fn describe(storage: &Storage, option: &str, path: &str, bare: Bare) -> newt_storage::Result<InputSpec> {
+    let pattern = storage.resolve(path, bare)?;
+    let entries = storage.expand(&pattern)?;
+    let (stride, mut budget) = (entries.len().div_ceil(MAX_FILES_SAMPLED), MAX_CHECKSUMMED_BYTES);
+    let describe = |(index, entry): (usize, &Entry)| {
+        let Entry { location, length, .. } = entry;
+        let least = if location.as_local().is_some() { MIN_LOCAL_FILE_BYTES } else { MIN_HDFS_FILE_BYTES };
+        let left = budget.checked_sub(least.max(*length)).inspect(|&left| budget = left);
+        let crc32 = left.map(|_| storage.crc32(location, *length)).transpose()?;
+        let sample = if index.is_multiple_of(stride) { storage.sample(location, *length)? } else { 0 };
+        Ok(file_spec(entry, &pattern, path, sample, crc32))
     };
-    find().map_err(|cause| ClientError::Input { option: option.into(), cause: Box::new(cause) })
+    let files = entries.iter().enumerate().map(describe).collect::<newt_storage::Result<_>>()?;
+    Ok(InputSpec {
+        option: option.into(),
+        given: path.into(),
+        pattern: pattern.to_string(),
+        files,
+        blocks: Vec::new(),
+    })
 }
 
-/// Finds a resumed job's input again, where it was or at `new_path`, and refuses it if it has changed.
+fn file_spec(entry: &Entry, pattern: &Location, given: &str, sample: u32, crc32: Option<u32>) -> FileSpec {
+    let location = entry.location.to_string();
+    let name = if entry.location == *pattern { given.into() } else { location.clone() };
+    let fingerprint = Some(Fingerprint::of(entry, crc32).to_string());
+    FileSpec { name, location, length: entry.length, sample, fingerprint }
+}
+
+/// A bare path means HDFS for `submit`, which surprises whoever has just used it with `run`.
+fn explain(
+    storage: &Storage,
+    option: String,
+    path: &str,
+    bare: Bare,
+    cause: newt_storage::Error,
+) -> ClientError {
+    let local = storage.resolve(path, Bare::Local).ok().filter(|local| {
+        cause.is_not_found()
+            && bare == Bare::DefaultFs
+            && local.as_local().is_some()
+            && storage.expand(local).is_ok()
+    });
+    let cause = match local {
+        Some(local) => ClientError::Refused(format!(
+            "{cause}. A path without a scheme is on the cluster, but this machine has such a file: to upload that, \
+             write file://{local}"
+        )),
+        None => cause.into(),
+    };
+    ClientError::Input { option, cause: Box::new(cause) }
+}
+
+/// Finds a resumed job's input again, where it was or at `new_path`, and refuses it if it has changed. Says whether
+/// any of its files could be compared only by samples.
 pub(crate) fn find_again(
     directory: &JobDir,
     input: &mut InputSpec,
     new_path: Option<&String>,
     bare: Bare,
-) -> Result<()> {
-    let option = &input.option;
-    let is_uploaded = new_path.is_none() && input.pattern.parse::<Location>().is_err();
+) -> Result<bool> {
+    let (storage, option) = (directory.storage(), &input.option);
     let (path, bare) = match new_path {
         Some(path) => (path.clone(), bare),
-        None if is_uploaded => (directory.location().join(&input.pattern).to_string(), Bare::Local),
-        None => (input.pattern.clone(), Bare::Local),
+        None => (directory.absolute(&input.pattern).to_string(), Bare::Local),
     };
-    // Version 0.1.0 sorted files by the bytes of their paths, and a job keeps the order with which it began.
-    let is_in_byte_order = input.files.is_sorted_by_key(|file| &file.name);
-    let expand = |pattern: &Location| {
-        let mut entries = directory.storage().expand_unchecked(pattern)?;
-        if is_in_byte_order {
-            entries.sort_by(|a, b| a.location.cmp(&b.location));
-        }
-        Ok(entries)
+    let find = || {
+        let pattern = storage.resolve(&path, bare)?;
+        storage.expand_unchecked(&pattern).map(|entries| (pattern, entries))
     };
-    let found = describe(directory.storage(), option, &path, bare, expand).map_err(|error| {
+    let (pattern, mut entries) = find().map_err(|cause| {
+        let error = explain(storage, option.clone(), &path, bare, cause);
         ClientError::Refused(format!("{error}; if it has moved, give its new path with --{option}"))
     })?;
+    // Version 0.1.0 sorted files by the bytes of their paths, and a job keeps the order with which it began.
+    if input.files.is_sorted_by_key(|file| &file.name) {
+        entries.sort_by(|a, b| a.location.cmp(&b.location));
+    }
     let changed = |how: String| {
         ClientError::Refused(format!("the input of --{option} has changed since the job began: {how}"))
     };
-    if found.files.len() != input.files.len() {
-        return Err(changed(format!(
-            "{path} has {} files, and had {}",
-            found.files.len(),
-            input.files.len()
-        )));
+    if entries.len() != input.files.len() {
+        return Err(changed(format!("{path} has {} files, and had {}", entries.len(), input.files.len())));
     }
-    for (now, then) in found.files.iter().zip(&input.files) {
-        if now.length != then.length {
-            return Err(changed(format!("{} has {} bytes, and had {}", now.name, now.length, then.length)));
-        } else if now.sample != then.sample {
-            return Err(changed(format!("{} has other contents", now.name)));
+    let mut is_only_sampled = false;
+    for (now, then) in entries.iter().zip(&mut input.files) {
+        let was = then.fingerprint.as_deref().map(str::parse::<Fingerprint>).transpose()?;
+        let found = file_spec(now, &pattern, &path, then.sample, was.and_then(|was| was.crc32));
+        match compare(storage, now, then, was)? {
+            Likeness::Same => {}
+            Likeness::Differs(how) => return Err(changed(format!("{} {how}", found.name))),
+            Likeness::SameSamples if was.is_some() && new_path.is_none() => {
+                return Err(changed(format!(
+                    "{} was written or replaced, and is too large to compare whole; if it holds what it held, say so \
+                     by naming the input again with --{option}",
+                    found.name
+                )));
+            }
+            Likeness::SameSamples => is_only_sampled |= was.is_some(),
         }
+        *then = if new_path.is_some() {
+            found
+        } else {
+            FileSpec { fingerprint: found.fingerprint, ..then.clone() }
+        };
     }
     input.blocks.clear();
     if new_path.is_some() {
-        (input.pattern, input.files) = (found.pattern, found.files);
+        input.pattern = pattern.to_string();
     }
-    Ok(())
+    Ok(is_only_sampled)
+}
+
+enum Likeness {
+    Same,
+    /// Nothing shows a change, and nothing rules one out.
+    SameSamples,
+    Differs(String),
+}
+
+fn compare(storage: &Storage, now: &Entry, then: &FileSpec, was: Option<Fingerprint>) -> Result<Likeness> {
+    let differs = || Likeness::Differs("has other contents".into());
+    Ok(match was {
+        _ if now.length != then.length => {
+            Likeness::Differs(format!("has {} bytes, and had {}", now.length, then.length))
+        }
+        Some(was) if was.stamp == now.stamp => Likeness::Same,
+        Some(was @ Fingerprint { crc32: Some(_), .. }) => {
+            storage.damage_to(now, &was)?.map_or(Likeness::Same, |_| differs())
+        }
+        _ => match then.sample() {
+            Some(sample) if storage.sample(&now.location, now.length)? != sample => differs(),
+            _ => Likeness::SameSamples,
+        },
+    })
 }
 
 /// Copies the inputs that are on this machine's disk into the job directory, where the cluster can see them.
@@ -145,10 +206,25 @@ pub(crate) fn upload(directory: &JobDir, inputs: &mut [InputSpec]) -> Result<()>
         for (index, file) in input.files.iter_mut().enumerate() {
             let source: Location = file.location.parse()?;
             file.location = format!("{}/{index:08}{}", input.pattern, suffix(source.name()));
-            storage.copy(&source, &directory.location().join(&file.location))?;
+            let uploaded = copy_unchanged(storage, file, source, &directory.location().join(&file.location))?;
+            file.fingerprint = Some(uploaded.to_string());
         }
     }
     Ok(())
+}
+
+/// Copies a file as it was when the job began, or fails.
+fn copy_unchanged(storage: &Storage, file: &FileSpec, from: Location, to: &Location) -> Result<Fingerprint> {
+    let fingerprint = file.fingerprint.as_deref().map(str::parse).transpose()?;
+    let baseline = fingerprint.map(|fingerprint| Baseline { fingerprint, sample: file.sample() });
+    let source = InputFile { name: file.name.clone(), location: from, length: file.length };
+    let source = Input::new(storage.clone(), vec![source]).with_baselines(vec![baseline]);
+    let mut writer = storage.create(to)?;
+    io::copy(
+        &mut BufReader::with_capacity(UPLOAD_BUFFER_BYTES, source.open_stored(0, 0..u64::MAX)?),
+        &mut writer,
+    )?;
+    Ok(storage.fingerprint(to, writer.finish_with_crc32()?)?)
 }
 
 /// A name's last suffix with its dot, which may say how the file is compressed. Empty if it has no usual one.
@@ -159,17 +235,6 @@ fn suffix(name: &str) -> &str {
             && suffix[1..].bytes().all(|byte| byte.is_ascii_alphanumeric())
     };
     suffix.filter(is_usual).unwrap_or_default()
-}
-
-fn sample(storage: &Storage, file: &Entry) -> Result<u32> {
-    let (samples, bytes) =
-        if file.length <= WHOLE_UP_TO { (1, file.length) } else { (SAMPLES, SAMPLE_BYTES) };
-    let mut sampled = Vec::new();
-    for index in 0..samples {
-        let start = (file.length - bytes) * index / (SAMPLES - 1);
-        storage.open_range(&file.location, start..start + bytes)?.read_to_end(&mut sampled)?;
-    }
-    Ok(crc32fast::hash(&sampled))
 }
 
 #[cfg(test)]

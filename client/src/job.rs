@@ -1,8 +1,11 @@
 //! Starting a job: `run` and `submit`.
 
+use std::path::Path;
+
 use newt_appmaster::{JobDir, run_locally};
 use newt_protocol::{JobSpec, MapReduceOptions, OutputSpec, Summary};
 use newt_storage::{Bare, Location, Storage};
+use newt_yarn::ApplicationId;
 
 use crate::cli::options::{General, JobOptions, Platform, YarnOptions, check_ranks};
 use crate::environment::Environment;
@@ -47,8 +50,7 @@ impl Home {
             Home::Existing(location) => (location, false),
             Home::New(location) => (location.map_or_else(default, Ok)?, true),
         };
-        output::check(storage, spec, &location)?;
-        output_files::check(storage, spec, &location)?;
+        check_places(storage, spec, &location)?;
         if is_new {
             if storage.stat(&location)?.is_some() && !storage.list(&location)?.is_empty() {
                 return Err(ClientError::Refused(format!(
@@ -59,6 +61,28 @@ impl Home {
         }
         Ok(JobDir::new(storage.clone(), location))
     }
+}
+
+/// Refuses outputs that could not be committed, or whose commit would destroy something.
+pub(crate) fn check_places(storage: &Storage, spec: &JobSpec, job_dir: &Location) -> Result<()> {
+    output::check(storage, spec, job_dir)?;
+    output_files::check(storage, spec, job_dir)
+}
+
+/// The directory of a job that the user has named by that directory or by an application's id.
+pub(crate) fn find(job: &String, platform: Option<Platform>, general: &General) -> Result<JobDir> {
+    // A copy of a job directory has the application's name.
+    if let Ok(id) = job.parse::<ApplicationId>()
+        && (platform == Some(Platform::Yarn) || !Path::new(job).exists())
+    {
+        return Cluster::connect(general)?.job_dir(id);
+    }
+    let (environment, bare) = match platform {
+        Some(Platform::Yarn) => (Environment::with_cluster(general)?, Bare::DefaultFs),
+        _ => (Environment::local(general, [job].into_iter())?, Bare::Local),
+    };
+    let location = environment.storage.resolve(job, bare)?;
+    Ok(JobDir::new(environment.storage, location))
 }
 
 pub(crate) fn start(request: Request, general: &General, terminal: &mut Terminal) -> Result<Summary> {

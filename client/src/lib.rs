@@ -4,6 +4,7 @@ mod catalogue;
 mod clean;
 mod cli;
 mod doctor;
+mod download;
 mod environment;
 mod error;
 mod inputs;

@@ -1,7 +1,9 @@
 //! What a command prints at its end. Results go to standard output, and everything else to standard error.
 
-use std::io::{Write, stderr, stdout};
+use std::io::{self, ErrorKind, Write, stderr, stdout};
+use std::sync::OnceLock;
 
+use bytesize::ByteSize;
 use newt_appmaster::figure_text;
 use newt_protocol::{Status, Stored, Summary};
 use serde_json::Value;
@@ -9,9 +11,20 @@ use serde_json::Value;
 use crate::terminal::{Terminal, counted, printable};
 use crate::yarn::Listed;
 
+/// The first failure to write a result. The command still does the rest of its work.
+static FAILURE: OnceLock<io::Error> = OnceLock::new();
+
 /// A reader that has gone, such as `head`, is no error.
 pub(crate) fn print(text: &str) {
-    let _ = stdout().write_all(text.as_bytes());
+    let written = stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush());
+    if let Some(error) = written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
+        let _ = FAILURE.set(error);
+    }
+}
+
+/// Why standard output lacks something that was printed, if it does.
+pub(crate) fn failure() -> Option<&'static io::Error> {
+    FAILURE.get()
 }
 
 pub(crate) fn print_error(message: &str) {
@@ -23,7 +36,7 @@ pub(crate) fn print_object(object: &Value) {
 }
 
 pub(crate) fn print_json(summary: &Summary) {
-    let _ = stdout().write_all(&summary.to_json());
+    print(&String::from_utf8_lossy(&summary.to_json()));
 }
 
 /// The end of `run`, `submit`, `resume` and `wait`.
@@ -58,6 +71,10 @@ pub(crate) fn print_outcome(summary: &Summary, json: bool, terminal: &mut Termin
         ));
     }
     summary.error.as_deref().inspect(|error| print_error(error));
+    print_advice(terminal);
+}
+
+pub(crate) fn print_advice(terminal: &mut Terminal) {
     if let Some(advice) = terminal.advice.take() {
         let _ = writeln!(stderr(), "{}", printable(&advice));
     }
@@ -78,6 +95,7 @@ pub(crate) fn print_status(summary: &Summary, json: bool) {
         ("program", summary.program.clone()),
         ("status", Some(summary.status.to_string())),
         ("error", summary.error.clone()),
+        ("warning", summary.warning.clone()),
         ("progress", progress),
         ("ranks", number(summary.ranks.map(u64::from))),
         ("containers", number(summary.containers.map(u64::from))),
@@ -92,6 +110,8 @@ pub(crate) fn print_status(summary: &Summary, json: bool) {
         ("job directory", summary.job_dir.clone()),
     ];
     let rows = fields.into_iter().filter_map(|(name, value)| Some(vec![name.into(), value?]));
+    let peaks = summary.peak_memory.iter().map(|(name, &bytes)| format!("{} in {name}", ByteSize(bytes)));
+    let rows = rows.chain(peaks.map(|peak| vec!["peak memory".into(), peak]));
     print(&table(rows.chain(result_rows(summary)).collect()));
 }
 

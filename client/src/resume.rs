@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use newt_appmaster::JobDir;
-use newt_protocol::{Claim, JobSpec, OutputSpec, Status, Summary, layout, unix_time};
+use newt_protocol::{Claim, Execution, JobSpec, OutputSpec, Status, Summary, layout, unix_time};
 use newt_storage::Bare;
 use rustix::process::{Pid, test_kill_process};
 
@@ -14,9 +14,9 @@ use crate::cli::site_defaults;
 use crate::environment::Environment;
 use crate::error::{ClientError, Result};
 use crate::job::{self, Home};
-use crate::terminal::Terminal;
+use crate::terminal::{Terminal, counted};
 use crate::yarn::Cluster;
-use crate::{Catalogue, inputs, output_files};
+use crate::{Catalogue, download, inputs, output_files};
 
 /// What the user asked for.
 pub(crate) struct Request {
@@ -36,12 +36,9 @@ pub(crate) fn resume(
     terminal: &mut Terminal,
 ) -> Result<Summary> {
     let Request { job_dir, platform, mut new_paths, mut options, yarn } = request;
-    let (environment, bare) = match platform {
-        Some(Platform::Yarn) => (Environment::with_cluster(general)?, Bare::DefaultFs),
-        _ => (Environment::local(general, [&job_dir].into_iter())?, Bare::Local),
-    };
-    let location = environment.storage.resolve(&job_dir, bare)?;
-    let (mut spec, summary) = read_job(&JobDir::new(environment.storage, location.clone()))?;
+    let found = job::find(&job_dir, platform, general)?;
+    let (location, job_dir) = (found.location().clone(), found.location().to_string());
+    let (mut spec, summary) = read_job(&found)?;
     check_program(&spec, catalogue)?;
 
     let ran_on_yarn = spec.application_id.is_some() && location.as_local().is_none();
@@ -86,8 +83,7 @@ pub(crate) fn resume(
     }
     spec.run = options.run_options(platform, &yarn, Some(&spec.run))?;
     check_ranks(spec.ranks, spec.run.containers)?;
-    output_files::find_again(&environment.storage, &mut spec, &mut new_paths, platform.bare())?;
-    find_inputs(&directory, &mut spec, &new_paths, platform.bare())?;
+    let stored = spec.clone();
     spec.output = match (&options.output, spec.output) {
         (Some(path), _) => {
             let location = environment.storage.resolve(path, platform.bare())?.to_string();
@@ -99,6 +95,21 @@ pub(crate) fn resume(
             ..old
         }),
     };
+    let old_output = stored.output.as_ref();
+    output_files::find_again(&environment.storage, &mut spec, old_output, &mut new_paths, platform.bare())?;
+    check_input_options(&spec, &new_paths)?;
+    if let Some(summary) = deliver(&directory, (&stored, &spec), summary, terminal)? {
+        return Ok(terminal.with_advice(summary, &directory));
+    }
+    find_inputs(&directory, &mut spec, &new_paths, platform.bare(), terminal)?;
+    if spec.execution == Execution::Bsp && options.containers.is_some_and(|asked| asked > spec.ranks) {
+        terminal.say(&format!(
+            "the job has {0}, and that cannot change, so it can use only {1} of the {2} containers asked for",
+            counted(spec.ranks, "rank"),
+            spec.ranks,
+            spec.run.containers
+        ));
+    }
     (spec.application_id, spec.submitted) = (None, unix_time());
     if !directory.has_checkpoint()? {
         terminal.say("the job has no checkpoint, so it starts from the beginning");
@@ -106,10 +117,43 @@ pub(crate) fn resume(
     job::launch(platform, environment, spec, Home::Existing(location), (&options, &yarn), terminal)
 }
 
+/// Ends a job that has nothing left to do but commit or download its output. Gives `None` for any other.
+fn deliver(
+    directory: &JobDir,
+    (stored, spec): (&JobSpec, &JobSpec),
+    summary: Option<Summary>,
+    terminal: &Terminal,
+) -> Result<Option<Summary>> {
+    let location_of = |spec: &JobSpec| spec.output.as_ref().map(|output| output.location.clone());
+    let succeeded = summary.clone().filter(|summary| summary.status == Status::Succeeded);
+    if succeeded.is_none() && directory.finished_output()?.is_none() {
+        return Ok(None);
+    }
+    job::check_places(directory.storage(), spec, directory.location())?;
+    if succeeded.is_some() {
+        directory.store_spec(spec)?;
+        return download::fetch(directory).map(|()| succeeded);
+    }
+    let has_moved =
+        location_of(stored) != location_of(spec) || stored.output.as_ref().is_some_and(|it| it.download);
+    if has_moved && summary.as_ref().is_none_or(|summary| !summary.status.is_over()) {
+        // A coordinator that died in its commit still holds the output, beside the old place.
+        let ended = directory.wind_up(stored, abandoned(summary.unwrap_or_default()))?;
+        if ended.status == Status::Succeeded {
+            return deliver(directory, (stored, spec), Some(ended), terminal);
+        }
+    }
+    terminal.say("the job has finished its output, so only the commit is left");
+    directory.store_spec(spec)?;
+    Ok(directory.commit_finished(spec, |notice| terminal.say(notice))?)
+}
+
 fn read_job(directory: &JobDir) -> Result<(JobSpec, Option<Summary>)> {
     // The summary is only a help here, and may have been torn by the very crash that ended the job.
     let (location, summary) = (directory.location(), directory.summary().ok().flatten());
-    if summary.as_ref().is_some_and(|summary| summary.status == Status::Succeeded) {
+    if summary.as_ref().is_some_and(|summary| summary.status == Status::Succeeded)
+        && !download::is_due(directory)?
+    {
         return Err(ClientError::Refused(format!("the job in {location} has already succeeded")));
     }
     let spec = directory.spec()?.ok_or_else(|| {
@@ -153,6 +197,12 @@ pub(crate) fn runner(
     })
 }
 
+/// The last summary of a job that nothing runs any more, as that of a job that has ended.
+pub(crate) fn abandoned(summary: Summary) -> Summary {
+    let error = Some("its coordinator was lost before it could say how the job ended".into());
+    Summary { status: Status::Failed, error, warning: None, ..summary }
+}
+
 /// Whether a local coordinator still exists.
 fn is_alive(directory: &JobDir, spec: &JobSpec, claim: &Claim) -> Result<bool> {
     if whoami::hostname().is_ok_and(|host| host == claim.host) {
@@ -170,12 +220,7 @@ fn is_alive(directory: &JobDir, spec: &JobSpec, claim: &Claim) -> Result<bool> {
     Ok(read() != before)
 }
 
-fn find_inputs(
-    directory: &JobDir,
-    spec: &mut JobSpec,
-    new_paths: &BTreeMap<String, Vec<String>>,
-    bare: Bare,
-) -> Result<()> {
+fn check_input_options(spec: &JobSpec, new_paths: &BTreeMap<String, Vec<String>>) -> Result<()> {
     for (option, paths) in new_paths {
         match spec.inputs.iter().filter(|input| input.option == *option).count() {
             0 => {
@@ -189,10 +234,26 @@ fn find_inputs(
             _ => {}
         }
     }
+    Ok(())
+}
+
+fn find_inputs(
+    directory: &JobDir,
+    spec: &mut JobSpec,
+    new_paths: &BTreeMap<String, Vec<String>>,
+    bare: Bare,
+    terminal: &Terminal,
+) -> Result<()> {
     let mut new_paths: BTreeMap<_, _> =
         new_paths.iter().map(|(option, paths)| (option, paths.iter())).collect();
     spec.inputs.iter_mut().try_for_each(|input| {
         let new_path = new_paths.get_mut(&input.option).and_then(Iterator::next);
-        inputs::find_again(directory, input, new_path, bare)
+        if inputs::find_again(directory, input, new_path, bare)? {
+            terminal.say(&format!(
+                "--{} is too large to compare whole, so only samples were compared",
+                input.option
+            ));
+        }
+        Ok(())
     })
 }

@@ -79,7 +79,8 @@ impl Terminal {
     pub fn with_advice(&mut self, summary: Summary, directory: &JobDir) -> Summary {
         let is_worthwhile = match summary.status {
             Status::Killed => true,
-            Status::Failed => summary.result.is_none() && directory.has_checkpoint().unwrap_or(false),
+            Status::Failed if summary.result.is_none() && directory.has_checkpoint().unwrap_or(false) => true,
+            Status::Failed => matches!(directory.finished_output(), Ok(Some(_))),
             _ => false,
         };
         let command = self.command("resume", &directory.location().to_string());

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use anyhow::{Context as _, Result};
-use newt_protocol::{JobSpec, OutputFileSpec, Plan, Progress, Report, Ticket};
-use newt_storage::{Input, InputFile, Location, Storage};
+use newt_protocol::{FileSpec, InputSpec, JobSpec, OutputFileSpec, Plan, Progress, Report, Ticket};
+use newt_storage::{Baseline, Input, InputFile, Location, Storage};
 use parking_lot::Mutex;
 
 use crate::fabric::{Fabric, WaitClock};
@@ -32,12 +32,22 @@ impl Job {
     pub fn input(&self, path: &InputPath) -> Result<Input> {
         let input = self.spec.inputs.iter().find(|input| input.given == path.as_str());
         let input = input.with_context(|| not_an_option(path.as_str()))?;
+        self.input_of(input)
+    }
+
+    /// The files behind one of the spec's inputs.
+    pub fn input_of(&self, input: &InputSpec) -> Result<Input> {
+        let baseline = |file: &FileSpec| {
+            let fingerprint = file.fingerprint.as_deref().map(str::parse).transpose()?;
+            anyhow::Ok(fingerprint.map(|fingerprint| Baseline { fingerprint, sample: file.sample() }))
+        };
+        let baselines = input.files.iter().map(baseline).collect::<Result<_>>()?;
         let files = input.files.iter().map(|file| {
             let location = file.location.parse().unwrap_or_else(|_| self.directory.join(&file.location));
             InputFile { name: file.name.clone(), location, length: file.length }
         });
         let blocks = input.blocks.iter().map(|block| (block.bytes.clone(), block.hosts.clone()));
-        Ok(Input::new(self.storage.clone(), files.collect()).with_blocks(blocks))
+        Ok(Input::new(self.storage.clone(), files.collect()).with_blocks(blocks).with_baselines(baselines))
     }
 
     /// The file that one of the program's options asks for, and its place among those.

@@ -19,6 +19,7 @@ mod program;
 mod rank;
 mod rehearsal;
 pub mod runtime;
+mod saved_files;
 mod threads;
 mod worker;
 

@@ -4,12 +4,13 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use newt_protocol::{Epoch, layout};
+use newt_protocol::{Epoch, SavedFiles, layout};
 use newt_storage::{Location, Storage, Writer};
 use serde::Serialize;
 
-use crate::OutputPath;
 use crate::context::{Context, Job};
+use crate::saved_files::DamagedFile;
+use crate::{OutputPath, saved_files};
 
 const MAX_RESULT: usize = 16 << 20;
 const DRAFT_PREFIX: &str = ".newt-draft-";
@@ -87,22 +88,23 @@ impl Output {
         Ok(())
     }
 
-    /// Completes the part file, and brings in the files that this rank's stages saved under `saved_in`.
-    pub(crate) fn close<'a>(
-        &mut self,
-        saved_in: &Location,
-        saved: impl Iterator<Item = &'a String>,
-    ) -> Result<()> {
-        let Some(directory) = self.directory.take() else { return Ok(()) };
+    /// Completes the part file, and brings in the files that this rank's stages saved. Gives one that is
+    /// damaged, if any is.
+    pub(crate) fn close(&mut self, saved: &SavedFiles) -> Result<Option<DamagedFile>> {
+        let Some(directory) = self.directory.take() else { return Ok(None) };
         self.part.take().map(Writer::finish).transpose()?;
         if !self.part_suffix.is_empty() {
             let name = layout::part_file(self.rank as u32);
             self.job.storage.rename(&directory.join(&name), &directory.join(name + &self.part_suffix))?;
         }
-        for name in saved {
-            self.add(&directory, name, |draft| Ok(self.job.storage.copy(&saved_in.join(name), draft)?))?;
+        let mut damaged = None;
+        for (name, fingerprint) in saved {
+            self.add(&directory, name, |draft| {
+                damaged = damaged.take().or(saved_files::copy(&self.job, name, fingerprint, draft)?);
+                Ok(())
+            })?;
         }
-        Ok(())
+        Ok(damaged)
     }
 
     /// Removes the rank's part file, and gives the directory in which the caller then makes parts of its own.

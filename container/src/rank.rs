@@ -7,13 +7,14 @@ use std::sync::mpsc::Sender;
 use std::time::Instant;
 
 use anyhow::Result;
-use newt_protocol::{CheckpointId, Failure, Interruption, Report, Ticket, layout};
+use newt_protocol::{CheckpointId, Failure, Interruption, Report, Ticket};
 
 use crate::buffer::Buffer;
-use crate::checkpoint::{Damage, Shelf, Snapshot, Upload};
+use crate::checkpoint::{Damage, Shelf, Snapshot, Unreachable, Upload};
 use crate::context::{Activity, Context};
 use crate::fabric::Seat;
 use crate::panic::catch_panic;
+use crate::saved_files::DamagedFile;
 use crate::{Comm, CommError, Next, Output, Program, codec};
 
 /// A program with its options, whatever its types.
@@ -100,15 +101,13 @@ impl Rank {
         };
         // Once the epoch has ended, a stage's error or panic is only a symptom.
         if self.context.fabric.abort() {
+            let (rank, stage) = (self.comm.rank() as u32, self.activity.stage.lock().clone());
+            let failure =
+                Failure { rank, stage, superstep: supersteps, message: format!("{error:#}"), result };
             let epoch = self.context.plan.epoch;
-            let message = format!("{error:#}");
-            (self.context.job.report)(if error.is::<Damage>() {
-                Report::Interrupted(epoch, Interruption::Damaged(message))
-            } else if newt_storage::Error::find(error.as_ref()).is_some_and(|cause| cause.is_transient()) {
-                Report::Interrupted(epoch, Interruption::Storage(message))
-            } else {
-                let (rank, stage) = (self.comm.rank() as u32, self.activity.stage.lock().clone());
-                Report::Failed(epoch, Failure { rank, stage, superstep: supersteps, message, result })
+            (self.context.job.report)(match interruption(&error, &failure) {
+                Some(interruption) => Report::Interrupted(epoch, interruption),
+                None => Report::Failed(epoch, failure),
             });
         }
         None
@@ -141,10 +140,11 @@ impl Rank {
         self.name_stage("finish".into());
         let output = self.output.insert(Output::open(&context, self.comm.rank())?);
         program.finish(&fixed, &state, &mut self.comm, output)?;
-        output.close(&context.job.directory.join(layout::FILES), self.comm.ledger.saved_files.iter())?;
+        let damaged = output.close(&self.comm.ledger.fingerprints)?;
         // Catches a collective that only some ranks called in `finish`.
         self.comm.end_stage((&[], &format_args!("its output written")), 0)?;
-        Ok(())
+        // A name that two ranks have used looks like damage to one of them, but has failed the job by now.
+        damaged.map_or(Ok(()), |damaged| Err(damaged.into()))
     }
 
     fn open_epoch(&mut self) -> Result<(), CommError> {
@@ -207,6 +207,22 @@ impl Rank {
     fn name_stage(&mut self, mut name: String) {
         name.truncate(name.floor_char_boundary(80));
         *self.activity.stage.lock() = name;
+    }
+}
+
+/// What interrupted a rank, unless the fault is the program's own.
+fn interruption(error: &anyhow::Error, failure: &Failure) -> Option<Interruption> {
+    let detail = failure.message.clone();
+    if let Some(DamagedFile { name, .. }) = error.downcast_ref() {
+        return Some(Interruption::DamagedFile { name: name.clone(), detail });
+    } else if error.is::<Damage>() {
+        return Some(Interruption::Damaged(detail));
+    } else if error.is::<Unreachable>() {
+        return Some(Interruption::Unreachable(detail));
+    }
+    match newt_storage::Error::find(error.as_ref())? {
+        cause if cause.is_transient() => Some(Interruption::Storage(detail)),
+        cause => cause.is_full().then(|| Interruption::Full(failure.clone())),
     }
 }
 

@@ -5,7 +5,10 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result, bail};
-use newt_protocol::{CheckpointId, Epoch, JobSpec, Order, Plan, RankFiles, Report, Restore, Secret, layout};
+use newt_protocol::{
+    CheckpointId, Epoch, Interruption, JobSpec, Order, Plan, RankFiles, Report, Restore, SavedFiles, Secret,
+    layout,
+};
 use newt_storage::{Bare, Location, Storage};
 
 use crate::worker::{Host, Service, Site};
@@ -37,7 +40,7 @@ struct Director<'a> {
 enum End {
     Ended,
     /// With each rank's files of the last stage's end, if there was one.
-    Crashed(BTreeMap<u32, RankFiles>),
+    Crashed(BTreeMap<u32, (RankFiles, SavedFiles)>),
 }
 
 /// Runs a job with groups of threads for containers, which talk over loopback. Output goes into `output`.
@@ -121,19 +124,22 @@ impl Director<'_> {
                     results.extend(result);
                     newt_protocol::add_counters(&mut rehearsal.counters, counters);
                 }
-                Report::Failed(_, failure) => {
+                Report::Failed(_, failure) | Report::Interrupted(_, Interruption::Full(failure)) => {
                     (rehearsal.error, rehearsal.result) = (Some(failure.to_string()), failure.result);
                     return Ok(End::Ended);
                 }
                 Report::Saved(rank) => {
                     let fixed = rank.fixed.context("a checkpoint lacks its fixed data")?;
-                    saved.insert(rank.rank, RankFiles { state: rank.state, fixed });
+                    saved.insert(rank.rank, (RankFiles { state: rank.state, fixed }, rank.saved_files));
                     if saved.len() == self.spec.ranks as usize {
                         return Ok(End::Crashed(saved));
                     }
                 }
                 Report::Interrupted(..) if may_crash => return Ok(End::Crashed(BTreeMap::new())),
                 Report::Interrupted(_, interruption) => bail!("the job was interrupted: {interruption:?}"),
+                Report::UploadFailed(_, failure) => {
+                    bail!("the checkpoint cannot be stored: {}", failure.message)
+                }
                 Report::Notice(text) if !rehearsal.notices.contains(&text) => rehearsal.notices.push(text),
                 _ => {}
             }
@@ -143,7 +149,11 @@ impl Director<'_> {
     }
 
     /// Drops the epoch's output, and commits its checkpoint.
-    fn clear_up_after(&self, epoch: Epoch, files: BTreeMap<u32, RankFiles>) -> Result<Option<Restore>> {
+    fn clear_up_after(
+        &self,
+        epoch: Epoch,
+        files: BTreeMap<u32, (RankFiles, SavedFiles)>,
+    ) -> Result<Option<Restore>> {
         let (Site { storage, job_dir, .. }, id) = (&self.site, CheckpointId { number: 1, epoch });
         storage.remove(&self.output)?;
         storage.create_dir(&self.output)?;
@@ -157,7 +167,9 @@ impl Director<'_> {
         ] {
             storage.rename(&job_dir.join(staged), &job_dir.join(committed))?;
         }
-        Ok(Some(Restore { id, files }))
+        let (files, saved_files) =
+            files.into_iter().map(|(rank, (own, saved))| ((rank, own), (rank, saved))).unzip();
+        Ok(Some(Restore { id, files, saved_files }))
     }
 
     fn deliver_files(&self, epoch: Epoch) -> Result<()> {

@@ -110,7 +110,13 @@ impl<'a> Jobs<'a> {
 
     /// The bytes of an input's file as they are stored, without decompression, and in any format.
     pub fn open_stored(&self, file: &InputFile) -> Result<impl Read + use<>> {
-        Ok(self.job.storage.open_range(&file.location, 0..file.length)?)
+        for input in &self.job.spec.inputs {
+            let input = self.job.input_of(input)?;
+            if let Some(index) = input.files().iter().position(|known| known == file) {
+                return Ok(input.open_stored(index, 0..u64::MAX)?);
+            }
+        }
+        Ok(Input::new(self.job.storage.clone(), vec![file.clone()]).open_stored(0, 0..u64::MAX)?)
     }
 
     /// The lines behind one of the program's path options, in splits of `--split-size`.
@@ -245,12 +251,9 @@ impl<'a> Jobs<'a> {
         let stage = Stage { number: self.stages, name: name.into(), tasks: 1, hosts: Vec::new() };
         if let Backend::Batch(chain) = &mut self.backend {
             chain.run(stage, &|_, attempt| {
-                let (product, writer) = attempt.draft(target.clone())?;
-                if let Some(mut writer) = writer {
-                    write(&mut writer)?;
-                    writer.finish()?;
-                }
-                Ok(product)
+                attempt.draft(target.clone(), |writer| {
+                    writer.map(|mut writer| write(&mut writer).map(|()| writer)).transpose()
+                })
             })?;
         }
         Ok(())

@@ -64,10 +64,10 @@ impl Sink for Text {
         match &mut jobs.backend {
             Backend::Batch(chain) => chain
                 .run(stage, &|task, attempt| {
-                    let (product, writer) = attempt.draft(DraftTarget::Output(part_of(task)))?;
-                    let mut text = Text(writer);
-                    work(task, &mut text)?;
-                    text.finish().map(|()| product)
+                    attempt.draft(DraftTarget::Output(part_of(task)), |writer| {
+                        let mut text = Text(writer);
+                        work(task, &mut text).map(|()| text.0)
+                    })
                 })
                 .map(drop),
             Backend::InMemory(rank) if !jobs.part_suffix.is_empty() => {

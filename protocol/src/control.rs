@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckpointId, Digest, RankFiles, TaskOrder, TaskReport};
+use crate::{CheckpointId, Digest, RankFiles, SavedFiles, TaskOrder, TaskReport};
 
 /// A span of time with one coordinator and one set of containers. Later epochs compare greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -66,6 +66,8 @@ pub struct Restore {
     pub id: CheckpointId,
     /// The files of the container's own ranks.
     pub files: BTreeMap<u32, RankFiles>,
+    /// What those ranks had saved for the output by then.
+    pub saved_files: BTreeMap<u32, SavedFiles>,
 }
 
 /// A request for a checkpoint.
@@ -90,6 +92,8 @@ pub enum Report {
     Running(Epoch),
     /// A rank's part of a checkpoint is in the staging directory.
     Saved(SavedRank),
+    /// An upload of this epoch has failed, and is tried again.
+    UploadFailed(Epoch, StorageFailure),
     /// All of the container's ranks have finished and written their output.
     Finished {
         /// The epoch.
@@ -177,6 +181,8 @@ pub struct SavedRank {
     pub state: Digest,
     /// The fixed data's file, if the ticket asked for it.
     pub fixed: Option<Digest>,
+    /// What it has saved for the output so far.
+    pub saved_files: SavedFiles,
     /// How long the rank stood still to copy its state.
     pub pause: Duration,
     /// How long it took from then until the state was stored, without the fixed data's share.
@@ -204,6 +210,15 @@ impl fmt::Display for Failure {
     }
 }
 
+/// A write that storage did not take.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StorageFailure {
+    /// What storage said.
+    pub message: String,
+    /// Whether a disk or a quota is used up.
+    pub is_full: bool,
+}
+
 /// Why an epoch broke.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Interruption {
@@ -216,6 +231,17 @@ pub enum Interruption {
     },
     /// Storage is out of reach for now.
     Storage(String),
+    /// The checkpoint to restore is out of reach for now.
+    Unreachable(String),
     /// The checkpoint to restore does not match its manifest.
     Damaged(String),
+    /// A file that a stage saved for the output is no longer what was saved.
+    DamagedFile {
+        /// Its name in the output.
+        name: String,
+        /// What is wrong with it.
+        detail: String,
+    },
+    /// A disk or a quota is used up. Unless room can be made, this is how the program has failed.
+    Full(Failure),
 }

@@ -115,6 +115,11 @@ pub enum Event {
         /// Those that are done already.
         done: u32,
     },
+    /// The job is to stop, after a last checkpoint if it can take one.
+    StopRequested {
+        /// Why.
+        reason: String,
+    },
     /// Something for the user to read.
     Notice {
         /// The text.

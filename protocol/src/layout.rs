@@ -34,10 +34,33 @@ pub const OUTPUT_SUMMARY: &str = "_summary.json";
 pub const SUCCESS: &str = "_SUCCESS";
 /// What the containers of a YARN application are told.
 pub const LAUNCH: &str = "launch.json";
+/// The [`FinishedOutput`](crate::FinishedOutput).
+pub const FINISHED_RECORD: &str = "finished.json";
+/// Beside the output, the directory that awaits its commit.
+pub const FINISHED: &str = "finished";
+/// One [`stop_request`] for each application that was asked to stop.
+pub const STOP_REQUESTS: &str = "stop";
 
 /// Whether an entry of the job directory is one that a job which succeeded needs no more.
 pub fn is_temporary(name: &str) -> bool {
     [SPEC, COORDINATORS, STAGING, CHECKPOINTS, FIXED, FILES, TASKS, JOURNAL, INPUTS, LAUNCH].contains(&name)
+        || name == STOP_REQUESTS
+        || name.starts_with(FINISHED)
+}
+
+/// One of the spec's output files, from the job's end until its commit.
+pub fn finished_file(index: usize) -> String {
+    format!("{FINISHED}-file-{index}")
+}
+
+/// The empty file that asks an application's coordinator to stop.
+pub fn stop_request(application_id: &str) -> String {
+    format!("{STOP_REQUESTS}/{application_id}")
+}
+
+/// How the names of a job's hidden entries beside its output and its output files start.
+pub fn hidden_prefix(job_id: &str) -> String {
+    format!(".newt-{job_id}")
 }
 
 /// Whether an entry of the job directory is [`OUTPUT`] or an [`output_file`].
@@ -45,7 +68,7 @@ pub fn awaits_download(name: &str) -> bool {
     name.starts_with(OUTPUT)
 }
 
-/// One of the spec's output files, while it waits for its commit or its download.
+/// One of the spec's output files, while it is staged or waits for its download.
 pub fn output_file(index: usize) -> String {
     format!("{OUTPUT}-file-{index}")
 }

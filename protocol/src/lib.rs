@@ -20,10 +20,13 @@ pub mod wire;
 pub use activity::{Activity, Lane, Sample};
 pub use channel::Channel;
 pub use control::{
-    Epoch, Failure, Heartbeat, Hello, Interruption, Order, Plan, Progress, Report, Restore, SavedRank, Ticket,
+    Epoch, Failure, Heartbeat, Hello, Interruption, Order, Plan, Progress, Report, Restore, SavedRank,
+    StorageFailure, Ticket,
 };
 pub use event::{Event, LoggedEvent, unix_time};
-pub use manifest::{CheckpointId, Claim, Digest, Manifest, RankFiles};
+pub use manifest::{
+    CheckpointId, Claim, Digest, FinishedFile, FinishedOutput, Manifest, RankFiles, SavedFiles,
+};
 pub use secret::{Answer, Challenge, Proof, Secret};
 pub use spec::{
     BlockSpec, CheckpointEvery, Execution, FileSpec, INPUT_MARKER, InputSpec, JobSpec, MapReduceOptions,

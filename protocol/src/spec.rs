@@ -46,6 +46,13 @@ pub struct JobSpec {
     pub run: RunOptions,
 }
 
+impl JobSpec {
+    /// The most ranks that a container runs while the job has all the containers that it asks for.
+    pub fn planned_ranks_per_container(&self) -> u32 {
+        self.ranks.div_ceil(self.run.containers.max(1))
+    }
+}
+
 impl Stored for JobSpec {
     const FORMAT: u32 = 1;
 }
@@ -139,8 +146,18 @@ pub struct FileSpec {
     pub location: String,
     /// In bytes.
     pub length: u64,
-    /// A checksum of samples from all over the file.
+    /// A checksum of samples from all over the file, or 0 if none were taken.
     pub sample: u32,
+    /// As storage writes it.
+    #[serde(default)]
+    pub fingerprint: Option<String>,
+}
+
+impl FileSpec {
+    /// The checksum of its samples, if any were taken.
+    pub fn sample(&self) -> Option<u32> {
+        (self.sample != 0).then_some(self.sample)
+    }
 }
 
 /// Where a job's output goes.

@@ -51,6 +51,8 @@ pub struct Summary {
     pub status: Status,
     /// Why it failed or was stopped.
     pub error: Option<String>,
+    /// What endangers a job that is running, such as a full disk.
+    pub warning: Option<String>,
     /// The program's name.
     pub program: Option<String>,
     /// Names the job across restarts.
@@ -77,6 +79,8 @@ pub struct Summary {
     pub tasks: Option<TaskCounts>,
     /// The program's counters, summed over the ranks or tasks.
     pub counters: BTreeMap<String, u64>,
+    /// The most bytes of memory that each container's worker has held, since the last coordinator took charge.
+    pub peak_memory: BTreeMap<String, u64>,
     /// Where the time went.
     pub seconds: Seconds,
     /// The program's last word on its progress.

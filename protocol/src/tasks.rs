@@ -129,6 +129,9 @@ pub struct Draft {
     pub name: String,
     /// What it becomes.
     pub target: DraftTarget,
+    /// As storage writes it, if the draft was written.
+    #[serde(default)]
+    pub fingerprint: Option<String>,
 }
 
 /// What a draft becomes.

@@ -10,6 +10,7 @@ mod blocks;
 mod error;
 mod expand;
 mod file_system;
+mod fingerprint;
 mod hdfs;
 mod input;
 mod local;
@@ -24,7 +25,8 @@ mod writer;
 
 pub use blocks::{Block, DataNode};
 pub use error::{Error, Result};
-pub use input::{Codec, Encoder, Input, InputFile, Line, Lines, Position};
+pub use fingerprint::Fingerprint;
+pub use input::{Baseline, Codec, Encoder, Input, InputFile, Line, Lines, Position};
 pub use location::Location;
 pub use reader::Reader;
 pub use resolve::Bare;

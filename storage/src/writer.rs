@@ -14,16 +14,25 @@ pub struct Writer {
     location: Location,
     sink: Outcome<Box<dyn Sink>>,
     buffer: Vec<u8>,
+    /// Of the bytes that have left the buffer.
+    checksum: crc32fast::Hasher,
 }
 
 impl Writer {
     pub(crate) fn new(location: Location, sink: Box<dyn Sink>) -> Writer {
-        Writer { location, sink: Ok(sink), buffer: Vec::new() }
+        Writer { location, sink: Ok(sink), buffer: Vec::new(), checksum: crc32fast::Hasher::new() }
     }
 
     /// Closes the file durably: synced to a local disk, or acknowledged by its DataNodes.
     pub fn finish(self) -> Result<()> {
         self.close(true)
+    }
+
+    /// Like [`finish`](Self::finish), and gives the CRC-32 of all that was written.
+    pub fn finish_with_crc32(mut self) -> Result<u32> {
+        self.drain()?;
+        let crc32 = self.checksum.clone().finalize();
+        self.finish().map(|()| crc32)
     }
 
     /// Closes the file without waiting for a local disk, for files that a crash may lose.
@@ -36,6 +45,7 @@ impl Writer {
         if self.buffer.len() + bytes.len() > BUFFER_BYTES || self.sink.is_err() {
             self.drain()?;
             if bytes.len() >= BUFFER_BYTES {
+                self.checksum.update(bytes);
                 return send(&mut self.sink, bytes).map_err(|fault| self.error(fault));
             }
         }
@@ -45,6 +55,7 @@ impl Writer {
 
     fn drain(&mut self) -> Result<()> {
         send(&mut self.sink, &self.buffer).map_err(|fault| self.error(fault))?;
+        self.checksum.update(&self.buffer);
         self.buffer.clear();
         Ok(())
     }

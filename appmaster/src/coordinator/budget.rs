@@ -1,6 +1,5 @@
 //! When failures are too many, or of a kind that trying again will not cure.
 
-use bytesize::ByteSize;
 use newt_protocol::RunOptions;
 
 use super::Exit;
@@ -32,18 +31,11 @@ impl Budget {
 
     /// Counts a loss, and says why the job must end if it must. `place` says where the last attempt was.
     pub fn charge(&mut self, verdict: &Verdict, place: &str, options: &RunOptions) -> Result<(), String> {
-        let Verdict { exit, attempts, description } = verdict;
+        let Verdict { exit, attempts, description, .. } = verdict;
         match exit {
             Exit::Preempted | Exit::Withdrawn => return Ok(()),
-            Exit::OverMemory => {
-                let limit = ByteSize::mib(options.memory_mb.unwrap_or(0));
-                return Err(format!(
-                    "a container went over its memory limit of {limit}{place}: raise --memory, or spread the job \
-                     over more --containers. From {description}"
-                ));
-            }
             Exit::Crashed => self.crashes.extend(attempts.filter(|it| it.last >= self.progressed_in)),
-            Exit::Killed => {}
+            Exit::Killed | Exit::Sigkill | Exit::OverMemory => {}
         }
         let counted = self.count_failure(description, place, options);
         let crashed = self.crashed_attempts();

@@ -1,8 +1,9 @@
 //! Which checkpoints exist, which one is being taken, and when the next is due.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use newt_protocol::{CheckpointEvery, Digest, Event, Manifest, RankFiles, SavedRank, Ticket};
+use newt_protocol::{CheckpointEvery, Digest, Event, Manifest, RankFiles, SavedFiles, SavedRank, Ticket};
 
 const FIRST_AUTO_INTERVAL: Duration = Duration::from_secs(30);
 const SHORTEST_AUTO_INTERVAL: Duration = Duration::from_secs(5);
@@ -16,6 +17,7 @@ pub(super) struct Draft {
     /// Since when the ranks could have taken it.
     pub due_since: Option<Duration>,
     saved: Vec<Option<(Digest, Option<Digest>)>>,
+    saved_files: BTreeMap<u32, SavedFiles>,
     missing: usize,
     pause: Duration,
     upload: Duration,
@@ -32,7 +34,7 @@ pub(super) struct Commit {
 pub(super) struct Checkpoints {
     every: CheckpointEvery,
     ranks: usize,
-    /// Oldest first.
+    /// The last is the one to restore.
     pub committed: Vec<Manifest>,
     last_number: u64,
     pub draft: Option<Draft>,
@@ -40,7 +42,7 @@ pub(super) struct Checkpoints {
     /// When the last one was committed or given up, or the job began to run.
     pub last_time: Option<Duration>,
     /// What the last one cost: its pause, and its upload, which takes a core and the network.
-    cost: Option<Duration>,
+    pub cost: Option<Duration>,
     pub count: u64,
     pub total_pause: Duration,
     /// The user has been told that one is overdue.
@@ -72,6 +74,22 @@ impl Checkpoints {
 
     pub fn newest(&self) -> Option<&Manifest> {
         self.committed.last()
+    }
+
+    /// Forgets the spare checkpoint, and gives the number of the other. Nothing goes during a commit, which
+    /// counts on both.
+    pub fn forget_all_but_newest(&mut self) -> Option<u64> {
+        let spares =
+            self.committed.len().checked_sub(1).filter(|&spares| spares > 0 && self.committing.is_none())?;
+        self.committed.drain(..spares);
+        self.newest().map(|newest| newest.id.number)
+    }
+
+    /// Forgets the checkpoints that were taken after this file was saved.
+    pub fn forget_those_with(&mut self, name: &str) {
+        let lacks_it =
+            |manifest: &Manifest| manifest.saved_files.values().all(|files| !files.contains_key(name));
+        self.committed.retain(lacks_it);
     }
 
     /// The superstep that a rollback would go to.
@@ -114,8 +132,16 @@ impl Checkpoints {
             self.last_number += 1;
             let ticket =
                 Ticket { number: self.last_number, not_before, with_fixed: self.committed.is_empty() };
-            let (due_since, pause, upload) = Default::default();
-            Draft { ticket, due_since, saved: vec![None; self.ranks], missing: self.ranks, pause, upload }
+            let (due_since, saved_files, pause, upload) = Default::default();
+            Draft {
+                ticket,
+                due_since,
+                saved: vec![None; self.ranks],
+                saved_files,
+                missing: self.ranks,
+                pause,
+                upload,
+            }
         });
         draft.ticket.not_before = not_before;
         Some(draft.ticket)
@@ -127,14 +153,19 @@ impl Checkpoints {
         if draft.saved.get_mut(saved.rank as usize)?.replace((saved.state, saved.fixed)).is_none() {
             draft.missing -= 1;
         }
+        draft.saved_files.extend((!saved.saved_files.is_empty()).then_some((saved.rank, saved.saved_files)));
         (draft.pause, draft.upload) = (draft.pause.max(saved.pause), draft.upload.max(saved.upload));
-        let Draft { ticket, saved: all, pause, upload, .. } =
+        let Draft { ticket, saved: all, saved_files, pause, upload, .. } =
             self.draft.take_if(|draft| draft.missing == 0)?;
         let files = all.into_iter().flatten().enumerate().map(|(rank, (state, fixed))| {
             Some(RankFiles { state, fixed: fixed.or_else(|| Some(self.newest()?.ranks.get(rank)?.fixed))? })
         });
-        let manifest =
-            Manifest { id: saved.id, superstep: saved.superstep, ranks: files.collect::<Option<_>>()? };
+        let manifest = Manifest {
+            id: saved.id,
+            superstep: saved.superstep,
+            ranks: files.collect::<Option<_>>()?,
+            saved_files,
+        };
         self.total_pause += pause;
         self.committing =
             Some(Commit { manifest: manifest.clone(), with_fixed: ticket.with_fixed, pause, upload });

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytesize::ByteSize;
 use newt_protocol::{CheckpointEvery, Order, Plan, Restore, Status};
 
 use super::pool::Attempts;
@@ -118,11 +117,7 @@ impl Coordinator {
         if containers < fewest {
             return Some(format!("--min-containers is {fewest}"));
         }
-        let ranks_each = u64::from(self.ranks).div_ceil(containers as u64);
-        let (needed, limit) =
-            (ByteSize(ranks_each * self.memory_per_rank), ByteSize::mib(self.options.memory_mb?));
-        (needed > limit)
-            .then(|| format!("{ranks_each} ranks in one would need about {needed}, and --memory is {limit}"))
+        self.memory.objection_to((self.ranks as usize).div_ceil(containers))
     }
 
     fn settle_quarrel(&mut self) {
@@ -182,6 +177,10 @@ impl Coordinator {
                 files: ranks
                     .iter()
                     .filter_map(|&rank| Some((rank, *manifest.ranks.get(rank as usize)?)))
+                    .collect(),
+                saved_files: ranks
+                    .iter()
+                    .filter_map(|rank| Some((*rank, manifest.saved_files.get(rank)?.clone())))
                     .collect(),
             });
             if let Some(container) = self.pool.containers.get_mut(name) {

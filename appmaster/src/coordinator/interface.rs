@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use newt_protocol::{Draft, Epoch, Event, Manifest, Order, Report, Summary, TaskEntry};
+use newt_protocol::{Draft, Epoch, Event, Manifest, Order, Report, StorageFailure, Summary, TaskEntry};
 
 /// A container's name, which is never used twice in a job.
 pub type Name = Arc<str>;
@@ -56,10 +56,16 @@ pub enum Input {
     Exited(Name, Exit, String),
     /// The cluster will soon take this container back. It may be the coordinator's own.
     PreemptionNotice(Name),
+    /// This machine is about to leave the cluster. It may be the coordinator's own.
+    Decommissioning(String),
     /// The oldest open [`StoreOp`] is done, or has failed for good.
-    Stored(Result<(), String>),
-    /// The user wants the job stopped, for this reason. The second time, it stops without a checkpoint.
+    Stored(Result<(), StorageFailure>),
+    /// The summary and the event log cannot be written, for this reason, or can be again.
+    LogFailure(Option<StorageFailure>),
+    /// A signal asks the job to stop, for this reason. The second time, it stops without a checkpoint.
     Stop(String),
+    /// The `kill` command asks the job to stop.
+    Kill,
 }
 
 /// How a container ended, as far as it matters for what comes next.
@@ -71,6 +77,8 @@ pub enum Exit {
     Withdrawn,
     /// Something killed it, or it never ran.
     Killed,
+    /// A cluster reports SIGKILL, which is also how cgroups enforce a memory limit.
+    Sigkill,
     /// The process ended itself: a bad signal, an abort or an exit.
     Crashed,
     /// It used more memory than it had asked for.
@@ -115,6 +123,8 @@ pub enum StoreOp {
         /// The number of the one to keep beside it. Without one, its fixed data is committed too.
         predecessor: Option<u64>,
     },
+    /// Delete all checkpoints but the one of this number, to make room.
+    KeepOnlyCheckpoint(u64),
     /// Commit the epoch's output, with this summary in it.
     CommitOutput(Epoch, Box<Summary>),
     /// Add a page to a batch job's journal, and then delete the files that it discards.

@@ -7,14 +7,20 @@ mod checkpoints;
 mod gathering;
 mod hosts;
 mod interface;
+mod memory;
 mod placement;
 mod pool;
 mod running;
+mod stopping;
+mod storage_faults;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use newt_protocol::{Epoch, Event, Execution, JobSpec, Order, Report, RunOptions, Seconds, Status, Summary};
+use bytesize::ByteSize;
+use newt_protocol::{
+    Epoch, Event, Execution, JobSpec, Order, Report, RunOptions, Seconds, Status, StorageFailure, Summary,
+};
 
 use self::batch::Batch;
 use self::budget::Budget;
@@ -22,14 +28,14 @@ use self::chaos::Chaos;
 use self::checkpoints::Checkpoints;
 use self::gathering::Gathering;
 pub use self::interface::{Action, Exit, Inheritance, Input, Name, StoreOp};
-use self::pool::Pool;
+use self::memory::{Memory, MemoryFault};
+use self::pool::{Pool, Reclaim, Verdict};
 use self::running::Running;
+use self::stopping::Stopping;
 
 /// A program that gives ever new notices must not be able to flood the event log.
 const MOST_NOTICES: usize = 1000;
 const LONGEST_NOTICE: usize = 4000;
-/// How long a stop that the user asked for waits for a last checkpoint.
-const STOP_GRACE: Duration = Duration::from_secs(10);
 
 /// The time of the input at hand, and the actions that it has led to so far.
 #[derive(Default)]
@@ -78,14 +84,9 @@ enum Phase {
 enum Pending {
     Epoch(Epoch),
     Checkpoint,
+    Deletion,
     Journal,
     Output,
-}
-
-/// A wish to stop at the next checkpoint.
-struct Stopping {
-    reason: String,
-    deadline: Duration,
 }
 
 /// Decides everything about one job, from one coordinator's start to its end.
@@ -111,8 +112,14 @@ pub struct Coordinator {
     interrupted_at: Option<Duration>,
     /// The storage outages since the last checkpoint.
     outages: u32,
-    /// The most memory per rank that a container has needed.
-    memory_per_rank: u64,
+    /// Storage has been full, so a commit leaves no spare checkpoint.
+    keeps_one_checkpoint: bool,
+    /// How often each saved file was found damaged.
+    damaged_files: BTreeMap<String, u32>,
+    /// Why checkpoints fail, and why the summary and the event log do, for as long as they do.
+    checkpoint_warning: Option<String>,
+    log_warning: Option<String>,
+    memory: Memory,
     /// The stage last heard of, as words that can follow a verb.
     place: String,
     last_tick: Duration,
@@ -167,7 +174,11 @@ impl Coordinator {
             owes_checkpoint: false,
             interrupted_at: was_lost.then_some(Duration::ZERO),
             outages: 0,
-            memory_per_rank: 0,
+            keeps_one_checkpoint: false,
+            damaged_files: BTreeMap::new(),
+            checkpoint_warning: None,
+            log_warning: None,
+            memory: Memory::new(spec),
             place: String::new(),
             last_tick: Duration::ZERO,
             started_after: elapsed,
@@ -205,6 +216,7 @@ impl Coordinator {
         let interval = self.checkpoints.interval(self.out.now, self.budget.failures);
         let is_bsp = self.record.supersteps.is_some();
         Summary {
+            warning: self.checkpoint_warning.as_ref().or(self.log_warning.as_ref()).cloned(),
             checkpoints: is_bsp.then_some(self.checkpoints.count),
             checkpoint_interval: interval.filter(|_| is_bsp).map(|interval| interval.as_secs_f64()),
             failures: Some(self.budget.failures),
@@ -264,23 +276,33 @@ impl Coordinator {
             Input::Disconnected(name) => self.pool.disconnected(&name, &mut self.out),
             Input::Exited(name, exit, how) => self.pool.exited(name, exit, &how, &mut self.out),
             Input::PreemptionNotice(name) => {
-                if let Some(container) = self.pool.containers.get_mut(&name) {
-                    container.is_doomed = true;
-                }
+                self.pool
+                    .containers
+                    .get_mut(&name)
+                    .into_iter()
+                    .for_each(|it| it.reclaim = Some(Reclaim::Preemption));
                 self.owes_checkpoint |= self.preemption_notices.insert(name);
             }
-            Input::Stored(outcome) => self.stored(outcome),
-            Input::Stop(reason) => {
-                let is_urgent = self.stopping.is_some() || !self.takes_checkpoints();
-                if !is_urgent && matches!(self.phase, Phase::Running(_)) {
-                    self.out
-                        .notice("stopping after a last checkpoint; interrupt again to stop at once".into());
-                }
-                self.stopping = Some(Stopping {
-                    reason,
-                    deadline: self.out.now + if is_urgent { Duration::ZERO } else { STOP_GRACE },
-                });
+            Input::Decommissioning(host) => {
+                let there = self.pool.containers.values_mut().filter(|container| container.host == host);
+                there.for_each(|container| container.reclaim = Some(Reclaim::Decommissioning));
+                self.owes_checkpoint = true;
             }
+            Input::Stored(outcome) => self.stored(outcome),
+            Input::LogFailure(failure) => {
+                if failure.as_ref().is_some_and(|it| it.is_full) && matches!(self.phase, Phase::Running(_)) {
+                    self.make_room();
+                }
+                let warning =
+                    failure.map(|it| format!("the job directory cannot be written: {}", it.message));
+                warning
+                    .iter()
+                    .filter(|_| self.log_warning.is_none())
+                    .for_each(|it| self.out.notice(it.clone()));
+                self.log_warning = warning;
+            }
+            Input::Stop(reason) => self.take_signal(reason),
+            Input::Kill => self.take_kill(),
         }
     }
 
@@ -294,24 +316,12 @@ impl Coordinator {
             }
         }
         self.pool.enforce_deadlines(self.options.heartbeat_timeout, &mut self.out);
-        if let Some(limit) = self.options.time_limit
-            && self.stopping.is_none()
-            && self.run_seconds().is_some_and(|seconds| seconds >= limit.as_secs_f64())
-        {
-            let reason = format!("stopped at --time-limit {}", humantime::format_duration(limit));
-            self.stopping = Some(Stopping { reason, deadline: Duration::MAX });
-        }
-        if self.stopping.is_none()
-            && self.options.token_limit.is_some_and(|limit| self.elapsed() >= limit.as_secs_f64())
-        {
-            let reason = "stopped because its HDFS tokens are about to expire; `resume` gets new ones".into();
-            self.stopping = Some(Stopping { reason, deadline: Duration::MAX });
-        }
+        self.enforce_time_limits();
         self.warn_of_delays();
         self.write_journal();
     }
 
-    fn stored(&mut self, outcome: Result<(), String>) {
+    fn stored(&mut self, outcome: Result<(), StorageFailure>) {
         match (self.pending.pop_front(), outcome) {
             (Some(Pending::Checkpoint), outcome) => self.checkpoint_stored(outcome),
             (Some(Pending::Epoch(epoch)), Ok(())) => match &mut self.phase {
@@ -319,8 +329,9 @@ impl Coordinator {
                 Phase::Batch(batch) => batch.is_staged = true,
                 _ => {}
             },
-            (Some(Pending::Journal), Ok(())) => {}
-            (Some(Pending::Journal), Err(error)) => {
+            // What a deletion leaves goes with the next commit.
+            (Some(Pending::Deletion), _) | (Some(Pending::Journal), Ok(())) => {}
+            (Some(Pending::Journal), Err(StorageFailure { message: error, .. })) => {
                 self.out.notice(format!(
                     "finished tasks could not be recorded, and may have to run again: {error}"
                 ));
@@ -330,7 +341,7 @@ impl Coordinator {
                     self.end(*summary);
                 }
             }
-            (Some(_), Err(error)) => self.stop(Status::Failed, error),
+            (Some(_), Err(failure)) => self.stop(Status::Failed, failure.message),
             (None, _) => {}
         }
     }
@@ -339,24 +350,7 @@ impl Coordinator {
     fn advance(&mut self) {
         loop {
             self.absorb_losses();
-            if self.stopping.is_some() {
-                self.write_journal();
-            }
-            if let Some(Stopping { reason, deadline }) = &self.stopping {
-                let is_time = match &self.phase {
-                    // Only a time limit, which has no deadline, waits for the tasks under way.
-                    Phase::Batch(batch) if *deadline == Duration::MAX => {
-                        self.pending.is_empty() && !batch.is_busy()
-                    }
-                    Phase::Batch(_) => self.pending.is_empty() || self.out.now >= *deadline,
-                    Phase::Running(_) => self.out.now >= *deadline,
-                    Phase::Gathering(_) => self.checkpoints.committing.is_none() || self.out.now >= *deadline,
-                    Phase::Committing(_) | Phase::Ended => false,
-                };
-                if is_time {
-                    self.stop(Status::Killed, reason.clone());
-                }
-            }
+            self.stop_if_ready();
             match self.phase {
                 Phase::Gathering(_) => self.try_to_begin(),
                 Phase::Running(_) => self.steer(),
@@ -391,12 +385,27 @@ impl Coordinator {
                 _ => {}
             }
         }
-        for verdict in &news.verdicts {
-            if !matches!(self.phase, Phase::Committing(_) | Phase::Ended)
-                && let Err(error) = self.budget.charge(verdict, &self.place, &self.options)
-            {
-                self.stop(Status::Failed, error);
-            }
+        news.verdicts.into_iter().for_each(|verdict| self.charge(verdict));
+    }
+
+    /// Holds a loss against the job, which may end it.
+    fn charge(&mut self, mut verdict: Verdict) {
+        if matches!(self.phase, Phase::Committing(_) | Phase::Ended) {
+            return;
+        }
+        let outcome = match self.memory.judge(&mut verdict) {
+            Some(MemoryFault::Stacked(notice)) => return self.out.notice(notice),
+            Some(MemoryFault::TooLittle) => Err(format!(
+                "a container went over its memory limit of {}{}: raise --memory, or spread the job over more \
+                 --containers. From {}",
+                ByteSize::mib(self.options.memory_mb.unwrap_or(0)),
+                self.place,
+                verdict.description
+            )),
+            None => self.budget.charge(&verdict, &self.place, &self.options),
+        };
+        if let Err(error) = outcome {
+            self.stop(Status::Failed, error);
         }
     }
 
@@ -404,6 +413,7 @@ impl Coordinator {
         self.pending.push_back(match op {
             StoreOp::OpenEpoch(epoch) => Pending::Epoch(epoch),
             StoreOp::CommitCheckpoint { .. } => Pending::Checkpoint,
+            StoreOp::KeepOnlyCheckpoint(_) => Pending::Deletion,
             StoreOp::RecordTasks(_) => Pending::Journal,
             StoreOp::CommitOutput(..) | StoreOp::CommitDrafts(..) => Pending::Output,
         });
@@ -411,7 +421,7 @@ impl Coordinator {
     }
 
     fn stop(&mut self, status: Status, error: String) {
-        self.end(Summary { status, error: Some(error), ..self.summary() });
+        self.end(Summary { status, error: Some(error), warning: None, ..self.summary() });
     }
 
     fn end(&mut self, summary: Summary) {

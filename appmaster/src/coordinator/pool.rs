@@ -24,18 +24,36 @@ pub(super) struct Container {
     /// When it was granted, or last spoke.
     pub last_heard: Duration,
     pub is_survivor: bool,
-    /// The scheduler wants it back.
-    pub is_doomed: bool,
+    /// Why the cluster wants it back, if it does.
+    pub reclaim: Option<Reclaim>,
     /// It was told to crash.
     pub is_chaos_victim: bool,
     /// The broken connections that it was an end of.
     pub quarrels: u32,
     /// The most ranks that it has run at once, which its peak memory is the measure of.
     pub most_ranks: usize,
+    /// In bytes, as of its last heartbeat.
+    pub peak_memory: u64,
     /// Those that it was given last.
     pub ranks: Vec<u32>,
     /// The attempts that its end may fall in, if it has been given ranks.
     pub attempts: Option<Attempts>,
+}
+
+/// Why the cluster has announced that it will take a container back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reclaim {
+    Preemption,
+    Decommissioning,
+}
+
+impl Reclaim {
+    fn cause(self) -> &'static str {
+        match self {
+            Reclaim::Preemption => "it was preempted",
+            Reclaim::Decommissioning => "its node is being decommissioned",
+        }
+    }
 }
 
 /// From the last attempt that a container is known to have been alive in, to the last that it was given.
@@ -50,6 +68,8 @@ pub(super) struct Verdict {
     pub exit: Exit,
     pub attempts: Option<Attempts>,
     pub description: String,
+    pub most_ranks: usize,
+    pub peak_memory: u64,
 }
 
 /// What the pool has noticed since it was last asked.
@@ -109,10 +129,11 @@ impl Pool {
             hello: None,
             last_heard: out.now,
             is_survivor,
-            is_doomed: false,
+            reclaim: None,
             is_chaos_victim: false,
             quarrels: 0,
             most_ranks: 0,
+            peak_memory: 0,
             ranks: Vec::new(),
             attempts: None,
         };
@@ -172,9 +193,9 @@ impl Pool {
 
     /// Gives back the containers that the scheduler wants, except those to keep.
     pub fn yield_doomed(&mut self, keep: impl Fn(&Name) -> bool, out: &mut Out) {
-        let doomed = self.containers.iter().filter(|(name, container)| container.is_doomed && !keep(name));
-        for name in doomed.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            self.evict(&name, "it was preempted".into(), out);
+        let reclaimed = self.containers.iter().filter_map(|(name, it)| Some((it.reclaim?, name.clone())));
+        for (reclaim, name) in reclaimed.filter(|(_, name)| !keep(name)).collect::<Vec<_>>() {
+            self.evict(&name, reclaim.cause().into(), out);
         }
     }
 
@@ -260,7 +281,7 @@ impl Pool {
     fn lose(&mut self, name: &Name, cause: &str, out: &mut Out) -> Option<Container> {
         let container = self.containers.remove(name)?;
         let cause = match &container {
-            Container { is_doomed: true, .. } => "it was preempted",
+            Container { reclaim: Some(reclaim), .. } => reclaim.cause(),
             Container { is_chaos_victim: true, .. } if cause.contains("closed") => "--chaos killed it",
             _ => cause,
         };
@@ -274,10 +295,11 @@ impl Pool {
     }
 
     fn judge(&mut self, name: &Name, container: &Container, exit: Exit, how: &str, out: &mut Out) {
-        let exit = match exit {
-            Exit::Killed if container.is_doomed => Exit::Preempted,
-            Exit::Killed if container.is_chaos_victim => Exit::Withdrawn,
-            exit => exit,
+        let exit = match (exit, container.reclaim) {
+            (Exit::Killed | Exit::Sigkill, Some(Reclaim::Preemption)) => Exit::Preempted,
+            (Exit::Killed | Exit::Sigkill, Some(Reclaim::Decommissioning)) => Exit::Withdrawn,
+            (Exit::Killed | Exit::Sigkill, None) if container.is_chaos_victim => Exit::Withdrawn,
+            _ => exit,
         };
         match exit {
             Exit::Preempted if !self.is_backing_off(out.now) => {
@@ -286,7 +308,7 @@ impl Pool {
                     (self.backoff * if is_recent { 2 } else { 0 }).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
                 self.quiet_until = out.now + self.backoff;
             }
-            Exit::Killed | Exit::Crashed => self.hosts.strike(&container.host, out),
+            Exit::Killed | Exit::Sigkill | Exit::Crashed => self.hosts.strike(&container.host, out),
             _ => {}
         }
         let ranks = match container.ranks[..] {
@@ -298,7 +320,8 @@ impl Pool {
             [first, ref others @ ..] => format!(" (rank {first} and {} more)", others.len()),
         };
         let description = format!("container {name}{ranks} on {}: {how}", container.host);
-        self.news.verdicts.push(Verdict { exit, attempts: container.attempts, description });
+        let &Container { attempts, most_ranks, peak_memory, .. } = container;
+        self.news.verdicts.push(Verdict { exit, attempts, description, most_ranks, peak_memory });
     }
 
     fn give_back(&mut self, name: Name, kill: bool, out: &mut Out) {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use newt_protocol::{
-    CheckpointEvery, Event, Heartbeat, Interruption, Order, Report, Status, Summary, add_counters,
+    CheckpointEvery, Event, Failure, Heartbeat, Interruption, Order, Report, Status, StorageFailure, Summary,
+    add_counters,
 };
 
 use super::gathering::Quarrel;
@@ -16,7 +17,6 @@ const SHORTEST_OVERDUE: Duration = Duration::from_secs(5);
 const LONGEST_OVERDUE: Duration = Duration::from_secs(60);
 /// After this long in one superstep, the user is told who waits for whom.
 const STALL: Duration = Duration::from_secs(60);
-const LONGEST_OUTAGE_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) struct Running {
     /// In the order of the plan.
@@ -61,9 +61,7 @@ impl Coordinator {
     pub(super) fn take_report(&mut self, from: &Name, report: Report) {
         if let Report::Heartbeat(heartbeat) = &report {
             self.out.send(from, Order::Heartbeat);
-            let ranks = self.pool.containers.get(from).map_or(0, |container| container.most_ranks as u64);
-            self.memory_per_rank =
-                self.memory_per_rank.max(heartbeat.peak_memory.checked_div(ranks).unwrap_or(0));
+            self.note_memory(from, heartbeat.peak_memory);
         }
         let running = match &mut self.phase {
             Phase::Running(running) if running.has_member(from) => running,
@@ -89,9 +87,14 @@ impl Coordinator {
                 self.note_running(containers);
             }
             Report::Saved(saved) if saved.id.epoch == self.epoch => {
+                self.stopping.iter_mut().for_each(|stopping| stopping.extend(self.out.now));
                 if let Some((manifest, predecessor)) = self.checkpoints.saved(saved) {
                     self.store(StoreOp::CommitCheckpoint { manifest, predecessor });
                 }
+            }
+            Report::UploadFailed(epoch, failure) if epoch == self.epoch => {
+                let what = "a checkpoint's upload failed, and is retried while the job goes on";
+                self.take_checkpoint_failure(what, &failure);
             }
             Report::Finished { epoch, supersteps, result, counters } if epoch == self.epoch => {
                 running.finished.insert(from.clone(), Finished { result, counters });
@@ -100,12 +103,7 @@ impl Coordinator {
                     self.commit_output(supersteps, finished);
                 }
             }
-            Report::Failed(epoch, failure) if epoch == self.epoch => {
-                self.record.supersteps = Some(failure.superstep);
-                self.record.result =
-                    failure.result.as_deref().and_then(|json| serde_json::from_str(json).ok());
-                self.stop(Status::Failed, self.placed(&failure, from));
-            }
+            Report::Failed(epoch, failure) if epoch == self.epoch => self.take_failure(from, &failure),
             Report::Interrupted(epoch, interruption) if epoch == self.epoch => {
                 let accused = match interruption {
                     Interruption::Peer { member, .. } => running.members.get(member as usize).cloned(),
@@ -115,6 +113,21 @@ impl Coordinator {
             }
             _ => {}
         }
+    }
+
+    fn note_memory(&mut self, name: &Name, peak: u64) {
+        let Some(container) = self.pool.containers.get_mut(name) else { return };
+        self.memory.measure(peak, container.most_ranks);
+        if peak > container.peak_memory {
+            container.peak_memory = peak;
+            self.record.peak_memory.insert(name.to_string(), peak);
+        }
+    }
+
+    pub(super) fn take_failure(&mut self, from: &Name, failure: &Failure) {
+        self.record.supersteps = Some(failure.superstep);
+        self.record.result = failure.result.as_deref().and_then(|json| serde_json::from_str(json).ok());
+        self.stop(Status::Failed, self.placed(failure, from));
     }
 
     /// A program's failure and, on a cluster, where it happened.
@@ -143,35 +156,19 @@ impl Coordinator {
     }
 
     fn take_interruption(&mut self, from: &Name, accused: Option<Name>, interruption: Interruption) {
-        if let Interruption::Damaged(detail) = &interruption {
-            let number = self.checkpoints.committed.pop().map_or(0, |damaged| damaged.id.number);
-            let instead = match self.checkpoints.newest() {
-                Some(older) => {
-                    format!("falling back to checkpoint {} at superstep {}", older.id.number, older.superstep)
-                }
-                None => "no older one is left, so the program starts again".into(),
-            };
-            self.out.notice(format!("checkpoint {number} is damaged ({detail}); {instead}"));
-            return self.gather();
-        }
-        self.interrupt();
-        let Phase::Gathering(gathering) = &mut self.phase else { return };
         match interruption {
             Interruption::Peer { detail, .. } => {
-                gathering.quarrel = accused.map(|accused| Quarrel { accuser: from.clone(), accused, detail });
-            }
-            Interruption::Storage(detail) => {
-                gathering.not_before +=
-                    Duration::from_secs(1 << self.outages.min(6)).min(LONGEST_OUTAGE_WAIT);
-                self.outages += 1;
-                match self.budget.count_failure(&format!("a storage outage: {detail}"), "", &self.options) {
-                    Ok(()) => self
-                        .out
-                        .notice(format!("storage is out of reach, so the job will try again: {detail}")),
-                    Err(error) => self.stop(Status::Failed, error),
+                self.interrupt();
+                if let Phase::Gathering(gathering) = &mut self.phase {
+                    gathering.quarrel =
+                        accused.map(|accused| Quarrel { accuser: from.clone(), accused, detail });
                 }
             }
-            Interruption::Damaged(_) => {}
+            Interruption::Storage(detail) => self.take_outage(&detail),
+            Interruption::Unreachable(detail) => self.take_unreachable_checkpoint(&detail),
+            Interruption::Damaged(detail) => self.take_damaged_checkpoint(&detail),
+            Interruption::DamagedFile { name, detail } => self.take_damaged_file(&name, &detail),
+            Interruption::Full(failure) => self.take_full_storage(from, &failure),
         }
     }
 
@@ -196,25 +193,30 @@ impl Coordinator {
         members < wanted && self.pool.ready().count() >= if has_settled { members + 1 } else { wanted }
     }
 
-    pub(super) fn checkpoint_stored(&mut self, outcome: Result<(), String>) {
+    pub(super) fn checkpoint_stored(&mut self, outcome: Result<(), StorageFailure>) {
         let event = self.checkpoints.end_commit(outcome.is_ok(), self.out.now);
-        if let Err(error) = outcome {
-            self.out
-                .notice(format!("a checkpoint could not be committed; the last good one stands: {error}"));
+        let what = "a checkpoint could not be committed; the last good one stands";
+        if outcome.is_err_and(|failure| !self.take_checkpoint_failure(what, &failure)) {
             // A job that is to stop has no better chance to wait for.
-            self.stopping.iter_mut().for_each(|stopping| stopping.deadline = Duration::ZERO);
+            self.stopping.iter_mut().for_each(|stopping| stopping.finish(false));
         }
         let Some((event, id)) = event.zip(self.checkpoints.newest().map(|manifest| manifest.id)) else {
             return;
         };
         self.out.log(event);
         self.budget.note_progress(self.attempts);
-        (self.outages, self.owes_checkpoint) = (0, false);
+        self.memory.note_progress();
+        (self.outages, self.owes_checkpoint, self.checkpoint_warning) = (0, false, None);
+        if self.keeps_one_checkpoint && matches!(self.phase, Phase::Running(_) | Phase::Gathering(_)) {
+            self.make_room();
+        }
         let Phase::Running(running) = &self.phase else { return };
-        let must_yield =
-            running.members.iter().any(|name| self.pool.containers.get(name).is_some_and(|c| c.is_doomed));
+        let must_yield = running
+            .members
+            .iter()
+            .any(|name| self.pool.containers.get(name).is_some_and(|it| it.reclaim.is_some()));
         if let Some(stopping) = &mut self.stopping {
-            stopping.deadline = Duration::ZERO;
+            stopping.finish(true);
         } else if must_yield || self.can_grow(running) {
             self.interrupted_at = self.interrupted_at.or(must_yield.then_some(self.out.now));
             self.gather();
@@ -235,7 +237,7 @@ impl Coordinator {
         self.record.result = results.values().next().and_then(|json| serde_json::from_str(json).ok());
         self.record.supersteps = Some(supersteps);
         self.record.progress = None;
-        let summary = Box::new(Summary { status: Status::Succeeded, ..self.summary() });
+        let summary = Box::new(Summary { status: Status::Succeeded, warning: None, ..self.summary() });
         self.phase = Phase::Committing(summary.clone());
         self.pool.close(&mut self.out);
         self.store(StoreOp::CommitOutput(self.epoch, summary));

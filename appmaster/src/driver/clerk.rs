@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Signal, Signals};
 use crate::coordinator::{Input, StoreOp};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::store::Tenure;
 
 /// How long a storage outage may last before it counts as an error.
@@ -19,7 +19,7 @@ pub(super) fn start(tenure: Arc<Tenure>, signals: Signals) -> Result<Queue> {
         for op in ops {
             match persist(|| tenure.perform(&op)) {
                 Err(_) if tenure.is_superseded() => return signals.send(Signal::Superseded),
-                outcome => signals.input(Input::Stored(outcome.map_err(|error| error.to_string()))),
+                outcome => signals.input(Input::Stored(outcome.map_err(|error| (&error).into()))),
             }
         }
     })?;
@@ -31,20 +31,12 @@ pub(super) fn persist<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
     let (started, mut delay) = (Instant::now(), Duration::from_millis(100));
     loop {
         match attempt() {
-            Err(error) if is_outage(&error) && started.elapsed() < PATIENCE => {
+            Err(error) if error.is_outage() && started.elapsed() < PATIENCE => {
                 tracing::warn!("trying again: {error}")
             }
             outcome => return outcome,
         }
         std::thread::sleep(delay);
         delay = (2 * delay).min(Duration::from_secs(5));
-    }
-}
-
-fn is_outage(error: &Error) -> bool {
-    match error {
-        Error::Storage(error) => error.is_transient(),
-        Error::System(error) => newt_storage::Error::find(error).is_some_and(|cause| cause.is_transient()),
-        _ => false,
     }
 }

@@ -11,11 +11,14 @@ use std::time::{Duration, Instant};
 use newt_protocol::{LoggedEvent, Stored, Summary, layout};
 
 use super::{Signal, Signals, clerk};
+use crate::coordinator::Input;
 use crate::error::{Error, Result};
 use crate::store::{Tenure, append_event};
 
 /// How stale the stored summary may get while nothing happens.
 const REFRESH: Duration = Duration::from_secs(1);
+/// An outage no longer than this, such as a failover, is not worth a warning.
+const BRIEF_OUTAGE: Duration = Duration::from_secs(10);
 
 enum Entry {
     Event(LoggedEvent),
@@ -32,7 +35,8 @@ impl EventLog {
     pub fn start(tenure: Arc<Tenure>, log: Vec<u8>, summary: Summary, signals: Signals) -> Result<EventLog> {
         clerk::persist(|| tenure.publish(layout::SUMMARY, &summary.to_json()))?;
         let (entries, inbox) = mpsc::channel();
-        let keep = move || keep(&tenure, log, &inbox).inspect_err(|_| signals.send(Signal::Superseded));
+        let keep =
+            move || keep(&tenure, log, &inbox, &signals).inspect_err(|_| signals.send(Signal::Superseded));
         Ok(EventLog { entries, thread: std::thread::Builder::new().name("event_log".into()).spawn(keep)? })
     }
 
@@ -53,11 +57,12 @@ impl EventLog {
 }
 
 /// Fails only if this coordinator is superseded.
-fn keep(tenure: &Tenure, mut log: Vec<u8>, inbox: &Receiver<Entry>) -> Result<()> {
+fn keep(tenure: &Tenure, mut log: Vec<u8>, inbox: &Receiver<Entry>, signals: &Signals) -> Result<()> {
     let publish = |name, contents: &[u8]| match tenure.publish(name, contents) {
-        Err(_) if tenure.is_superseded() => Err(Error::Superseded),
-        outcome => Ok(outcome.inspect_err(|error| tracing::warn!("cannot update {name}: {error}")).is_ok()),
+        Err(error) if !error.is_outage() && tenure.is_superseded() => Err(Error::Superseded),
+        outcome => Ok(outcome.inspect_err(|error| tracing::warn!("cannot update {name}: {error}")).err()),
     };
+    let (mut failing_since, mut has_warned) = (None, false);
     let (mut stored_length, mut refresh_at, mut rest_until) =
         (log.len(), Instant::now() + REFRESH, Instant::now());
     while let Ok(first) = inbox.recv() {
@@ -73,10 +78,17 @@ fn keep(tenure: &Tenure, mut log: Vec<u8>, inbox: &Receiver<Entry>) -> Result<()
         else {
             continue;
         };
-        let mut is_stored = publish(layout::SUMMARY, &summary.to_json())?;
-        if has_events {
-            is_stored &= publish(layout::EVENTS, &log)?;
-            stored_length = if is_stored { log.len() } else { stored_length };
+        let mut failure = publish(layout::SUMMARY, &summary.to_json())?;
+        if has_events && failure.is_none() {
+            failure = publish(layout::EVENTS, &log)?;
+        }
+        let is_stored = failure.is_none();
+        stored_length = if is_stored { log.len() } else { stored_length };
+        failing_since = failure.as_ref().map(|_| failing_since.unwrap_or(started));
+        let is_lasting = failing_since.is_some_and(|since| since.elapsed() > BRIEF_OUTAGE);
+        let failure = failure.filter(|error| is_lasting || !error.is_outage());
+        if std::mem::replace(&mut has_warned, failure.is_some()) || failure.is_some() {
+            signals.input(Input::LogFailure(failure.as_ref().map(Into::into)));
         }
         refresh_at = Instant::now() + REFRESH;
         // However long the log grows, rewriting it moves at most 10 MB a second.

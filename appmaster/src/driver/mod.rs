@@ -26,10 +26,12 @@ use crate::JobDir;
 use crate::coordinator::{Action, Coordinator, Inheritance, Input, Name};
 use crate::error::{Error, Result};
 use crate::status::Board;
-use crate::store::{Tenure, events_in};
+use crate::store::{Inherited, Tenure, events_in};
 
 /// Measurements are logged at this age and at each doubling of it, so that a coordinator which dies leaves most of them.
 const FIRST_MEASUREMENT: Duration = Duration::from_secs(30);
+/// How long a job that has failed or was stopped waits for storage. A client or `resume` clears up what is left.
+const CLOSING_TIME: Duration = Duration::from_secs(30);
 
 /// Follows a job from within its coordinator's process.
 pub trait Observer {
@@ -127,8 +129,8 @@ impl Driver {
         let (tenure, takeover) =
             blocking(move || clerk::persist(|| take_over(&directory, &spec, address))).await?;
         let tenure = Arc::new(tenure);
-        let summary = match takeover {
-            Takeover::Over(summary) => *summary,
+        let (summary, event_log) = match takeover {
+            Takeover::Over(summary) => (*summary, None),
             Takeover::Ready { inheritance, notices, log } => {
                 events_in(&log).for_each(|event| self.board.post_event(event));
                 let coordinator =
@@ -161,24 +163,31 @@ impl Driver {
                 let server = control::serve(self.listener, self.secret, &self.spec.run, self.signals)?;
                 let ended = session.run(&mut self.inbox, self.spec.run.heartbeat_interval()).await;
                 server.abort();
-                let (summary, event_log) = (ended?, session.event_log);
-                blocking(move || event_log.finish()).await?;
-                summary
+                (ended?, Some(session.event_log))
             }
         };
-        blocking(move || {
-            match clerk::persist(|| tenure.close(&summary)) {
-                Err(_) if tenure.is_superseded() && summary.status != Status::Succeeded => {
-                    return Err(Error::Superseded);
-                }
-                Err(error) => {
-                    tracing::warn!("the job has ended, but its directory was not put in order: {error}")
-                }
-                Ok(()) => {}
+        let closing = blocking({
+            let summary = summary.clone();
+            move || close(&tenure, event_log, &summary)
+        });
+        // Storage that is silent must not keep a job that has ended from saying so.
+        let patience = if summary.status == Status::Succeeded { Duration::MAX } else { CLOSING_TIME };
+        match tokio::time::timeout(patience, closing).await {
+            Ok(Err(Error::Superseded)) => return Err(Error::Superseded),
+            Ok(Err(error)) => {
+                tracing::warn!("the job has ended, but its directory was not put in order: {error}")
             }
-            Ok(summary)
-        })
-        .await
+            Ok(Ok(())) | Err(_) => {}
+        }
+        Ok(summary)
+    }
+}
+
+fn close(tenure: &Tenure, event_log: Option<EventLog>, summary: &Summary) -> Result<()> {
+    event_log.map_or(Ok(()), EventLog::finish)?;
+    match clerk::persist(|| tenure.close(summary)) {
+        Err(_) if tenure.is_superseded() && summary.status != Status::Succeeded => Err(Error::Superseded),
+        outcome => outcome,
     }
 }
 
@@ -188,16 +197,21 @@ fn take_over(
     address: std::net::SocketAddr,
 ) -> Result<(Tenure, Takeover)> {
     let tenure = Tenure::claim(directory.clone(), spec, address)?;
-    let (inheritance, notices) = tenure.inheritance(spec)?;
+    let (inheritance, mut notices) = tenure.inheritance(spec)?;
     let is_this_run =
         |summary: &Summary| spec.application_id.is_some() && summary.application_id == spec.application_id;
     let ended =
         inheritance.previous.clone().filter(|summary| summary.status.is_over() && is_this_run(summary));
-    let takeover = match tenure.committed_summary()?.or(ended) {
-        Some(summary) => Takeover::Over(Box::new(summary)),
-        None => Takeover::Ready { inheritance: Box::new(inheritance), notices, log: directory.event_log()? },
-    };
-    Ok((tenure, takeover))
+    if let Some(summary) = ended {
+        return Ok((tenure, Takeover::Over(Box::new(summary))));
+    }
+    match tenure.commit_inherited()? {
+        Inherited::Ended(summary) => return Ok((tenure, Takeover::Over(summary))),
+        Inherited::Damaged(notice) => notices.push(notice),
+        Inherited::Nothing => {}
+    }
+    let log = directory.event_log()?;
+    Ok((tenure, Takeover::Ready { inheritance: Box::new(inheritance), notices, log }))
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

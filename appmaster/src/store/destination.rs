@@ -9,9 +9,12 @@ use crate::error::{Error, Result};
 
 /// Where an old output waits within the fence while the new one takes its place.
 const REPLACED: &str = "replaced";
+/// Where a finished output from another file system is put together within the fence.
+const COPY: &str = "copy";
 
 pub(super) struct Destination {
     storage: Storage,
+    job_id: String,
     target: Location,
     overwrite: bool,
     /// Beside the target, since a rename cannot cross file systems.
@@ -27,10 +30,11 @@ impl Destination {
         } else {
             output.location.parse()?
         };
-        let root = target.parent().unwrap_or_else(|| target.clone()).join(format!(".newt-{}", spec.job_id));
+        let root = target.join("..").join(layout::hidden_prefix(&spec.job_id));
         let fence = Fence::raise(&directory.storage, root, generation)?;
         Ok(Some(Destination {
             storage: directory.storage.clone(),
+            job_id: spec.job_id.clone(),
             target,
             overwrite: output.overwrite,
             fence,
@@ -38,19 +42,22 @@ impl Destination {
     }
 
     pub fn shut_out_predecessors(&self) -> Result<()> {
-        self.fence.shut_out_predecessors(|fenced| self.put_back(fenced))
+        self.fence.shut_out_predecessors(|fenced| self.salvage(fenced))
     }
 
-    /// Undoes the first half of a replacement whose second half never came.
-    fn put_back(&self, fence: &Location) -> Result<()> {
-        match self.storage.rename(&fence.join(REPLACED), &self.target) {
-            Err(error) if !error.is_not_found() && !error.is_already_exists() => Err(error.into()),
-            _ => Ok(()),
+    /// Takes out of a generation's directory what must not go with it: an old output, and a finished one.
+    fn salvage(&self, generation: &Location) -> Result<()> {
+        super::settle_replaced(&self.storage, &generation.join(REPLACED), &self.target, &self.job_id)?;
+        let finished = generation.join(layout::FINISHED);
+        if self.storage.stat(&finished)?.is_some() {
+            self.fence.discard(&self.kept())?;
+            self.fence.commit(&finished, &self.kept())?;
         }
+        Ok(())
     }
 
     /// The summary in the output, if this very job has committed it.
-    pub fn committed_summary(&self, job_id: &str) -> Result<Option<Summary>> {
+    pub fn committed_summary(&self) -> Result<Option<Summary>> {
         if !self.storage.stat(&self.target)?.is_some_and(|entry| entry.is_dir) {
             return Ok(None);
         }
@@ -58,12 +65,22 @@ impl Destination {
             self.storage.read(&self.target.join(layout::OUTPUT_SUMMARY)).map_err(Error::from),
         )?;
         let summary = json.and_then(|json| Summary::from_json(&json).ok());
-        Ok(summary.filter(|summary| summary.job_id.as_deref() == Some(job_id)))
+        Ok(summary.filter(|summary| summary.job_id.as_ref() == Some(&self.job_id)))
     }
 
     /// Where the part files of a batch job wait. They outlast a coordinator.
     pub fn drafts(&self) -> Location {
         self.fence.beside(layout::TASKS)
+    }
+
+    /// Where a finished output waits while this generation commits it.
+    pub fn finished(&self) -> Location {
+        self.fence.own().join(layout::FINISHED)
+    }
+
+    /// Where a finished output waits between generations.
+    pub fn kept(&self) -> Location {
+        self.fence.beside(layout::FINISHED)
     }
 
     /// Makes a draft the file `target` of the epoch's output.
@@ -72,28 +89,46 @@ impl Destination {
         let mut parents = target.match_indices('/').map(|(slash, _)| staged.join(&target[..slash]));
         let moved = parents.try_for_each(|parent| self.storage.create_dir(&parent)).map_err(Error::from);
         match moved.and_then(|()| self.fence.commit(&self.drafts().join(draft), &staged.join(target))) {
-            Err(_) if self.fence.has_committed(&staged, &self.target)? => Ok(()),
+            Err(_) if self.fence.has_committed(&staged, &self.finished())? => Ok(()),
             outcome => outcome,
         }
     }
 
-    pub fn commit(&self, epoch: Epoch, summary: &Summary) -> Result<()> {
-        let staged = self.fence.epoch(epoch);
-        if self.fence.has_committed(&staged, &self.target)? {
-            return Ok(());
+    /// Makes an epoch's output the finished one.
+    pub fn finish(&self, epoch: Epoch) -> Result<()> {
+        self.fence.commit(&self.fence.epoch(epoch), &self.finished())
+    }
+
+    /// Makes an output that an earlier generation has kept the finished one. It may be on another file system.
+    pub fn adopt(&self, kept: &Location) -> Result<()> {
+        match self.fence.commit(kept, &self.finished()) {
+            Err(error) if !error.is_outage() => {
+                let copy = self.fence.own().join(COPY);
+                self.storage.copy(kept, &copy)?;
+                self.fence.commit(&copy, &self.finished())
+            }
+            outcome => outcome,
         }
-        self.storage.write(&staged.join(layout::OUTPUT_SUMMARY), &summary.to_json())?;
-        self.storage.write(&staged.join(layout::SUCCESS), &[])?;
+    }
+
+    /// Gives the finished output the target's name. Repeating that is harmless.
+    pub fn commit(&self, summary: &Summary) -> Result<()> {
+        if self.committed_summary()?.is_some() {
+            return Ok(self.storage.remove(&self.finished())?);
+        }
+        let finished = self.finished();
+        self.storage.write(&finished.join(layout::OUTPUT_SUMMARY), &summary.to_json())?;
+        self.storage.write(&finished.join(layout::SUCCESS), &[])?;
         if self.overwrite {
             unless_missing(
                 self.storage.rename(&self.target, &self.fence.own().join(REPLACED)).map_err(Error::from),
             )?;
         }
-        self.fence.commit(&staged, &self.target)
+        self.fence.commit(&finished, &self.target)
     }
 
     pub fn close(&self) -> Result<()> {
-        self.put_back(&self.fence.own())?;
+        self.salvage(&self.fence.own())?;
         self.fence.lower()
     }
 }

@@ -1,8 +1,8 @@
 //! A batch job's journal: pages that are each written once, and read in the order of their names.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use newt_protocol::{Draft, DraftTarget, FormatError, JournalPage, TaskEntry, TaskOutcome, layout};
+use newt_protocol::{DraftTarget, JournalPage, TaskEntry, TaskOutcome, layout};
 use newt_storage::Location;
 
 use super::{JobDir, unless_missing};
@@ -15,30 +15,44 @@ impl JobDir {
         Ok(unless_missing(pages)?.unwrap_or_default())
     }
 
-    /// What earlier coordinators recorded. The tasks of a damaged page run again, and so do those whose drafts
-    /// are gone. Those for the output should be in `output_drafts`, if the job has one.
-    pub(super) fn journal(&self, output_drafts: Option<Location>) -> Result<Vec<TaskEntry>> {
-        let mut drafts = BTreeSet::new();
+    /// What earlier coordinators recorded. The tasks of a damaged page run again, and so do those whose drafts are
+    /// gone or changed. Those for the output should be in `output_drafts`, if the job has one.
+    pub(super) fn journal(
+        &self,
+        output_drafts: Option<Location>,
+        notices: &mut Vec<String>,
+    ) -> Result<Vec<TaskEntry>> {
+        let mut drafts = BTreeMap::new();
         for directory in output_drafts.iter().chain([&self.location.join(layout::TASKS)]) {
-            drafts.extend(self.storage.list(directory)?.iter().map(|entry| entry.location.name().to_owned()));
+            let entries = self.storage.list(directory)?.into_iter();
+            drafts.extend(entries.map(|entry| (entry.location.name().to_owned(), entry)));
         }
-        let is_gone = |Draft { name, target }: &Draft| {
-            !drafts.contains(name)
-                && (output_drafts.is_some() || matches!(target, DraftTarget::OutputFile(_)))
-        };
         let mut entries = Vec::new();
         for page in self.journal_pages()? {
             match self.document::<JournalPage>(&page.location) {
-                Err(Error::Format { cause: FormatError::Damaged(_), .. }) => {}
+                Err(error) if error.is_damage() => {}
                 page => entries.extend(page?.entries),
             }
         }
-        let check = |entry| match entry {
-            TaskEntry::Done(id, TaskOutcome { draft: Some(draft), .. }) if is_gone(&draft) => {
-                TaskEntry::Forgotten(id)
+        for entry in &mut entries {
+            let TaskEntry::Done(id, TaskOutcome { draft: Some(draft), .. }) = entry else { continue };
+            let is_usable = match (drafts.get(&draft.name), &draft.fingerprint) {
+                (None, _) => output_drafts.is_none() && matches!(draft.target, DraftTarget::Output(_)),
+                (Some(_), None) => true,
+                (Some(file), Some(fingerprint)) => {
+                    let damage = self.storage.damage_to(file, &fingerprint.parse()?)?;
+                    let notice =
+                        |how| format!("{} is damaged ({how}), so its task runs again", file.location);
+                    notices.extend(damage.as_ref().map(notice));
+                    // Only its task's new draft counts from now on, so this one need not be read again.
+                    damage.iter().try_for_each(|_| self.storage.remove(&file.location))?;
+                    damage.is_none()
+                }
+            };
+            if !is_usable {
+                *entry = TaskEntry::Forgotten(*id);
             }
-            entry => entry,
-        };
-        Ok(entries.into_iter().map(check).collect())
+        }
+        Ok(entries)
     }
 }

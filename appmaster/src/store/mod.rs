@@ -1,18 +1,23 @@
 //! The job directory and the output: reading them, and changing them so that only one coordinator can.
 
+mod commit;
 mod destination;
 mod fence;
 mod journal;
 mod output_file;
+mod replaced;
 mod tenure;
 
 use std::net::Ipv4Addr;
 
 use newt_protocol::{
-    Claim, Event, FormatError, JobSpec, LoggedEvent, Manifest, Status, Stored, Summary, layout, unix_time,
+    Claim, Event, FinishedOutput, FormatError, JobSpec, LoggedEvent, Manifest, Status, Stored, Summary,
+    layout, unix_time,
 };
 use newt_storage::{Entry, Location, Storage};
 
+pub(crate) use self::commit::Inherited;
+pub use self::replaced::settle_replaced;
 pub(crate) use self::tenure::Tenure;
 use crate::YarnAssignment;
 use crate::error::{Error, Result};
@@ -83,6 +88,20 @@ impl JobDir {
             || !self.journal_pages()?.is_empty())
     }
 
+    /// The record of an output that is finished and awaits its commit, unless there is none that can be read.
+    pub fn finished_output(&self) -> Result<Option<FinishedOutput>> {
+        match self.document(&self.location.join(layout::FINISHED_RECORD)) {
+            Err(error) if error.is_damage() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Asks the coordinator of an application to take a last checkpoint and stop.
+    pub fn request_stop(&self, application_id: &str) -> Result<()> {
+        self.storage.create_dir(&self.location.join(layout::STOP_REQUESTS))?;
+        Ok(self.storage.write(&self.location.join(layout::stop_request(application_id)), &[])?)
+    }
+
     /// Fails if a later release wrote the summary or a checkpoint. Damage is left for the coordinator to find.
     pub fn check_formats(&self) -> Result<()> {
         let checkpoints = self.numbered(&self.location.join(layout::CHECKPOINTS))?;
@@ -97,22 +116,55 @@ impl JobDir {
     /// Closes the books of a job whose coordinator ended without doing so, and gives the final summary. That
     /// is `fallback`, unless the job turns out to have committed its output.
     pub fn wind_up(&self, spec: &JobSpec, fallback: Summary) -> Result<Summary> {
+        let tenure = self.claim_without_workers(spec).inspect_err(|error| {
+            // With no room for a claim there is none for a summary, and no summary is better than a false one.
+            if error.is_full() {
+                let _ = self.storage.remove(&self.location.join(layout::SUMMARY));
+            }
+        })?;
+        // A commit that has begun to show is finished. One that has not is left for `resume`.
+        let inherited = tenure.committed_summary()?.map(|_| tenure.commit_inherited()).transpose()?;
+        self.close(&tenure, if let Some(Inherited::Ended(summary)) = inherited { *summary } else { fallback })
+    }
+
+    /// Commits the output that the job has finished to the places that `spec` names, and gives the final summary.
+    /// If the output has to be computed again, it tells `notify` why and gives `None`.
+    pub fn commit_finished(&self, spec: &JobSpec, notify: impl Fn(&str)) -> Result<Option<Summary>> {
+        let tenure = self.claim_without_workers(spec)?;
+        match tenure.commit_inherited()? {
+            Inherited::Ended(summary) => return self.close(&tenure, *summary).map(Some),
+            Inherited::Damaged(notice) => notify(&notice),
+            Inherited::Nothing => {}
+        }
+        tenure.lower_fences().map(|()| None)
+    }
+
+    fn claim_without_workers(&self, spec: &JobSpec) -> Result<Tenure> {
         // Nothing can listen on port 0, so a worker that is left over finds no coordinator.
-        let tenure = Tenure::claim(self.clone(), spec, (Ipv4Addr::LOCALHOST, 0).into())?;
-        let summary = tenure.committed_summary()?.unwrap_or(fallback);
+        Tenure::claim(self.clone(), spec, (Ipv4Addr::LOCALHOST, 0).into())
+    }
+
+    fn close(&self, tenure: &Tenure, summary: Summary) -> Result<Summary> {
         let mut log = self.event_log()?;
         append_event(
             &mut log,
             &LoggedEvent { time: unix_time(), event: Event::JobEnded { status: summary.status } },
         );
-        tenure.publish(layout::EVENTS, &log)?;
+        // The summary matters more than the log, and has ways to get room.
+        tenure
+            .publish(layout::EVENTS, &log)
+            .or_else(|error| if error.is_full() { Ok(()) } else { Err(error) })?;
         tenure.close(&summary)?;
         Ok(summary)
     }
 
     pub(crate) fn event_log(&self) -> Result<Vec<u8>> {
         let log = self.location.join(layout::EVENTS);
-        Ok(twice(|| unless_missing(self.storage.read(&log).map_err(Error::from)))?.unwrap_or_default())
+        match twice(|| Ok(self.storage.read(&log)?)) {
+            // The job can do without its history.
+            Err(error) if error.is_damage() => Ok(Vec::new()),
+            outcome => outcome,
+        }
     }
 
     /// Removes all that a job which ended so needs no more.
@@ -128,6 +180,29 @@ impl JobDir {
             if layout::is_temporary(name) && !(keeps_spec && name == layout::SPEC) {
                 self.storage.remove(&entry.location)?;
             }
+        }
+        Ok(())
+    }
+
+    /// A location as the job directory stores it: relative if it lies within, so that the directory can be copied.
+    fn relative(&self, location: &Location) -> String {
+        let (text, own) = (location.to_string(), format!("{}/", self.location));
+        text.strip_prefix(&own).unwrap_or(&text).into()
+    }
+
+    /// The location that a stored one, absolute or relative, stands for.
+    pub fn absolute(&self, stored: &str) -> Location {
+        stored.parse().unwrap_or_else(|_| self.location.join(stored))
+    }
+
+    /// Removes a finished output that is no longer needed, and the hidden directory around it if that is then empty.
+    fn remove_kept(&self, kept: &Location) -> Result<()> {
+        self.storage.remove(kept)?;
+        let around = kept.join("..");
+        if unless_missing(self.storage.list(&around).map_err(Error::from))?
+            .is_some_and(|rest| rest.is_empty())
+        {
+            self.storage.remove(&around)?;
         }
         Ok(())
     }

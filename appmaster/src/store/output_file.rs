@@ -1,7 +1,7 @@
 //! A file that an option asks for outside the output directory. It too appears by one rename.
 
-use newt_protocol::{Epoch, JobSpec, layout};
-use newt_storage::Location;
+use newt_protocol::{JobSpec, layout};
+use newt_storage::{Location, Storage};
 
 use super::JobDir;
 use super::fence::Fence;
@@ -9,7 +9,7 @@ use crate::error::Result;
 
 pub(super) struct OutputFile {
     /// Among the spec's output files.
-    index: usize,
+    pub index: usize,
     target: Location,
     /// Beside the target, since a rename cannot cross file systems.
     pub fence: Fence,
@@ -26,20 +26,23 @@ impl OutputFile {
                 } else {
                     file.location.parse()?
                 };
-                let root = target.join(format!("../.newt-{}-{index}", spec.job_id));
+                let root = target.join(format!("../{}-{index}", layout::hidden_prefix(&spec.job_id)));
                 Ok(OutputFile { index, target, fence: Fence::raise(&directory.storage, root, generation)? })
             })
             .collect()
     }
 
-    /// Publishes what a rank wrote in `epoch`, if any did. Repeating that is harmless.
-    pub fn commit(&self, directory: &JobDir, epoch: Epoch) -> Result<()> {
-        let staged = directory.location.join(layout::staged_output_file(epoch, self.index));
-        if directory.storage.stat(&staged)?.is_some() {
-            let draft = self.fence.own().join(staged.name());
-            directory.storage.copy(&staged, &draft)?;
-            directory.storage.replace(&draft, &self.target)?;
-        }
-        Ok(())
+    /// Copies the finished file to beside the target. This is the step that a full disk stops.
+    pub fn prepare(&self, storage: &Storage, finished: &Location) -> Result<()> {
+        Ok(storage.copy(finished, &self.draft())?)
+    }
+
+    /// Gives the prepared copy the target's name.
+    pub fn commit(&self, storage: &Storage) -> Result<()> {
+        Ok(storage.replace(&self.draft(), &self.target)?)
+    }
+
+    fn draft(&self) -> Location {
+        self.fence.own().join(layout::output_file(self.index))
     }
 }

@@ -1,14 +1,16 @@
 //! One coordinator's hold on a job's storage, from its claim to its close.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use newt_protocol::{
-    Claim, Draft, DraftTarget, Epoch, Execution, FormatError, JobSpec, JournalPage, Manifest, Status, Stored,
-    Summary, TaskEntry, layout, unix_time,
+    Claim, Epoch, Execution, FinishedOutput, JobSpec, JournalPage, Manifest, Status, Stored, Summary,
+    TaskEntry, layout, unix_time,
 };
 use newt_storage::Location;
+use parking_lot::Mutex;
 
 use super::JobDir;
 use super::destination::Destination;
@@ -18,13 +20,16 @@ use crate::coordinator::{Inheritance, StoreOp};
 use crate::error::{Error, Result};
 
 pub(crate) struct Tenure {
-    directory: JobDir,
+    pub(super) directory: JobDir,
     pub claim: Claim,
-    job_id: String,
     is_batch: bool,
-    fence: Fence,
-    destination: Option<Destination>,
-    output_files: Vec<OutputFile>,
+    pub(super) fence: Fence,
+    pub(super) destination: Option<Destination>,
+    /// The spec's output files outside the output directory, and the index and name of those within it.
+    pub(super) output_files: Vec<OutputFile>,
+    pub(super) files_within: BTreeMap<u32, String>,
+    /// The output, once this coordinator has set it aside for its commit.
+    pub(super) finished: Mutex<Option<FinishedOutput>>,
     /// How many it has begun of a batch job's journal.
     pages: AtomicU64,
 }
@@ -40,11 +45,15 @@ impl Tenure {
         let tenure = Tenure {
             directory,
             claim,
-            job_id: spec.job_id.clone(),
             is_batch: spec.execution == Execution::Batch,
             fence,
             destination,
             output_files,
+            files_within: (0..)
+                .zip(&spec.output_files)
+                .filter_map(|(index, file)| Some((index, file.name_within(spec.output.as_ref())?.into())))
+                .collect(),
+            finished: Mutex::default(),
             pages: 0.into(),
         };
         // A successor that came before our fences stood could not take them away.
@@ -79,17 +88,18 @@ impl Tenure {
         })
     }
 
-    /// What earlier coordinators left, and a notice for each checkpoint that is unreadable.
+    /// What earlier coordinators left, and a notice for each checkpoint or finished part that is damaged.
     pub fn inheritance(&self, spec: &JobSpec) -> Result<(Inheritance, Vec<String>)> {
         let mut inheritance = Inheritance {
             generation: self.claim.generation,
             previous: self.previous_summary()?,
             ..Inheritance::default()
         };
-        if self.is_batch && self.claim.generation > 1 {
-            inheritance.tasks = self.directory.journal(self.destination.as_ref().map(Destination::drafts))?;
-        }
         let mut notices = Vec::new();
+        if self.is_batch && self.claim.generation > 1 {
+            let drafts = self.destination.as_ref().map(Destination::drafts);
+            inheritance.tasks = self.directory.journal(drafts, &mut notices)?;
+        }
         for (number, entry) in self.directory.numbered(&self.at(layout::CHECKPOINTS))? {
             inheritance.last_number = number;
             let fault = match self.directory.document::<Manifest>(&entry.location.join(layout::MANIFEST)) {
@@ -100,8 +110,7 @@ impl Tenure {
                     continue;
                 }
                 Ok(_) => "its manifest belongs to another checkpoint".into(),
-                Err(error @ Error::Format { cause: FormatError::Damaged(_), .. }) => error.to_string(),
-                Err(Error::Storage(error)) if error.is_not_found() => error.to_string(),
+                Err(error) if error.is_damage() => error.to_string(),
                 Err(error) => return Err(error),
             };
             notices.push(format!(
@@ -116,7 +125,7 @@ impl Tenure {
     /// The summary is rewritten without waiting for the disk, so a crash of the machine may have torn it.
     fn previous_summary(&self) -> Result<Option<Summary>> {
         match self.directory.summary() {
-            Err(Error::Format { cause: FormatError::Damaged(_), .. }) => Ok(None),
+            Err(error) if error.is_damage() => Ok(None),
             other => other,
         }
     }
@@ -124,7 +133,7 @@ impl Tenure {
     /// The job's final summary, if a predecessor got as far as committing the output.
     pub fn committed_summary(&self) -> Result<Option<Summary>> {
         let destination = self.destination.as_ref().filter(|_| self.claim.generation > 1);
-        destination.map_or(Ok(None), |destination| destination.committed_summary(&self.job_id))
+        destination.map_or(Ok(None), Destination::committed_summary)
     }
 
     /// Where an epoch's workers put their part files.
@@ -147,19 +156,11 @@ impl Tenure {
             StoreOp::CommitCheckpoint { manifest, predecessor } => {
                 self.commit_checkpoint(manifest, *predecessor)
             }
-            StoreOp::CommitOutput(epoch, summary) => self.commit_output(*epoch, summary),
+            StoreOp::KeepOnlyCheckpoint(number) => self.discard_checkpoints_but(&[Some(*number)]),
+            StoreOp::CommitOutput(epoch, summary) => self.commit_output(*epoch, &[], summary),
             StoreOp::RecordTasks(entries) => self.record_tasks(entries),
-            StoreOp::CommitDrafts(epoch, drafts, summary) => {
-                drafts.iter().try_for_each(|draft| self.stage_draft(*epoch, draft))?;
-                self.commit_output(*epoch, summary)
-            }
+            StoreOp::CommitDrafts(epoch, drafts, summary) => self.commit_output(*epoch, drafts, summary),
         }
-    }
-
-    fn commit_output(&self, epoch: Epoch, summary: &Summary) -> Result<()> {
-        // These come first: a successor that finds the output committed runs nothing again.
-        self.output_files.iter().try_for_each(|file| file.commit(&self.directory, epoch))?;
-        self.destination.iter().try_for_each(|destination| destination.commit(epoch, summary))
     }
 
     fn record_tasks(&self, entries: &[TaskEntry]) -> Result<()> {
@@ -172,18 +173,6 @@ impl Tenure {
             }
         }
         Ok(())
-    }
-
-    fn stage_draft(&self, epoch: Epoch, Draft { name, target }: &Draft) -> Result<()> {
-        match target {
-            DraftTarget::Output(target) => {
-                self.destination.iter().try_for_each(|it| it.stage_draft(epoch, name, target))
-            }
-            DraftTarget::OutputFile(index) => {
-                let staged = self.at(&layout::staged_output_file(epoch, *index));
-                Ok(self.directory.storage.copy(&self.at(layout::TASKS).join(name), &staged)?)
-            }
-        }
     }
 
     fn commit_checkpoint(&self, manifest: &Manifest, predecessor: Option<u64>) -> Result<()> {
@@ -208,7 +197,7 @@ impl Tenure {
         Ok(())
     }
 
-    fn discard_checkpoints_but(&self, kept: &[Option<u64>]) -> Result<()> {
+    pub(super) fn discard_checkpoints_but(&self, kept: &[Option<u64>]) -> Result<()> {
         let all = self.directory.numbered(&self.at(layout::CHECKPOINTS))?;
         all.iter()
             .filter(|(number, _)| !kept.contains(&Some(*number)))
@@ -232,21 +221,43 @@ impl Tenure {
         let mut places =
             self.destination.iter().filter(|_| self.is_batch && summary.status != Status::Killed);
         let discarded = places.try_for_each(|destination| destination.fence.discard(&destination.drafts()));
-        self.publish(layout::SUMMARY, &summary.to_json()).and(discarded)?;
-        if self.is_batch && summary.status == Status::Succeeded {
-            self.fence.discard(&self.at(layout::TASKS))?;
+        let published = self.publish_last_summary(summary);
+        if !published.as_ref().is_err_and(Error::is_full) {
+            published.and(discarded)?;
+        }
+        if summary.status == Status::Succeeded {
+            self.destination.iter().try_for_each(|it| it.fence.discard(&it.kept()))?;
+            if self.is_batch {
+                self.fence.discard(&self.at(layout::TASKS))?;
+            }
         }
         self.lower_fences()?;
         self.directory.tidy(summary.status)
     }
 
-    fn lower_fences(&self) -> Result<()> {
+    /// On full storage, what is no longer needed makes room. If that is not enough, the job is left without a summary
+    /// rather than with one that calls it running.
+    fn publish_last_summary(&self, summary: &Summary) -> Result<()> {
+        match self.publish(layout::SUMMARY, &summary.to_json()) {
+            Err(error) if error.is_full() => {}
+            outcome => return outcome,
+        }
+        let staged = self.directory.storage.list(&self.fence.own())?.into_iter().map(|entry| entry.location);
+        let saved = [layout::CHECKPOINTS, layout::FIXED, layout::TASKS].map(|name| self.at(name));
+        let saved = saved.into_iter().filter(|_| summary.status == Status::Succeeded);
+        for needless in staged.chain(saved).chain([self.at(layout::SUMMARY)]) {
+            self.fence.discard(&needless)?;
+        }
+        self.publish(layout::SUMMARY, &summary.to_json())
+    }
+
+    pub(super) fn lower_fences(&self) -> Result<()> {
         self.destination.iter().try_for_each(Destination::close)?;
         self.output_files.iter().try_for_each(|file| file.fence.lower())?;
         self.fence.lower()
     }
 
-    fn at(&self, relative: &str) -> Location {
+    pub(super) fn at(&self, relative: &str) -> Location {
         self.directory.location.join(relative)
     }
 }

@@ -163,7 +163,11 @@ impl Model {
         } else {
             let receipt = format!("{stage} {task} {}-{attempt}", self.generation);
             self.files.insert((stage as u64, receipt.clone()));
-            let draft = Draft { name: receipt.clone(), target: DraftTarget::Output(task.to_string()) };
+            let draft = Draft {
+                name: receipt.clone(),
+                target: DraftTarget::Output(task.to_string()),
+                fingerprint: None,
+            };
             let (draft, counters) =
                 ((stage + 1 == self.stages.len()).then_some(draft), [("tasks".into(), 1)].into());
             TaskReport::Done(attempt, TaskOutcome { receipt, has_file: true, draft, counters })
@@ -240,6 +244,22 @@ fn every_task_counts_once_and_the_job_ends() {
         (twins, lost, inherited) = (twins + tasks.twins, lost + tasks.lost, inherited + tasks.inherited);
     }
     assert!(twins > 0 && lost > 0 && inherited > 0, "the weather was too fair");
+}
+
+#[test]
+fn a_task_that_hangs_does_not_outlast_the_time_limit() {
+    let mut model = Model::new(Dice::new(0), 1, 1, vec![vec![Vec::new()]]);
+    model.spec.run.time_limit = Some(Duration::from_secs(8));
+    model.replace_coordinator();
+    while model.ended.is_none() {
+        assert!(model.now < Duration::from_secs(30), "the limit does not hold");
+        model.now += Duration::from_secs(1);
+        model.tell(Input::Tick);
+        model.grant();
+        model.perform();
+        [Model::deliver, Model::obey].iter().for_each(|act| act(&mut model, &"1".into()));
+    }
+    assert_eq!(model.ended.unwrap().error.as_deref(), Some("stopped at --time-limit 8s"));
 }
 
 #[test]

@@ -34,7 +34,9 @@ impl World {
             }
             Input::Disconnected(name) | Input::Exited(name, ..) => _ = master.members.remove(&id_of(name)),
             Input::Report(name, Report::Heartbeat(beat)) if !master.knows_memory => {
-                master.knows_memory = beat.epoch == master.epoch && master.members.contains(&id_of(name));
+                master.knows_memory = beat.epoch == master.epoch
+                    && beat.peak_memory > 0
+                    && master.members.contains(&id_of(name));
             }
             _ => {}
         }
@@ -93,7 +95,7 @@ impl World {
         }
         // A zombie's epoch can commit nothing, so it does not matter where it starts.
         let mut newest_first = self.storage.committed.iter().rev();
-        let from = newest_first.find(|m| Some(m.id) == restores || !self.storage.damaged.contains(&m.id));
+        let from = newest_first.find(|m| Some(m.id) == restores || self.storage.is_good(m.id));
         let from = from.map(|manifest| (manifest.id, manifest.superstep));
         assert!(
             !is_in_charge || from.map(|from| from.0) == restores,
@@ -121,6 +123,7 @@ impl World {
 
     pub fn check_end(&mut self, summary: &Summary) {
         assert_eq!(self.held_knowingly(), [0; 0], "containers leak");
+        assert!(summary.status.is_over() && summary.warning.is_none(), "{summary:?} is not final");
         assert_eq!(self.cluster.asks, 0, "asks stay open");
         assert_eq!(self.storage.output.is_some(), summary.status == Status::Succeeded);
         let (failures, blameable) = (summary.failures.unwrap_or(0), self.evidence.blameable);
@@ -164,7 +167,13 @@ impl World {
                     && master.epoch.number == 0
                     && !self.setup.faults.is_empty() | (self.setup.capacity < self.setup.wanted()),
             ),
-            _ if says("memory limit") => ("ended: over memory", evidence.went_over_memory),
+            _ if says("has appeared") => (
+                "ended: failed commit",
+                self.storage.keeps_output
+                    && summary.result == Some(0.into())
+                    && summary.counters.contains_key("ranks"),
+            ),
+            _ if says("memory limit of") => ("ended: over memory", evidence.went_over_memory),
             _ => ("ended: storage failure", says("storage failed") && evidence.storage_failed),
         };
         has_reason.then_some(outcome)

@@ -108,10 +108,25 @@ impl World {
         self.after(grace, move |world| world.end_container(id, Exit::Preempted));
     }
 
+    /// The node is back at once after that, so the cluster does not shrink.
+    pub fn decommission(&mut self, host: String, grace: Millis) {
+        for id in self
+            .cluster
+            .held
+            .clone()
+            .into_iter()
+            .filter(|&id| self.workers[id].host == host)
+            .collect::<Vec<_>>()
+        {
+            self.after(grace, move |world| world.end_container(id, Exit::Withdrawn));
+        }
+        self.announce(Input::Decommissioning(host));
+    }
+
     /// Ends a container in a way that may count against the job.
     pub fn fail(&mut self, id: usize, exit: Exit) {
         self.evidence.blameable += 1;
-        self.evidence.went_over_memory |= exit == Exit::OverMemory;
+        self.evidence.went_over_memory |= matches!(exit, Exit::OverMemory | Exit::Sigkill);
         self.note_moment_of_loss(id);
         if exit == Exit::Crashed {
             self.evidence.crashed.push(id);

@@ -17,7 +17,13 @@ pub enum Fault {
     PreemptWithNotice,
     PreemptUnannounced,
     Scarcity,
+    Sigkill,
+    Decommission,
     Damage,
+    DeadDataNode,
+    FullStorage,
+    SilentStorage,
+    KillCommand,
     MasterPause,
     MasterRestart,
     Zombie,
@@ -36,6 +42,7 @@ pub enum Fault {
     SlowStore,
     FailedCommit,
     FailedStore,
+    FailedOutputCommit,
     Outage,
     LateSurvivor,
     SilentSurvivor,
@@ -48,11 +55,12 @@ use Fault::*;
 pub const FAULTS: &[(Fault, u64)] = &[
     (Kill, 8), (KillSeveral, 20), (Crash, 30), (OverMemory, 300), (Freeze, 15), (Partition, 25), (Lag, 10),
     (Hangup, 30), (PreemptWithNotice, 15), (PreemptUnannounced, 15), (Scarcity, 15), (Damage, 5),
+    (Sigkill, 30), (Decommission, 40), (DeadDataNode, 10), (FullStorage, 20), (SilentStorage, 30), (KillCommand, 300),
     (MasterPause, 30), (MasterRestart, 25), (Zombie, 40), (UserStop, 300),
     (KillInOutput, 2), (DuplicateReport, 4), (StaleReport, 4), (RepeatedCompletion, 1), (LateCompletion, 2),
     (SlowAllocation, 1), (PartialAllocation, 1), (SurplusAllocation, 1), (LaunchFailure, 5), (LaunchHang, 20),
     (BadHost, 1), (SlowStore, 2), (FailedCommit, 2), (FailedStore, 40), (Outage, 4), (LateSurvivor, 1),
-    (SilentSurvivor, 3),
+    (SilentSurvivor, 3), (FailedOutputCommit, 3),
 ];
 
 impl World {
@@ -82,6 +90,7 @@ impl World {
 
     fn heal(&mut self) {
         self.cluster.capacity = usize::MAX;
+        self.storage.room = None;
         self.workers.iter_mut().for_each(|worker| worker.is_cut_off = false);
     }
 
@@ -91,13 +100,20 @@ impl World {
         match fault {
             Scarcity => self.cluster.capacity = self.dice.roll(0..=self.setup.target() as u64) as usize,
             Damage if self.damage_checkpoint() => {}
+            DeadDataNode if self.cut_off_checkpoint(4 * long) => {}
+            FullStorage => self.storage.room = Some(self.dice.roll(0..=2) as usize),
+            SilentStorage => self.storage.silent_until = self.storage.silent_until.max(self.now + 4 * long),
+            KillCommand => {
+                self.evidence.was_stopped = true;
+                self.tell_newest(Input::Kill);
+            }
             MasterPause if self.pause_master(long) => {}
             MasterRestart | Zombie if self.replace_master(fault == Zombie) => {}
             UserStop => {
                 self.evidence.was_stopped = true;
                 self.tell_newest(Input::Stop("stopped by the user".into()));
             }
-            Damage | MasterPause | MasterRestart | Zombie => return,
+            Damage | DeadDataNode | MasterPause | MasterRestart | Zombie => return,
             _ if alive.is_empty() => return,
             _ => {
                 let count = if fault == KillSeveral { self.dice.roll(2..=5) } else { 1 };
@@ -113,6 +129,8 @@ impl World {
     fn harm(&mut self, id: usize, fault: Fault, long: u64) {
         match fault {
             Kill | KillSeveral => self.fail(id, Exit::Killed),
+            Sigkill => self.fail(id, Exit::Sigkill),
+            Decommission => self.decommission(self.workers[id].host.clone(), long),
             Crash => self.fail(id, Exit::Crashed),
             OverMemory => self.fail(id, Exit::OverMemory),
             Freeze => self.freeze(id, long),

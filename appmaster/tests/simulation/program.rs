@@ -7,7 +7,7 @@ use newt_appmaster::coordinator::Exit;
 use newt_protocol::{CheckpointId, Epoch, Failure, Interruption, Report, SavedRank, Ticket};
 
 use crate::faults::Fault;
-use crate::storage::{fixed_digest, state_digest};
+use crate::storage::{failure, fixed_digest, state_digest};
 use crate::world::{Millis, SECOND, World};
 
 #[derive(Default)]
@@ -97,12 +97,25 @@ impl World {
     }
 
     fn meet(&mut self, epoch: Epoch, members: &[usize]) -> bool {
+        if let Some(&stacked) = members.iter().find(|&&id| self.workers[id].is_over_memory) {
+            self.note("stacked ranks went over memory");
+            self.end_container(stacked, Exit::OverMemory);
+            return false;
+        }
+        let restores = self.runs[&epoch].restores;
+        let unreachable =
+            restores.filter(|id| self.storage.unreachable.get(id).is_some_and(|&until| self.now < until));
         let reader = members.iter().copied().find(|&id| self.workers[id].reads_storage);
-        let is_damaged = self.runs[&epoch].restores.is_some_and(|id| self.storage.damaged.contains(&id));
+        let is_damaged = restores.is_some_and(|id| self.storage.damaged.contains(&id));
         if let Some(reader) = reader {
             let interruption = if is_damaged {
                 self.note("a damaged checkpoint was found");
                 Some(Interruption::Damaged("a wrong checksum".into()))
+            } else if let Some(id) = unreachable {
+                self.note("a checkpoint was out of reach");
+                self.evidence.blameable += 1;
+                self.storage.given_up.insert(id);
+                Some(Interruption::Unreachable("no DataNode answers".into()))
             } else if self.strikes(Fault::Outage) {
                 self.evidence.blameable += 1;
                 Some(Interruption::Storage("no answer".into()))
@@ -110,6 +123,7 @@ impl World {
                 None
             };
             if let Some(interruption) = interruption {
+                self.workers[reader].ranks.clear();
                 self.give_up(reader, Report::Interrupted(epoch, interruption));
                 return false;
             }
@@ -157,8 +171,12 @@ impl World {
     }
 
     fn upload(&mut self, epoch: Epoch, worker: usize, ticket: Ticket, superstep: u64) {
-        if self.workers[worker].frozen_until > self.now {
+        let is_refused = self.storage.is_full() && self.workers[worker].is_in(epoch);
+        if self.workers[worker].frozen_until.max(self.storage.silent_until) > self.now {
             return self.after(SECOND, move |world| world.upload(epoch, worker, ticket, superstep));
+        } else if is_refused {
+            self.report(worker, Report::UploadFailed(epoch, failure(true)));
+            return self.after(5 * SECOND, move |world| world.upload(epoch, worker, ticket, superstep));
         }
         self.runs.get_mut(&epoch).expect("a run").uploads -= 1;
         if !self.workers[worker].is_in(epoch) {
@@ -170,9 +188,10 @@ impl World {
             let (state, fixed) =
                 (state_digest(id, rank), ticket.with_fixed.then(|| fixed_digest(epoch, rank)));
             let (pause, upload) = (Duration::from_millis(1), Duration::from_millis(20));
+            let saved_files = BTreeMap::new();
             self.report(
                 worker,
-                Report::Saved(SavedRank { id, rank, superstep, state, fixed, pause, upload }),
+                Report::Saved(SavedRank { id, rank, superstep, state, fixed, saved_files, pause, upload }),
             );
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use newt_appmaster::coordinator::Exit;
+use newt_appmaster::coordinator::{Exit, Input};
 use newt_protocol::{CheckpointEvery, Event, Status};
 
 use crate::faults::Fault;
@@ -259,4 +259,113 @@ fn endless_timeouts_do_not_overflow() {
     });
     assert!(world.at(10).replace_master(false));
     assert_eq!(world.succeed(), (1, 0));
+}
+
+fn every_20_seconds(setup: &mut Setup) {
+    setup.options.checkpoint_every = CheckpointEvery::Interval(Duration::from_secs(20));
+}
+
+#[test]
+fn the_time_limit_holds_when_storage_is_full_or_silent_or_a_stage_hangs() {
+    let troubles: [fn(&mut World); 3] = [
+        |world| world.storage.room = Some(0),
+        |world| world.storage.silent_until = 9999 * SECOND,
+        |world| world.setup.superstep_time = 9999 * SECOND,
+    ];
+    for trouble in troubles {
+        let mut world = world(2, |setup| setup.options.time_limit = Some(Duration::from_secs(8)));
+        trouble(world.at(4));
+        world.fail_with(&["--time-limit 8s"]);
+        assert!(world.now < 22 * SECOND, "it ran for {} ms", world.now);
+        assert_eq!(world.notices("no last checkpoint came in time"), 1);
+    }
+}
+
+#[test]
+fn with_room_for_two_checkpoints_the_older_one_makes_room() {
+    let mut world = world(3, every_20_seconds);
+    world.storage.room = Some(2);
+    assert_eq!(world.succeed(), (0, 0));
+    let seconds = world.checkpoint_seconds();
+    assert!(seconds.len() >= 12 && seconds.windows(2).all(|pair| pair[1] - pair[0] < 30), "{seconds:?}");
+    assert_eq!(world.notices("keeps one checkpoint"), 1);
+}
+
+#[test]
+fn with_room_for_one_the_job_keeps_it_and_warns_until_there_is_more() {
+    let mut world = world(3, every_20_seconds);
+    world.storage.room = Some(1);
+    assert!(world.at(100).summary().warning.unwrap().contains("the disk is full"));
+    assert_eq!((world.storage.committed.len(), world.notices("the disk is full")), (1, 1));
+    world.storage.room = None;
+    assert_eq!(world.at(110).summary().warning, None);
+    assert_eq!(world.succeed(), (0, 0));
+}
+
+#[test]
+fn a_checkpoint_that_stays_out_of_reach_gives_way_to_the_older_one() {
+    let mut world = world(3, every_20_seconds);
+    assert!(world.at(50).cut_off_checkpoint(9999 * SECOND));
+    let older = world.storage.committed[0].superstep;
+    world.fail(world.member(), Exit::Killed);
+    assert_eq!(world.succeed(), (1, 3));
+    assert_eq!((world.epochs()[1].2, world.notices("checkpoint 2 stays out of reach")), (older, 1));
+}
+
+#[test]
+fn an_outage_of_both_checkpoints_loses_neither() {
+    let mut world = world(3, every_20_seconds);
+    world.at(30).cut_off_checkpoint(200 * SECOND);
+    world.at(50).cut_off_checkpoint(180 * SECOND);
+    world.fail(world.member(), Exit::Killed);
+    world.succeed();
+    assert!(world.epochs()[1].2 > 0, "{:?}", world.epochs());
+}
+
+#[test]
+fn ranks_that_do_not_fit_when_stacked_at_the_start_wait_for_room() {
+    let mut world = world(4, |setup| (setup.capacity, setup.options.memory_mb) = (2, Some(250)));
+    assert_eq!(world.at(500).notices("4 ranks do not fit into one container"), 1);
+    world.cluster.capacity = 3;
+    assert_eq!(world.at(1000).notices("3 ranks do not fit into one container"), 1);
+    assert_eq!((world.runs.len(), world.epochs()), (2, vec![]));
+    world.cluster.capacity = 4;
+    assert_eq!(world.succeed().1, 0);
+}
+
+#[test]
+fn sigkills_close_to_the_memory_limit_are_named_as_memory() {
+    for (memory_mb, ends) in [(220, true), (2000, false)] {
+        let mut world = world(2, |setup| {
+            (setup.options.memory_mb, setup.options.checkpoint_every) =
+                (Some(memory_mb), CheckpointEvery::Never)
+        });
+        for second in [10, 20, 30] {
+            let victim = world.at(second).member();
+            world.fail(victim, Exit::Sigkill);
+        }
+        match ends {
+            true => world.fail_with(&["raise --memory", "Cgroups", "last seen with 200.0 MiB"]),
+            false => assert_eq!(world.succeed(), (3, 3)),
+        }
+    }
+}
+
+#[test]
+fn the_kill_command_checkpoints_and_stops() {
+    let mut world = world(2, |setup| setup.superstep_time = 20 * SECOND);
+    world.evidence.was_stopped = true;
+    (0..2).for_each(|_| world.at(5).tell_newest(Input::Kill));
+    world.fail_with(&["the kill command"]);
+    assert_eq!((world.storage.committed.len(), world.notices("no last checkpoint")), (1, 0));
+}
+
+#[test]
+fn a_node_that_is_decommissioned_gets_a_checkpoint_first() {
+    let mut world = world(4, |_| {});
+    world.at(20).decommission("host1".into(), 15 * SECOND);
+    assert_eq!(world.succeed(), (1, 0));
+    assert!(world.epochs()[1].2 >= 18, "{:?}", world.epochs());
+    let is_it = |event: &Event| matches!(event, Event::ContainerLost { cause, .. } if cause.contains("decommissioned"));
+    assert!(world.log.iter().any(|(_, event)| is_it(event)));
 }

@@ -11,6 +11,8 @@ const SEEDS: u64 = 5000;
 const THREADS: u64 = 2;
 const SITUATIONS: &[&str] = &[
     "a chaos kill",
+    "a checkpoint made room",
+    "a checkpoint was out of reach",
     "a damaged checkpoint was found",
     "a host was avoided",
     "avoided hosts were tried again",
@@ -20,6 +22,7 @@ const SITUATIONS: &[&str] = &[
     "a successor found the output committed",
     "a zombie acted",
     "an epoch on fewer containers",
+    "ended: failed commit",
     "ended: over memory",
     "ended: program error",
     "ended: repeated crash",
@@ -29,6 +32,7 @@ const SITUATIONS: &[&str] = &[
     "ended: time limit",
     "ended: too few containers",
     "ended: too many failures",
+    "stacked ranks went over memory",
 ];
 
 fn simulate(seed: u64, is_traced: bool) -> World {

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use newt_appmaster::coordinator::{Input, StoreOp};
-use newt_protocol::{CheckpointId, Digest, Epoch, Manifest, RankFiles, Summary};
+use newt_protocol::{CheckpointId, Digest, Epoch, Manifest, RankFiles, StorageFailure, Summary};
 
 use crate::faults::Fault;
-use crate::world::{SECOND, World};
+use crate::world::{Millis, SECOND, World};
 
 #[derive(Default)]
 pub struct Storage {
@@ -17,10 +17,37 @@ pub struct Storage {
     /// Oldest first.
     pub committed: Vec<Manifest>,
     pub damaged: HashSet<CheckpointId>,
+    /// Until when each checkpoint's DataNodes are out of reach.
+    pub unreachable: HashMap<CheckpointId, Millis>,
+    /// The checkpoints that a coordinator had reason to pass over, although they are whole.
+    pub given_up: HashSet<CheckpointId>,
+    /// How many checkpoints fit, if that is limited.
+    pub room: Option<usize>,
+    pub silent_until: Millis,
+    /// Whether a job's finished output awaits another commit.
+    pub keeps_output: bool,
     /// The epoch that wrote the fixed data.
     fixed_from: Epoch,
     pub summary: Option<Summary>,
     pub output: Option<Summary>,
+}
+
+impl Storage {
+    pub fn is_full(&self) -> bool {
+        self.room.is_some_and(|room| self.committed.len() >= room)
+    }
+
+    /// Whether a coordinator has no reason to pass over this checkpoint.
+    pub fn is_good(&self, id: CheckpointId) -> bool {
+        !self.damaged.contains(&id) && !self.given_up.contains(&id)
+    }
+}
+
+pub fn failure(is_full: bool) -> StorageFailure {
+    StorageFailure {
+        message: if is_full { "the disk is full" } else { "storage failed for good" }.into(),
+        is_full,
+    }
 }
 
 /// A digest that tells which epoch and rank wrote the file.
@@ -35,7 +62,12 @@ pub fn state_digest(id: CheckpointId, rank: u32) -> Digest {
 impl World {
     pub fn store(&mut self, master: usize, op: StoreOp) {
         let longest = if self.strikes(Fault::SlowStore) { 15 * SECOND } else { 50 };
-        let done = self.masters[master].clerk_free_at.max(self.now) + self.dice.roll(1..=longest);
+        let begun = self.masters[master].clerk_free_at.max(self.now).max(self.storage.silent_until);
+        let done = begun + self.dice.roll(1..=longest);
+        if let StoreOp::KeepOnlyCheckpoint(kept) = op {
+            let others = self.storage.committed.iter().map(|it| it.id).filter(|id| id.number != kept);
+            self.storage.given_up.extend(others.collect::<Vec<_>>());
+        }
         self.masters[master].clerk_free_at = done;
         self.after(done - self.now, move |world| {
             if master != world.newest() || !world.masters[master].is_alive {
@@ -52,11 +84,11 @@ impl World {
         if self.storage.output.is_some() { 500 } else { 0 }
     }
 
-    fn perform(&mut self, op: StoreOp) -> Result<(), String> {
+    fn perform(&mut self, op: StoreOp) -> Result<(), StorageFailure> {
         let is_checkpoint = matches!(op, StoreOp::CommitCheckpoint { .. });
         if self.strikes(if is_checkpoint { Fault::FailedCommit } else { Fault::FailedStore }) {
             self.evidence.storage_failed |= !is_checkpoint;
-            return Err("storage failed for good".into());
+            return Err(failure(false));
         }
         match op {
             StoreOp::OpenEpoch(epoch) => {
@@ -65,11 +97,23 @@ impl World {
                 self.storage.staged.clear();
             }
             StoreOp::CommitCheckpoint { manifest, predecessor } => self.commit(manifest, predecessor),
+            StoreOp::KeepOnlyCheckpoint(kept) => {
+                assert!(
+                    self.storage.committed.iter().any(|it| it.id.number == kept),
+                    "no checkpoint is left"
+                );
+                self.storage.committed.retain(|manifest| manifest.id.number == kept);
+                self.note("a checkpoint made room");
+            }
             StoreOp::RecordTasks(_) | StoreOp::CommitDrafts(..) => unreachable!("the job is BSP"),
             StoreOp::CommitOutput(epoch, summary) => {
                 let run = &self.runs[&epoch];
                 assert_eq!(self.storage.open_epoch, Some(epoch), "the output is of a dead epoch");
                 assert_eq!(run.finished.len(), run.members.len(), "the output is not whole");
+                if self.strikes(Fault::FailedOutputCommit) {
+                    self.storage.keeps_output = true;
+                    return Err(StorageFailure { message: "the output has appeared".into(), is_full: false });
+                }
                 assert!(self.storage.output.replace(*summary).is_none(), "the output commits twice");
             }
         }
@@ -92,10 +136,16 @@ impl World {
             manifest.ranks.iter().copied().eq((0..self.setup.ranks).map(files)),
             "{id:?} names wrong files"
         );
-        let good = storage.committed.iter().rfind(|older| !storage.damaged.contains(&older.id));
+        let good = storage.committed.iter().rfind(|older| storage.is_good(older.id));
         assert!(predecessor >= good.map(|good| good.id.number), "the last good checkpoint is dropped");
         storage.committed.retain(|older| Some(older.id.number) == predecessor);
         storage.committed.push(manifest);
+    }
+
+    /// Puts the newest checkpoint out of reach for a time, if there is one.
+    pub fn cut_off_checkpoint(&mut self, time: Millis) -> bool {
+        let newest = self.storage.committed.last().map(|manifest| manifest.id);
+        newest.inspect(|&id| _ = self.storage.unreachable.insert(id, self.now + time)).is_some()
     }
 
     /// Damages the newest checkpoint that is still good, if there is one.

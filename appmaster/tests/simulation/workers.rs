@@ -33,6 +33,7 @@ pub struct Worker {
     pub ranks: Vec<u32>,
     /// Its plan gave it a rank that it did not have.
     pub reads_storage: bool,
+    pub is_over_memory: bool,
     peak_memory: u64,
 }
 
@@ -168,8 +169,11 @@ impl World {
                 let ranks = (0..).zip(plan.placement.iter()).filter(|(_, member)| **member == plan.member);
                 let ranks: Vec<u32> = ranks.map(|(rank, _)| rank).collect();
                 worker.reads_storage = ranks.iter().any(|rank| !worker.ranks.contains(rank));
+                let mebibytes = ranks.len() as u64 * self.setup.mib_per_rank;
+                // Its node kills it before any heartbeat shows how much it took.
+                worker.is_over_memory = self.setup.options.memory_mb.is_some_and(|limit| mebibytes > limit);
                 worker.peak_memory =
-                    worker.peak_memory.max((ranks.len() as u64 * self.setup.mib_per_rank) << 20);
+                    if worker.is_over_memory { 0 } else { worker.peak_memory.max(mebibytes << 20) };
                 (worker.ranks, worker.ticket, worker.last_epoch) = (ranks, plan.checkpoint, plan.epoch);
                 worker.plan = Some(plan.into());
             }

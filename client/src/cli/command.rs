@@ -55,8 +55,13 @@ pub(super) fn command(name: &str, catalogue: &Catalogue) -> Command {
         .arg(Arg::new("container").long("container").value_name("N").help(
             "Only the container with this id, or whose id ends in this number. The coordinator's is 1",
         ));
-    let report =
-        Command::new("report").arg(Arg::new(JOB_DIR).required(true).help("The job's directory")).arg(
+    let kill =
+        about_a_job("kill", "Stop a submitted job after a last checkpoint, from which it can be resumed")
+            .next_help_heading(None)
+            .arg(flag("now").help("Stop at once, and lose the work since the last checkpoint"));
+    let report = Command::new("report")
+        .arg(Arg::new(JOB_DIR).required(true).help("The job's directory, or its application's id"))
+        .arg(
             Arg::new("output")
                 .long("output")
                 .value_name("FILE")
@@ -70,7 +75,7 @@ pub(super) fn command(name: &str, catalogue: &Catalogue) -> Command {
     let doctor = verb(doctor, "Show the cluster's settings, check each part of it, and run a tiny job");
     let clean = verb(
         CleanOptions::augment_args(Command::new("clean")),
-        "Remove old job directories and cached executables, never a running job's",
+        "Remove old job directories, their staging and cached executables, never a running job's",
     );
     let shell = Arg::new(TARGET)
         .value_name("SHELL")
@@ -94,7 +99,7 @@ pub(super) fn command(name: &str, catalogue: &Catalogue) -> Command {
         .subcommand(with_example(resume(catalogue), "resume ./job --containers 4"))
         .subcommand(about_a_job("status", "Show how a submitted job stands"))
         .subcommand(about_a_job("wait", "Follow a submitted job to its end, and exit as `submit` would"))
-        .subcommand(about_a_job("kill", "Stop a submitted job. It can be resumed from its last checkpoint"))
+        .subcommand(kill)
         .subcommand(with_example(list, "list --json"))
         .subcommand(logs)
         .subcommand(with_example(report, "report ./job --output job.html"))
@@ -160,7 +165,11 @@ fn start(name: &str, catalogue: &Catalogue, platform: Platform) -> Command {
 
 fn resume(catalogue: &Catalogue) -> Command {
     let command = Command::new("resume")
-        .arg(Arg::new(JOB_DIR).required(true).help("The job's directory, or a copy of it"))
+        .arg(
+            Arg::new(JOB_DIR)
+                .required(true)
+                .help("The job's directory, a copy of it, or its application's id"),
+        )
         .arg(flag("local").help("Go on here, wherever the job ran before"))
         .arg(flag("yarn").conflicts_with("local").help("Go on on YARN, wherever the job ran before"));
     let command = General::augment_args(YarnOptions::augment_args(JobOptions::augment_args(command)))

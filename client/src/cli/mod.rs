@@ -27,6 +27,13 @@ const BAD_USAGE: u8 = 2;
 
 /// Carries out a command line, the executable's name included.
 pub fn main(catalogue: &Catalogue, arguments: &[OsString]) -> ExitCode {
+    let status = carry_out(catalogue, arguments);
+    let Some(error) = print::failure() else { return status };
+    print::print_error(&format!("cannot write to standard output: {error}"));
+    if status == ExitCode::SUCCESS { ExitCode::from(FAILED) } else { status }
+}
+
+fn carry_out(catalogue: &Catalogue, arguments: &[OsString]) -> ExitCode {
     let invoked_as = arguments.first().map_or("newt".into(), |first| first.to_string_lossy());
     let name = Path::new(&*invoked_as).file_name().map_or("newt".into(), |name| name.to_string_lossy());
     // Looked for by hand, since a script that asked for JSON needs it most when parsing has failed.
@@ -201,12 +208,13 @@ fn dispatch(catalogue: &Catalogue, matches: &ArgMatches, invoked_as: &str) -> Re
         _ => {
             let cluster = Cluster::connect(&general)?;
             let mut summary = if verb == "kill" {
-                cluster.kill(application()?)?
+                cluster.kill(application()?, matches.get_flag("now"), &mut terminal)?
             } else {
                 cluster.status(application()?, &terminal)?
             };
             summary.error = summary.error.map(remedy::appended_to);
             print::print_status(&summary, general.json);
+            print::print_advice(&mut terminal);
             return Ok(ExitCode::SUCCESS);
         }
     };

@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use newt_appmaster::{JobDir, Observer};
-use newt_protocol::{Status, Summary, layout};
+use newt_protocol::{LoggedEvent, Status, Summary, layout};
 use newt_yarn::{ApplicationId, ApplicationReport, ApplicationState};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Cluster, stored_summary, waiting};
+use super::{Cluster, LiveStatus, stored_summary, waiting};
+use crate::download;
 use crate::error::{ClientError, Result};
 use crate::terminal::Terminal;
-use crate::{output, output_files};
 
 /// The pause between looks is this share of the time so far, so it never adds much to a job of any length.
 const PAUSE_SHARE: u32 = 100;
@@ -19,14 +19,32 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// The coordinator writes to the job directory about once a second.
 const FILE_INTERVAL: Duration = Duration::from_millis(500);
 const EXPLAIN_WAIT_AFTER: Duration = Duration::from_secs(5);
+/// A summary that has not changed for this long cannot be written, since a coordinator renews it every second.
+const STALE_AFTER: Duration = Duration::from_secs(3);
 
-/// The part of a job's event log that the user has seen.
+/// What the user has seen of a job.
 struct Seen {
     events: usize,
     log_length: u64,
+    /// Those that came by way of YARN's proxy, and are not in the stored log yet.
+    early_events: Vec<LoggedEvent>,
+    /// The time of the last event in the stored log.
+    logged_until: f64,
+    /// The last stored summary, and when there was last news.
+    summary: (Option<Summary>, Instant),
 }
 
 impl Seen {
+    fn new(events: usize) -> Seen {
+        Seen {
+            events,
+            log_length: 0,
+            early_events: Vec::new(),
+            logged_until: 0.0,
+            summary: (None, Instant::now()),
+        }
+    }
+
     /// Shows the events that are new. If the log cannot be read just now, the next call makes up for it.
     fn catch_up(&mut self, directory: &JobDir, terminal: &mut Terminal) {
         let log = directory.storage().stat(&directory.location().join(layout::EVENTS));
@@ -34,9 +52,36 @@ impl Seen {
             && log.length != self.log_length
             && let Ok(events) = directory.events()
         {
-            events.iter().skip(self.events).for_each(|event| terminal.event(event));
+            let unseen = events.iter().skip(self.events).filter(|event| !self.early_events.contains(event));
+            unseen.for_each(|event| terminal.event(event));
             (self.events, self.log_length) = (self.events.max(events.len()), log.length);
+            self.logged_until = events.last().map_or(self.logged_until, |last| last.time);
         }
+    }
+
+    /// Shows a stored summary if it is new, and says whether the job directory has fallen behind.
+    fn is_stale(&mut self, summary: Option<Summary>, terminal: &mut Terminal) -> bool {
+        if let Some(summary) = summary.filter(|summary| self.summary.0.as_ref() != Some(summary)) {
+            terminal.status(&summary);
+            self.summary = (Some(summary), Instant::now());
+        }
+        let is_stale = self.summary.1.elapsed() > STALE_AFTER;
+        if is_stale {
+            // YARN's proxy logs each request, so it is asked only once in each such period.
+            self.summary.1 = Instant::now();
+        }
+        is_stale
+    }
+
+    /// Shows what the coordinator could not store.
+    fn take_live(&mut self, live: LiveStatus, terminal: &mut Terminal) {
+        for event in live.events {
+            if event.time > self.logged_until && !self.early_events.contains(&event) {
+                terminal.event(&event);
+                self.early_events.push(event);
+            }
+        }
+        terminal.status(&live.summary);
     }
 }
 
@@ -93,14 +138,16 @@ impl Cluster {
         });
         greet(terminal);
         let (started, mut files_read) = (Instant::now(), Instant::now());
-        let mut seen = Seen { events: earlier_events, log_length: 0 };
+        let mut seen = Seen::new(earlier_events);
         let (mut start, mut is_cut_off) =
             (Start { since: started, queue_timeout, cause: None, has_run: false }, false);
+        let mut running = None;
         let report = loop {
             match self.report(id) {
                 Ok(Some(report)) if !report.state.is_over() => {
                     is_cut_off = false;
                     self.watch_start(&report, &mut start, terminal)?;
+                    running = Some(report);
                 }
                 Ok(report) => break report,
                 Err(error) if !error.is_transient() => return Err(error.into()),
@@ -114,9 +161,13 @@ impl Cluster {
                 }
             }
             if files_read.elapsed() >= FILE_INTERVAL {
-                files_read = Instant::now();
                 seen.catch_up(directory, terminal);
-                stored_summary(id, directory).inspect(|summary| terminal.status(summary));
+                if seen.is_stale(stored_summary(id, directory), terminal)
+                    && let Some(live) = running.as_ref().and_then(|report| self.live_status(report))
+                {
+                    seen.take_live(live, terminal);
+                }
+                files_read = Instant::now();
             }
             let pause = (started.elapsed() / PAUSE_SHARE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             if self.runtime.block_on(async { tokio::time::timeout(pause, &mut ctrl_c).await }).is_ok() {
@@ -139,8 +190,7 @@ impl Cluster {
         if summary.status == Status::Succeeded
             && report.is_none_or(|report| report.user == self.environment.user)
         {
-            output::download(directory)?;
-            output_files::download(directory)?;
+            download::fetch(directory)?;
         }
         Ok(terminal.with_advice(summary, directory))
     }

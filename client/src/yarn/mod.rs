@@ -2,6 +2,7 @@
 
 mod executable;
 mod follow;
+mod kill;
 mod locality;
 mod logs;
 mod submit;
@@ -11,11 +12,11 @@ mod waiting;
 use std::time::{Duration, UNIX_EPOCH};
 
 use newt_appmaster::JobDir;
-use newt_protocol::{Status, Summary};
+use newt_protocol::{LoggedEvent, Status, Summary};
 use newt_storage::{Location, Storage};
 use newt_yarn::{ApplicationId, ApplicationReport, ApplicationState, FinalStatus, RestClient};
 use newt_yarn_xml::Settings;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 
 use crate::cli::options::General;
@@ -38,6 +39,15 @@ pub(crate) struct Listed {
     pub user: String,
     pub queue: String,
     pub name: String,
+}
+
+/// The part of a status page's JSON that the job directory has too.
+#[derive(Deserialize)]
+struct LiveStatus {
+    #[serde(flatten)]
+    summary: Summary,
+    /// The latest ones.
+    events: Vec<LoggedEvent>,
 }
 
 /// The user's cluster.
@@ -87,16 +97,26 @@ impl Cluster {
     pub fn status(&self, id: ApplicationId, terminal: &Terminal) -> Result<Summary> {
         let (report, directory) = self.find(id)?;
         report.as_ref().and_then(waiting::explain).inspect(|why| terminal.say(why));
-        Ok(merged(id, report.as_ref(), &directory))
+        Ok(match &report {
+            Some(report) if !report.state.is_over() => match self.live_status(report) {
+                Some(live) => live.summary,
+                None => merged(id, Some(report), &directory),
+            },
+            _ => self.final_summary(id, report.as_ref(), &directory),
+        })
     }
 
-    pub fn kill(&self, id: ApplicationId) -> Result<Summary> {
-        // Finding it first makes sure that it is one of ours.
-        let (report, directory) = self.find(id)?;
-        if report.is_some_and(|report| !report.state.is_over()) {
-            self.runtime.block_on(self.rest.kill(id, "stopped with the kill command"))?;
+    pub fn job_dir(&self, id: ApplicationId) -> Result<JobDir> {
+        Ok(self.find(id)?.1)
+    }
+
+    /// What a running job's coordinator shows through YARN's web proxy. That works when the job directory does not.
+    fn live_status(&self, report: &ApplicationReport) -> Option<LiveStatus> {
+        if report.state != ApplicationState::Running {
+            return None;
         }
-        Ok(self.final_summary(id, self.report(id)?.as_ref(), &directory))
+        let json = self.runtime.block_on(self.rest.through_proxy(report.id, "status.json")).ok()?;
+        serde_json::from_slice(&json).ok().filter(|live: &LiveStatus| live.summary.job_id.is_some())
     }
 
     /// Whether YARN is still running an application, or about to.
@@ -142,8 +162,9 @@ impl Cluster {
             return summary;
         }
         // Another run may have taken the directory over, and another user's is not ours to change.
-        let spec =
-            directory.spec().ok().flatten().filter(|spec| spec.application_id == summary.application_id);
+        let is_ours = report.is_none_or(|report| report.user == self.environment.user);
+        let spec = directory.spec().ok().flatten();
+        let spec = spec.filter(|spec| is_ours && spec.application_id == summary.application_id);
         spec.and_then(|spec| directory.wind_up(&spec, summary.clone()).ok()).unwrap_or(summary)
     }
 }
@@ -192,5 +213,5 @@ fn merged(id: ApplicationId, report: Option<&ApplicationReport>, directory: &Job
     }
     let error = report
         .map_or("the ResourceManager has forgotten the application", |report| report.diagnostics.trim());
-    Summary { status, error: (status != Status::Succeeded).then(|| error.into()), ..summary }
+    Summary { status, error: (status != Status::Succeeded).then(|| error.into()), warning: None, ..summary }
 }

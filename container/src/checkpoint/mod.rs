@@ -8,16 +8,16 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-use newt_protocol::{CheckpointId, Digest, Restore, layout};
+use newt_protocol::{CheckpointId, Digest, Restore, SavedFiles, layout};
 use newt_storage::Location;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use self::file::FileError;
 pub(crate) use self::upload::{Upload, upload_all};
-use crate::Program;
 use crate::comm::Ledger;
 use crate::context::Job;
+use crate::{Program, saved_files};
 
 /// Everything that lets a rank go on from the end of a stage.
 pub(crate) struct Snapshot<P: Program> {
@@ -38,6 +38,7 @@ pub(crate) enum Half {
 /// A [`Snapshot`] of any program.
 pub(crate) trait AnySnapshot: Any + Send + Sync {
     fn superstep(&self) -> u64;
+    fn saved_files(&self) -> SavedFiles;
     fn write(&self, half: Half, sink: &mut dyn Write) -> Result<Digest, FileError>;
     /// Decodes what `write` wrote, and drops it.
     fn read_back(&self, half: Half, source: &mut dyn Read, digest: Digest) -> Result<(), FileError>;
@@ -46,6 +47,10 @@ pub(crate) trait AnySnapshot: Any + Send + Sync {
 impl<P: Program> AnySnapshot for Snapshot<P> {
     fn superstep(&self) -> u64 {
         self.changing.0.superstep
+    }
+
+    fn saved_files(&self) -> SavedFiles {
+        self.changing.0.fingerprints.clone()
     }
 
     fn write(&self, half: Half, sink: &mut dyn Write) -> Result<Digest, FileError> {
@@ -99,8 +104,13 @@ impl Shelf {
         let files =
             restore.files.get(&rank).ok_or_else(|| Damage(format!("its manifest lacks rank {rank}")))?;
         let file_in = |directory: &str| job.directory.join(directory).join(layout::rank_file(rank));
+        let mut changing: Changing<P> =
+            load(job, &file_in(&layout::checkpoint(restore.id.number)), files.state)?;
+        let ledger = &mut changing.0;
+        ledger.fingerprints =
+            saved_files::check(job, ledger.saved_files.iter(), restore.saved_files.get(&rank))?;
         let snapshot = Arc::new(Snapshot::<P> {
-            changing: load(job, &file_in(&layout::checkpoint(restore.id.number)), files.state)?,
+            changing,
             fixed: Arc::new(load(job, &file_in(layout::FIXED), files.fixed)?),
         });
         self.put(rank, restore.id, snapshot.clone());
@@ -112,6 +122,11 @@ impl Shelf {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Damage(pub String);
+
+/// Storage cannot give the checkpoint to restore just now.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Unreachable(String);
 
 /// Reads bytes as a state file with the right checksum, so that its contents are looked at.
 #[cfg(fuzzing)]
@@ -128,10 +143,12 @@ pub fn fuzz_checkpoint(bytes: &[u8]) {
 fn load<T: DeserializeOwned>(job: &Job, at: &Location, digest: Digest) -> anyhow::Result<T> {
     let opened = job.storage.open(at).map_err(|error| FileError::Io(io::Error::other(error)));
     opened.and_then(|mut reader| file::read(&mut reader, digest)).map_err(|error| match error {
-        FileError::Io(error) if newt_storage::Error::find(&error).is_some_and(|cause| cause.is_not_found()) => {
-            Damage(format!("{at} is missing")).into()
-        }
-        FileError::Io(error) => error.into(),
+        FileError::Io(error) => match newt_storage::Error::find(&error) {
+            Some(cause) if cause.is_not_found() => Damage(format!("{at} is missing")).into(),
+            Some(cause) if cause.is_lost() => Damage(cause.to_string()).into(),
+            Some(cause) if cause.is_transient() => Unreachable(cause.to_string()).into(),
+            _ => error.into(),
+        },
         FileError::Damaged(how) => Damage(format!("{at}: {how}")).into(),
         FileError::Encoding(how) => anyhow::anyhow!(
             "{at} is whole, but this build cannot read it ({how}). If the program's saved types have changed, \

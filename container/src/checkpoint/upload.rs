@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use newt_protocol::{CheckpointId, Digest, Failure, Report, SavedRank, Ticket, layout};
+use newt_protocol::{CheckpointId, Digest, Failure, Report, SavedRank, StorageFailure, Ticket, layout};
 
 use super::{AnySnapshot, FileError, Half};
 use crate::context::Context;
@@ -74,6 +74,7 @@ impl Upload {
             superstep,
             state,
             fixed,
+            saved_files: self.snapshot.saved_files(),
             pause,
             upload,
         }))
@@ -90,11 +91,10 @@ impl Upload {
         while context.fabric.check().is_ok() {
             match attempt() {
                 Ok(value) => return Ok(Some(value)),
-                Err(FileError::Io(error)) if delay == FIRST_RETRY && context.fabric.check().is_ok() => {
-                    let message = format!(
-                        "a checkpoint's upload failed, and is retried while the job goes on: {error}"
-                    );
-                    (context.job.report)(Report::Notice(message));
+                Err(FileError::Io(error)) if context.fabric.check().is_ok() => {
+                    let is_full = newt_storage::Error::find(&error).is_some_and(|cause| cause.is_full());
+                    let failure = StorageFailure { message: error.to_string(), is_full };
+                    (context.job.report)(Report::UploadFailed(context.plan.epoch, failure));
                 }
                 Err(FileError::Io(_)) => {}
                 Err(FileError::Damaged(how)) => {
@@ -127,10 +127,14 @@ impl Upload {
         storage.create_dir(&directory).map_err(io::Error::other)?;
         let (path, copies) =
             (directory.join(layout::rank_file(self.rank)), context.job.spec.run.checkpoint_replication);
-        let mut file = storage.create_replicated(&path, copies).map_err(io::Error::other)?;
-        let digest = self.snapshot.write(half, &mut WhileEpochLasts(&context.fabric, &mut file))?;
-        file.finish().map_err(io::Error::other)?;
-        Ok(digest)
+        let write = || {
+            let mut file = storage.create_replicated(&path, copies).map_err(io::Error::other)?;
+            let digest = self.snapshot.write(half, &mut WhileEpochLasts(&context.fabric, &mut file))?;
+            file.finish().map_err(io::Error::other)?;
+            Ok(digest)
+        };
+        // Half a file would take the last room from the job's summary and output.
+        write().inspect_err(|_| _ = storage.remove(&path))
     }
 
     fn read_back(&self, context: &Context, half: Half, digest: Digest) -> Result<(), FileError> {

@@ -10,6 +10,7 @@ mod services;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use newt_protocol::SavedFiles;
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,9 @@ pub(crate) struct Ledger {
     pub random: Xoshiro256PlusPlus,
     pub counters: BTreeMap<String, u64>,
     pub saved_files: BTreeSet<String>,
+    /// Of the saved files. A checkpoint keeps them in its manifest, where the coordinator can read them.
+    #[serde(skip)]
+    pub fingerprints: SavedFiles,
 }
 
 impl Ledger {
@@ -36,7 +40,8 @@ impl Ledger {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
         (0..rank).for_each(|_| random.jump());
         let inbox = Inbox { receiver: rank as u32, batches: Vec::new() };
-        Ledger { superstep: 0, inbox, random, counters: BTreeMap::new(), saved_files: BTreeSet::new() }
+        let (counters, saved_files, fingerprints) = Default::default();
+        Ledger { superstep: 0, inbox, random, counters, saved_files, fingerprints }
     }
 }
 

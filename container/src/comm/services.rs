@@ -9,9 +9,9 @@ use newt_storage::Input;
 use rand::Rng;
 
 use super::Comm;
-use crate::output::{check_file_name, with_parents};
+use crate::output::check_file_name;
 use crate::runtime::note_progress;
-use crate::{InputPath, NetworkUse};
+use crate::{InputPath, NetworkUse, saved_files};
 
 impl Comm {
     /// The files behind one of the program's path options.
@@ -31,11 +31,12 @@ impl Comm {
         &mut self.ledger.random
     }
 
-    /// This rank's even share of its container's memory in bytes, where the container has a limit. Use it to
-    /// refuse work early, not to steer a result: it changes with the number of containers.
+    /// This rank's even share of a container's memory in bytes, where containers have a limit. Use it to refuse
+    /// work early, not to steer a result: it changes with `--containers`. A job that has fewer for a time still gets
+    /// the planned share, since it can wait for the others.
     pub fn memory_limit(&self) -> Option<u64> {
-        let limit = self.context.job.spec.run.memory_mb? << 20;
-        Some(limit / self.fabric.local_ranks().count() as u64)
+        let spec = &self.context.job.spec;
+        Some((spec.run.memory_mb? << 20) / u64::from(spec.planned_ranks_per_container()))
     }
 
     /// A directory on this machine for temporary files. Other ranks may share it, and recovery does not restore it.
@@ -84,17 +85,12 @@ impl Comm {
         if !self.has_output() {
             return Ok(());
         }
-        anyhow::ensure!(self.ledger.saved_files.insert(name.into()), "the file {name:?} was saved before");
+        anyhow::ensure!(!self.ledger.saved_files.contains(name), "the file {name:?} was saved before");
         let job = &self.context.job;
-        let draft = job
-            .directory
-            .join(layout::epoch_staging(self.context.plan.epoch))
-            .join(format!("file-{}", self.rank));
-        let mut writer = job.storage.create(&draft)?;
-        write(&mut writer)?;
-        writer.finish()?;
-        Ok(job
-            .storage
-            .replace(&draft, &with_parents(&job.storage, &job.directory.join(layout::FILES), name)?)?)
+        let staging = job.directory.join(layout::epoch_staging(self.context.plan.epoch));
+        let fingerprint = saved_files::save(job, &staging.join(format!("file-{}", self.rank)), name, write)?;
+        self.ledger.saved_files.insert(name.into());
+        self.ledger.fingerprints.insert(name.into(), fingerprint);
+        Ok(())
     }
 }

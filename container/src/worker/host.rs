@@ -116,7 +116,7 @@ impl Service for Host {
     }
 
     fn heartbeat(&self) -> Heartbeat {
-        let mut heartbeat = Heartbeat { peak_memory: peak_memory().unwrap_or(0), ..Heartbeat::default() };
+        let mut heartbeat = Heartbeat::default();
         let superstep = |activity: &Activity| activity.superstep.load(Ordering::Relaxed);
         let slowest =
             self.activities.iter().map(|(_, activity)| activity).min_by_key(|activity| superstep(activity));
@@ -197,13 +197,6 @@ fn supervise(
         (context.job.report)(Report::Finished { epoch: context.plan.epoch, supersteps, result, counters });
     }
     Ok(())
-}
-
-/// The most memory that this process has had resident, where the system tells.
-fn peak_memory() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(kibibytes.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }
 
 #[cfg(test)]

@@ -10,8 +10,8 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use newt_protocol::{
-    Channel, Claim, Heartbeat, Hello, JobSpec, Order, Report, RunOptions, Secret, Stored, Summary, layout,
-    wire,
+    Channel, Claim, Heartbeat, Hello, JobSpec, Order, Report, RunOptions, Secret, Stored, Summary,
+    TaskReport, layout, wire,
 };
 use newt_storage::{Location, Storage};
 
@@ -175,6 +175,10 @@ impl<S: Service> Worker<'_, S> {
         connect().map_err(|error| anyhow::anyhow!("from {} to {}: {error}", self.site.host, claim.address))
     }
 
+    fn heartbeat(&self) -> Report {
+        Report::Heartbeat(Heartbeat { peak_memory: peak_memory().unwrap_or(0), ..self.host.heartbeat() })
+    }
+
     fn serve(&mut self, generation: u32, stream: &Arc<Channel>) -> Result<Parting, WorkerError> {
         let (channel, sender) = (stream.clone(), self.sender.clone());
         threads::spawn_helper("orders", move || {
@@ -217,10 +221,12 @@ impl<S: Service> Worker<'_, S> {
                 }
                 Some(Input::Order(..) | Input::Closed(_)) => {}
                 Some(Input::Report(report)) => {
-                    // However short the job was, its coordinator gets to know how the ranks spent their time.
-                    if matches!(report, Report::Finished { .. }) {
-                        let _ =
-                            (&**stream).write_all(&wire::encode(&Report::Heartbeat(self.host.heartbeat())));
+                    // However short the job was, its coordinator gets to know of the time and memory that it took.
+                    if matches!(
+                        report,
+                        Report::Finished { .. } | Report::Failed(..) | Report::Tasks(_, TaskReport::Done(..))
+                    ) {
+                        let _ = (&**stream).write_all(&wire::encode(&self.heartbeat()));
                     }
                     to_send = Some(report);
                 }
@@ -233,10 +239,17 @@ impl<S: Service> Worker<'_, S> {
                         }
                         self.stay_patient("it is silent".into())?;
                     }
-                    to_send = Some(Report::Heartbeat(self.host.heartbeat()));
+                    to_send = Some(self.heartbeat());
                     next_heartbeat = Instant::now() + self.options.heartbeat_interval();
                 }
             }
         }
     }
+}
+
+/// The most memory that this process has had resident, where the system tells.
+fn peak_memory() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(kibibytes.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }

@@ -101,8 +101,8 @@ fn local_commands_keep_their_json_fields() {
             &summary["result"].take(),
             &mut fields,
         );
-        // A short job may end before it has reported any, and counters are the program's to name.
-        ["progress", "counters"].into_iter().for_each(|field| summary[field] = Value::Null);
+        // A short job may end before it has reported any, and counters and containers have names that vary.
+        ["progress", "counters", "peak_memory"].into_iter().for_each(|field| summary[field] = Value::Null);
         add_fields("run ", &summary, &mut fields);
     }
     let compare = "dama compare factor --set COMPUTATION_KERNEL_BASE=1 --engines sequential,mpi --repeat 1 --output sweep";

@@ -52,17 +52,30 @@ impl Attempt<'_> {
         BlobWriter::new(self.pass.job.clone(), self.stage, self.name.clone())
     }
 
-    /// Starts a file for the user. With no place for it there is no writer, and a job that is resumed with a
-    /// place then finds the draft missing.
-    pub fn draft(&self, target: DraftTarget) -> Result<(Product, Option<Writer>)> {
-        let job = &self.pass.job;
+    /// Has `write` fill a file for the user, and hand its writer back. With no place for the file there is no writer,
+    /// and a job that is resumed with a place then finds the draft missing.
+    pub fn draft(
+        &self,
+        target: DraftTarget,
+        write: impl FnOnce(Option<Writer>) -> Result<Option<Writer>>,
+    ) -> Result<Product> {
+        let Job { storage, directory, .. } = &*self.pass.job;
         let directory = match target {
-            DraftTarget::OutputFile(_) => Some(job.directory.join(layout::TASKS)),
+            DraftTarget::OutputFile(_) => Some(directory.join(layout::TASKS)),
             DraftTarget::Output(_) => self.pass.drafts.clone(),
         };
-        let writer =
-            directory.map(|directory| job.storage.create(&directory.join(&self.name))).transpose()?;
-        Ok((Product { draft: Some(Draft { name: self.name.clone(), target }), ..Product::default() }, writer))
+        let file = directory.map(|directory| directory.join(&self.name));
+        let writer = write(file.as_ref().map(|file| storage.create(file)).transpose()?)?;
+        let fingerprint = match writer.zip(file) {
+            Some((writer, file)) => {
+                Some(storage.fingerprint(&file, writer.finish_with_crc32()?)?.to_string())
+            }
+            None => None,
+        };
+        Ok(Product {
+            draft: Some(Draft { name: self.name.clone(), target, fingerprint }),
+            ..Product::default()
+        })
     }
 }
 

@@ -37,7 +37,7 @@ pub fn rehearse(spec: &JobSpec, engine: &BatchEngine, job_dir: &Path, output: &P
             Report::Tasks(_, TaskReport::Done(_, outcome)) => {
                 receipts.push(outcome.receipt);
                 add_counters(&mut rehearsal.counters, outcome.counters);
-                if let Some(Draft { name, target }) = outcome.draft {
+                if let Some(Draft { name, target, .. }) = outcome.draft {
                     let target: Location = match target {
                         DraftTarget::Output(name) => output.join(name),
                         DraftTarget::OutputFile(index) => spec.output_files[index].location.parse()?,

@@ -3,11 +3,12 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
-use super::InputFile;
+use super::Input;
+use super::baseline::CheckedReader;
 use super::codec::Compression;
 use super::foreign::Foreign;
 use crate::error::Fault;
-use crate::{Error, Reader, Result, Storage};
+use crate::{Error, Result};
 
 /// How much of a file's start decides what it is.
 const HEAD_BYTES: usize = 4096;
@@ -17,20 +18,15 @@ const UTF16_SAMPLE_BYTES: usize = 1024;
 /// An open file of which nothing has been decompressed yet.
 pub(super) struct Stored {
     name: String,
-    reader: Reader,
+    reader: CheckedReader,
     head: Vec<u8>,
     compression: Option<Compression>,
 }
 
 impl Stored {
     /// Fails if the stored bytes have a format that is refused.
-    pub fn open(storage: &Storage, file: &InputFile) -> Result<Stored> {
-        let mut reader = storage.open_range(&file.location, 0..file.length)?;
-        if reader.length() < file.length {
-            let cause =
-                format!("it had {} bytes when the job began, and now has {}", file.length, reader.length());
-            return Err(unreadable(&file.name, cause));
-        }
+    pub fn open(input: &Input, file: usize) -> Result<Stored> {
+        let (mut reader, file) = (CheckedReader::open(input, file, 0..u64::MAX)?, input.file(file)?);
         let mut head = vec![0; HEAD_BYTES];
         reader.plan(0..HEAD_BYTES as u64);
         let length = reader.fill(&mut head)?;
@@ -80,7 +76,7 @@ pub(super) struct Content {
 }
 
 enum Bytes {
-    Plain(Reader),
+    Plain(CheckedReader),
     Decoded(Compression, Box<dyn Read + Send>),
 }
 

@@ -151,7 +151,7 @@ impl Lines {
     }
 
     fn open(&mut self, span: Span) -> Result<()> {
-        let stored = Stored::open(&self.input.storage, self.input.file(span.file)?)?;
+        let stored = Stored::open(&self.input, span.file)?;
         let starts = match stored.is_compressed() {
             true if span.takes_compressed => 0..u64::MAX,
             true => return Ok(()),

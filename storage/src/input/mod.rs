@@ -1,5 +1,6 @@
 //! A program's input: files, and each reader's share of their lines.
 
+mod baseline;
 mod codec;
 mod content;
 mod foreign;
@@ -12,6 +13,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::baseline::Baseline;
+use self::baseline::{Accepted, CheckedReader};
 pub use self::codec::{Codec, Encoder};
 use self::content::Stored;
 use self::lines::Span;
@@ -52,13 +55,22 @@ pub struct Input {
     storage: Storage,
     files: Arc<[InputFile]>,
     blocks: Arc<[(Range<u64>, Vec<String>)]>,
+    baselines: Arc<[Option<Baseline>]>,
+    accepted: Arc<Accepted>,
 }
 
 impl Input {
     /// The input that consists of these files, in this order.
     #[doc(hidden)]
     pub fn new(storage: Storage, files: Vec<InputFile>) -> Input {
-        Input { storage, files: files.into(), blocks: Arc::default() }
+        let (blocks, baselines, accepted) = Default::default();
+        Input { storage, files: files.into(), blocks, baselines, accepted }
+    }
+
+    /// Says what each file was when the job began. Reading one that has changed is then an error.
+    #[doc(hidden)]
+    pub fn with_baselines(self, baselines: Vec<Option<Baseline>>) -> Input {
+        Input { baselines: baselines.into(), ..self }
     }
 
     /// Says which machines hold ranges of the files' bytes, end to end and in order.
@@ -165,13 +177,13 @@ impl Input {
 
     /// The bytes of a file from a position on, decompressed. Only a compressed file is read up to there.
     pub fn open_at(&self, at: Position) -> Result<impl Read + Send + use<>> {
-        Stored::open(&self.storage, self.file(at.file)?)?.content(at.offset..u64::MAX)
+        Stored::open(self, at.file)?.content(at.offset..u64::MAX)
     }
 
     /// Whether the file with this index is compressed. It reads the file's first bytes, and fails as
     /// [`open`](Self::open) does if they have a format that is refused.
     pub fn is_compressed(&self, file: usize) -> Result<bool> {
-        Ok(Stored::open(&self.storage, self.file(file)?)?.is_compressed())
+        Ok(Stored::open(self, file)?.is_compressed())
     }
 
     /// A range of a file's bytes as they are stored, for formats that are not read from start to end.
@@ -180,8 +192,7 @@ impl Input {
         file: usize,
         range: Range<u64>,
     ) -> Result<impl Read + std::io::Seek + Send + use<>> {
-        let file = self.file(file)?;
-        self.storage.open_range(&file.location, range.start..range.end.min(file.length))
+        CheckedReader::open(self, file, range)
     }
 
     /// The number, from 1, of the line that holds a position. It reads the file up to there, so it is

@@ -140,7 +140,7 @@ impl Coordinator {
         for is_near in [true, false] {
             for (name, _) in batch.members.iter().filter(|(_, member)| member.is_at_stage) {
                 let Some(container) = self.pool.containers.get_mut(name) else { continue };
-                while schedule.load(name) < self.options.cores && !container.is_doomed {
+                while schedule.load(name) < self.options.cores && container.reclaim.is_none() {
                     let task = match is_near {
                         true => schedule.take_near(&container.host),
                         false => schedule

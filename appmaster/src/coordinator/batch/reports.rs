@@ -93,6 +93,7 @@ impl Coordinator {
         batch.counts.remote_reads += u64::from(winner.is_local == Some(false));
         batch.history.record(TaskEntry::Done(TaskId { stage: schedule.stage, task: winner.task }, outcome));
         self.budget.note_progress(0);
+        self.memory.note_progress();
         self.outages = 0;
 
         let stage = &batch.history.stages[&schedule.stage];
@@ -156,7 +157,7 @@ impl Coordinator {
             .for_each(|outcome| add_counters(&mut self.record.counters, outcome.counters.clone()));
         self.record.result = result.and_then(|json| serde_json::from_str(&json).ok());
         (self.record.progress, self.record.tasks) = (None, Some(batch.counts.clone()));
-        let summary = Box::new(Summary { status: Status::Succeeded, ..self.summary() });
+        let summary = Box::new(Summary { status: Status::Succeeded, warning: None, ..self.summary() });
         self.phase = Phase::Committing(summary.clone());
         self.pool.close(&mut self.out);
         self.store(StoreOp::CommitDrafts(self.epoch, drafts, summary));

@@ -190,6 +190,9 @@ impl<'a> Cluster<'a> {
             let (exit, how) = explain(&completion);
             self.signals.input(Input::Exited(name, exit, how));
         }
+        for host in allocation.decommissioning_hosts {
+            self.signals.input(Input::Decommissioning(host));
+        }
         for id in allocation.preempted {
             self.signals.input(Input::PreemptionNotice(id.to_string().into()));
         }
@@ -200,7 +203,7 @@ fn explain(completion: &Completion) -> (Exit, String) {
     use newt_yarn::Exit as Yarn;
     let (exit, what) = match completion.exit {
         Yarn::Preempted | Yarn::KilledByNodeScheduler => return (Exit::Preempted, "it was preempted".into()),
-        Yarn::Code(137) => return (Exit::Killed, "it was killed (SIGKILL)".into()),
+        Yarn::Code(137) => return (Exit::Sigkill, "it was killed (SIGKILL)".into()),
         Yarn::Code(143) => return (Exit::Killed, "it was killed (SIGTERM)".into()),
         Yarn::Code(154) => (Exit::Killed, "its node lost track of it".into()),
         Yarn::Code(code @ 129..=192) => (Exit::Crashed, format!("it ended with signal {}", code - 128)),

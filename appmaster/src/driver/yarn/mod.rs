@@ -1,6 +1,7 @@
 //! The ApplicationMaster's life, from its registration to its last word.
 
 mod cluster;
+mod stop_request;
 
 use std::net::TcpListener;
 
@@ -42,6 +43,7 @@ pub fn run_on_yarn(programs: Vec<ProgramId>) -> Result<Status> {
             Ok(Prepared::Over(summary)) => Ok(*summary),
             Ok(Prepared::Ready(driver, launch)) => {
                 driver.signals.send(Signal::Log(own_grant));
+                stop_request::watch(&driver)?;
                 let mut cluster = Cluster::new(&mut master, &driver, *launch, links);
                 registration.survivors.into_iter().for_each(|survivor| cluster.hold(survivor, true));
                 let ((requests, inbox), mut log) = (unbounded_channel(), Log);

@@ -40,6 +40,41 @@ fn drafts_that_went_with_half_a_commit_are_written_again() {
 }
 
 #[test]
+fn drafts_that_were_cut_or_altered_are_written_again_and_one_that_was_only_touched_is_not() {
+    trial(|trial| {
+        let sandbox = trial.sandbox;
+        let job_dir = trial.kill_coordinator(trial.start_held("--note note.txt", "end", 0, TASKS + 1).0);
+        let staging = sandbox.list(&sandbox.file("")).into_iter().find(|name| name.starts_with(".newt-"));
+        let changes: [(_, _, fn(String) -> String); 4] = [
+            (sandbox.file(staging.as_ref().unwrap()), "task-00000", |text| text[..text.len() / 2].into()),
+            (sandbox.file(staging.as_ref().unwrap()), "task-00001", |text| text.replacen('1', "2", 1)),
+            (sandbox.file(staging.as_ref().unwrap()), "task-00002", |text| text),
+            (job_dir.clone(), "task-00000", |text| text.replace('2', "3")),
+        ];
+        for (parent, task, change) in changes {
+            let drafts = parent.join(layout::TASKS);
+            for draft in sandbox.list(&drafts).iter().filter(|name| name.starts_with(task)) {
+                fs::write(drafts.join(draft).path(), change(sandbox.read(&drafts.join(draft)))).unwrap();
+            }
+        }
+        trial.gates.open("end@0");
+        assert_eq!(trial.finish(&mut sandbox.resume(&job_dir, "").start()).0.finished, 3);
+        assert_eq!(sandbox.read(&sandbox.file("note.txt")), "2\n");
+    });
+}
+
+#[test]
+fn a_task_that_hangs_does_not_outlast_the_time_limit() {
+    trial(|trial| {
+        trial.gates.close("load@0");
+        let mut job = trial.job("--time-limit 200ms").start();
+        assert_says(&job.exits(1).stderr, &["stopped at --time-limit 200ms", "will run again"]);
+        trial.gates.open("load@0");
+        trial.finish(&mut trial.sandbox.resume(&job.job_dir(), "").start());
+    });
+}
+
+#[test]
 fn an_output_that_is_first_named_on_resuming_gets_every_part() {
     trial(|trial| {
         let job = trial.sandbox.run(MILL);

@@ -36,6 +36,11 @@ impl Cluster {
         wait_for("the application's end", || Some(self.application(id)).filter(|now| now.state.is_over()))
     }
 
+    /// Kills an application as `yarn application -kill` does.
+    pub fn kill(&self, id: &str) {
+        self.runtime.block_on(self.rest.kill(id.parse().unwrap(), "an operator has killed it")).unwrap();
+    }
+
     /// Kills what is left of the applications with this name, and gives the ids of all of them.
     pub(super) fn kill_named(&self, name: &str) -> Vec<String> {
         let mut reports = self.runtime.block_on(self.rest.applications("NEWT")).unwrap_or_default();

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use newt_protocol::{Claim, Event, Status, Stored, Summary, layout};
+use newt_protocol::{Claim, Event, JobSpec, Status, Stored, Summary, layout};
+use newt_storage::Entry;
 use serde::Deserialize;
 
 use super::outcome::{Outcome, copy_tree, tree};
@@ -27,6 +28,25 @@ fn a_job_directory_of_format_1_resumes_to_the_known_output() {
     let story = Story::of(&sandbox, ended);
     assert_eq!((story.epochs, story.notices), (vec![0, 11], vec![]));
     assert_eq!(story.summary.counters["stirred"], 11_518);
+}
+
+#[test]
+fn a_finished_output_of_format_1_is_committed() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+    let sandbox = Sandbox::local(Load::Light);
+    let (job_dir, part) = (sandbox.file("job"), sandbox.file("job/kept/finished/part-00000"));
+    copy_tree(&fixtures.join("format-1/job"), &sandbox.path().join("job"));
+    sandbox.write(&part, "kept\n");
+    let Entry { length, stamp, .. } = sandbox.storage().stat(&part).unwrap().unwrap();
+    let spec = JobSpec::from_json(sandbox.read(&job_dir.join(layout::SPEC)).as_bytes()).unwrap();
+    let record = std::fs::read_to_string(fixtures.join("finished-format-1/finished.json")).unwrap();
+    let record = record.replace("@FINGERPRINT@", &format!("{length}:{}:{}", stamp.id, stamp.changed_ns));
+    sandbox.write(&job_dir.join("finished.json"), record.replace("@JOB_ID@", &spec.job_id));
+    let summary = sandbox.resume(&job_dir, "--output out").exits(0).summary();
+    assert_eq!(
+        (summary.result, sandbox.parts(&sandbox.file("out"))),
+        (Some("from the record".into()), vec!["kept\n".into()])
+    );
 }
 
 /// What `expected.json` says of a stopped job of a built-in program.

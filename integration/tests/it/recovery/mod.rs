@@ -3,10 +3,14 @@
 mod budgets;
 mod chaos;
 mod checkpoints;
+mod commit;
 mod formats;
+mod full_disk;
+mod inputs;
 mod kills;
 mod network;
 pub mod outcome;
 mod resume;
+mod saved_files;
 mod silence;
 mod trial;

@@ -165,6 +165,11 @@ impl Trial {
         });
     }
 
+    #[track_caller]
+    pub fn assert_undisturbed(&self, outcome: &Outcome) {
+        outcome.assert_same_as(&self.expected);
+    }
+
     /// Lets the job run to its end, which must be that of the undisturbed one, with nothing left behind.
     #[track_caller]
     pub fn finish(&self, job: &mut Running) -> Story {

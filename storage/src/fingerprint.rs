@@ -1,0 +1,92 @@
+//! Telling later whether a file still holds what it held.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::Fault;
+use crate::{Entry, Error, Location, Reader, Result, Stamp, Storage};
+
+const BUFFER_BYTES: u64 = 1 << 20;
+
+/// What a file was at one time. Its text, which jobs store, is the four numbers with colons between them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fingerprint {
+    /// Its size in bytes.
+    pub length: u64,
+    /// While this stays the same, the file need not be read to know that it has not changed.
+    pub stamp: Stamp,
+    /// The CRC-32 of all its bytes, if that is known.
+    pub crc32: Option<u32>,
+}
+
+impl Fingerprint {
+    /// That of a file as it was listed.
+    pub fn of(file: &Entry, crc32: Option<u32>) -> Fingerprint {
+        Fingerprint { length: file.length, stamp: file.stamp, crc32 }
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{}:{}", self.length, self.stamp.id, self.stamp.changed_ns)?;
+        self.crc32.map_or(Ok(()), |crc32| write!(out, ":{crc32}"))
+    }
+}
+
+impl FromStr for Fingerprint {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Fingerprint> {
+        let numbers = text.split(':').map(str::parse).collect::<Result<Vec<u64>, _>>().unwrap_or_default();
+        let (length, id, changed_ns, crc32) = match numbers[..] {
+            [length, id, changed_ns] => (length, id, changed_ns, None),
+            [length, id, changed_ns, crc32] if let Ok(crc32) = crc32.try_into() => {
+                (length, id, changed_ns, Some(crc32))
+            }
+            _ => {
+                return Err(
+                    Fault::failed("expected three or four numbers").during("read the fingerprint", text)
+                );
+            }
+        };
+        Ok(Fingerprint { length, stamp: Stamp { id, changed_ns }, crc32 })
+    }
+}
+
+impl Storage {
+    /// The fingerprint of a file that has just been written with this checksum.
+    pub fn fingerprint(&self, at: &Location, crc32: u32) -> Result<Fingerprint> {
+        let file = self.stat(at)?.ok_or_else(|| Fault::NotFound.during("look up", at))?;
+        Ok(Fingerprint::of(&file, Some(crc32)))
+    }
+
+    /// How a file differs from what it was, if it does. It is read only if it has been touched or copied since.
+    pub fn damage_to(&self, file: &Entry, was: &Fingerprint) -> Result<Option<String>> {
+        if file.length != was.length {
+            return Ok(Some(format!("it has {} bytes, and had {}", file.length, was.length)));
+        } else if file.stamp == was.stamp {
+            return Ok(None);
+        }
+        match self.crc32(&file.location, was.length) {
+            Ok(crc32) => Ok((was.crc32 != Some(crc32)).then(|| "its contents have changed".into())),
+            Err(error) if error.is_lost() => Ok(Some(error.to_string())),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The CRC-32 of a file's first `length` bytes.
+    pub fn crc32(&self, at: &Location, length: u64) -> Result<u32> {
+        let mut hasher = crc32fast::Hasher::new();
+        hash(self.open_range(at, 0..length)?, &mut hasher)?;
+        Ok(hasher.finalize())
+    }
+}
+
+/// Adds all that a reader has left to a checksum.
+pub(crate) fn hash(mut reader: Reader, hasher: &mut crc32fast::Hasher) -> Result<()> {
+    let mut buffer = vec![0; reader.length().min(BUFFER_BYTES) as usize];
+    while let count @ 1.. = reader.fill(&mut buffer)? {
+        hasher.update(&buffer[..count]);
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+//! Making sure that an input file is still the one with which its job began.
+
+use std::collections::HashMap;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use super::Input;
+use crate::error::Fault;
+use crate::fingerprint::hash;
+use crate::{Error, Fingerprint, Location, Reader, Result, Stamp, Storage};
+
+/// Files up to this size are sampled whole.
+const MAX_WHOLE_SAMPLE_BYTES: u64 = 1 << 20;
+const SAMPLES: u64 = 16;
+const SAMPLE_BYTES: u64 = 16 << 10;
+
+/// What an input file was when its job began.
+#[derive(Clone, Copy, Debug)]
+pub struct Baseline {
+    /// Its length, stamp and, unless the input is large, checksum.
+    pub fingerprint: Fingerprint,
+    /// What [`Storage::sample`] gave, if the file was sampled.
+    pub sample: Option<u32>,
+}
+
+/// The stamp and length with which each file last passed its check, if those are not its baseline's.
+pub(super) type Accepted = Mutex<HashMap<usize, (Stamp, u64)>>;
+
+impl Storage {
+    /// A checksum of samples from all over a file's first `length` bytes.
+    pub fn sample(&self, at: &Location, length: u64) -> Result<u32> {
+        let (samples, bytes) =
+            if length <= MAX_WHOLE_SAMPLE_BYTES { (1, length) } else { (SAMPLES, SAMPLE_BYTES) };
+        let mut hasher = crc32fast::Hasher::new();
+        for index in 0..samples {
+            let start = (length - bytes) * index / (SAMPLES - 1);
+            hash(self.open_range(at, start..start + bytes)?, &mut hasher)?;
+        }
+        Ok(hasher.finalize())
+    }
+}
+
+/// Reads an input file, and fails rather than give bytes that it did not have when the job began.
+pub(super) struct CheckedReader {
+    reader: Reader,
+    input: Input,
+    file: usize,
+    /// The stamp that is known to be good, if the file has a baseline.
+    good: Option<Stamp>,
+}
+
+impl CheckedReader {
+    pub fn open(input: &Input, file: usize, range: Range<u64>) -> Result<CheckedReader> {
+        let known = input.file(file)?;
+        let whole = input.storage.open(&known.location)?;
+        if whole.length() < known.length {
+            let (then, now) = (known.length, whole.length());
+            return Err(
+                input.changed(file, &format!("it had {then} bytes when the job began, and now has {now}"))
+            );
+        }
+        let (stamp, reader) = (whole.stamp(), whole.narrow(range.start..range.end.min(known.length)));
+        let good = input.baseline(file).map(|baseline| baseline.fingerprint.stamp);
+        let mut checked = CheckedReader { reader, input: input.clone(), file, good };
+        checked.check(stamp)?;
+        Ok(checked)
+    }
+
+    pub fn plan(&mut self, range: Range<u64>) {
+        self.reader.plan(range);
+    }
+
+    /// Reads until the buffer is full or the range ends.
+    pub fn fill(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        let count = self.reader.fill(buffer);
+        // A local file can be rewritten under its reader. Its stamp changes before its bytes do.
+        if self.good.is_some() {
+            self.check(self.reader.current_stamp()?)?;
+        }
+        count
+    }
+
+    fn check(&mut self, stamp: Stamp) -> Result<()> {
+        if self.good.is_some_and(|good| good != stamp) {
+            self.input.accept(self.file, stamp)?;
+            self.good = Some(stamp);
+        }
+        Ok(())
+    }
+}
+
+impl Read for CheckedReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(self.fill(buffer)?)
+    }
+}
+
+impl Seek for CheckedReader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.reader.seek(to)
+    }
+}
+
+impl Input {
+    fn baseline(&self, file: usize) -> Option<Baseline> {
+        *self.baselines.get(file)?
+    }
+
+    /// Passes a file whose stamp has changed, if its first bytes can be shown to be what they were. That is so when
+    /// it was only touched, or added to.
+    fn accept(&self, file: usize, stamp: Stamp) -> Result<()> {
+        let Some(Baseline { fingerprint: was, sample }) = self.baseline(file) else { return Ok(()) };
+        // The lock is held throughout, so that one reader does the check for all.
+        let mut accepted = self.accepted.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = accepted.get(&file).copied();
+        if last.is_some_and(|(good, _)| good == stamp) {
+            return Ok(());
+        }
+        let location = &self.file(file)?.location;
+        let now =
+            self.storage.stat(location)?.filter(|now| now.stamp.id == stamp.id && now.length >= was.length);
+        let Some(now) = now else {
+            return Err(self.changed(file, "it was replaced or cut while it was read"));
+        };
+        let (last_stamp, last_length) = last.unwrap_or((was.stamp, was.length));
+        let is_same_file = stamp.id == last_stamp.id;
+        let has_grown = is_same_file && now.length > last_length;
+        let is_unchanged = match (was.crc32, sample) {
+            // A file that keeps growing would otherwise be read whole before each of its blocks.
+            (Some(crc32), _) if !(has_grown && last.is_some() && sample.is_some()) => {
+                self.storage.crc32(location, was.length)? == crc32
+            }
+            // Some network and FUSE file systems number a file anew from time to time.
+            (_, Some(sample)) if has_grown || stamp.changed_ns == last_stamp.changed_ns => {
+                self.storage.sample(location, was.length)? == sample
+            }
+            // HDFS cannot write into a file.
+            _ => is_same_file && location.as_local().is_none(),
+        };
+        if !is_unchanged {
+            return Err(self.changed(file, "it has been replaced or changed since the job began"));
+        }
+        accepted.insert(file, (stamp, now.length));
+        Ok(())
+    }
+
+    fn changed(&self, file: usize, how: &str) -> Error {
+        Fault::failed(how).during("read", &self.files[file].name)
+    }
+}
