@@ -8,7 +8,7 @@ use crate::error::Fault;
 use crate::order::sort_numerically;
 use crate::storage::refuse_link_loop;
 use crate::table_formats::Listings;
-use crate::{Entry, Error, Location, Result, Storage};
+use crate::{Bare, Entry, Error, Location, Result, Storage};
 
 const MAX_BRACE_STEPS: usize = 10_000;
 
@@ -37,6 +37,42 @@ impl Storage {
     /// Like [`expand`](Self::expand), but gives the files of any table too.
     pub fn expand_unchecked(&self, pattern: &Location) -> Result<Vec<Entry>> {
         Ok(self.find(pattern)?.0)
+    }
+
+    /// The files of a directory or a glob in a `viewfs://` view that reaches mount points below it, which no
+    /// single location can stand for. They come with the path as a complete `viewfs://` URL.
+    ///
+    /// `None` for any other path, which [`resolve`](Self::resolve) and [`expand`](Self::expand) are for.
+    pub fn expand_across_mounts(&self, text: &str, bare: Bare) -> Result<Option<(String, Vec<Entry>)>> {
+        let Some((view, pattern)) = self.in_view(text, bare)? else { return Ok(None) };
+        let mut parts = view.reached_by(&pattern);
+        if parts.is_empty() && view.mount_below(&pattern).is_none() {
+            return Ok(None);
+        }
+        if let Some(own) = view.mount_of(&pattern) {
+            let rest = pattern.path()[own.point.path().len()..].to_owned();
+            parts.push((own, rest));
+        }
+        let mut files = BTreeMap::new();
+        for (mount, rest) in parts {
+            let target = view.target(&mount)?;
+            let found = match self.expand(&target.join(rest)) {
+                // Only a mount whose own target is missing is broken.
+                Err(error) if error.is_not_found() && self.stat(&target)?.is_some() => continue,
+                outcome => outcome?,
+            };
+            for file in found {
+                // A deeper mount hides what lies at its place in this one.
+                let below = file.location.path().strip_prefix(target.path()).unwrap_or_default();
+                if view.mount_of(&mount.point.join(below)).is_some_and(|it| it.point == mount.point) {
+                    files.insert(file.location.clone(), file);
+                }
+            }
+        }
+        let (url, mut files) =
+            (format!("viewfs://{}{pattern}", view.name), Vec::from_iter(files.into_values()));
+        sort_numerically(&mut files);
+        if files.is_empty() { Err(Error::NoFiles { pattern: url }) } else { Ok(Some((url, files))) }
     }
 
     fn find(&self, pattern: &Location) -> Result<(Vec<Entry>, Listings)> {
@@ -95,13 +131,13 @@ impl Storage {
 }
 
 /// What stands between two slashes of a pattern.
-enum Part<'a> {
+pub(crate) enum Part<'a> {
     Name(&'a str),
     Wildcard(Pattern),
 }
 
 impl Part<'_> {
-    fn parse(text: &str) -> Result<Part<'_>, String> {
+    pub fn parse(text: &str) -> Result<Part<'_>, String> {
         if text.contains("**") {
             Err("** is not supported; a directory is read recursively anyway".to_owned())
         } else if text.contains(['*', '?', '[']) {
@@ -112,7 +148,7 @@ impl Part<'_> {
         }
     }
 
-    fn matches(&self, name: &str) -> bool {
+    pub fn matches(&self, name: &str) -> bool {
         match self {
             Part::Name(_) => true,
             Part::Wildcard(pattern) => {
@@ -127,7 +163,7 @@ pub(crate) fn is_hidden(name: &str) -> bool {
 }
 
 /// Writes out every choice of `{a,b}`. Choices may nest and may hold slashes.
-fn expand_braces(pattern: &str) -> Result<Vec<String>, String> {
+pub(crate) fn expand_braces(pattern: &str) -> Result<Vec<String>, String> {
     let mut pending = vec![pattern.to_owned()];
     let mut done = Vec::new();
     let mut steps = 0;

@@ -1,20 +1,26 @@
-//! The mount tables of `viewfs://`. A path is turned into the place that it stands for, once, by the client.
+//! The mount tables of `viewfs://`. A path is turned into the places that it stands for, once, by the client.
 
 use newt_yarn_xml::Settings;
 
+use crate::expand::{Part, expand_braces, is_hidden};
+use crate::hdfs::without_ignored_port;
 use crate::{Error, Location, Result};
 
 pub(crate) struct MountTable<'a> {
     settings: &'a Settings,
-    /// What its keys start with.
-    prefix: String,
+    pub name: &'a str,
+}
+
+pub(crate) struct Mount<'a> {
+    /// Within the view.
+    pub point: Location,
+    target: &'a str,
 }
 
 impl<'a> MountTable<'a> {
-    pub fn named(settings: &'a Settings, name: &str) -> MountTable<'a> {
+    pub fn named(settings: &'a Settings, name: &'a str) -> MountTable<'a> {
         let default = settings.get_trimmed("fs.viewfs.mounttable.default.name.key").unwrap_or("default");
-        let name = if name.is_empty() { default } else { name };
-        MountTable { settings, prefix: format!("fs.viewfs.mounttable.{name}.") }
+        MountTable { settings, name: if name.is_empty() { default } else { name } }
     }
 
     /// The path of a user's home within the view.
@@ -22,23 +28,72 @@ impl<'a> MountTable<'a> {
         format!("{}/{user}", self.setting("homedir").unwrap_or("/user"))
     }
 
-    /// The place behind an absolute path, by the longest mount point above it.
+    /// The place behind an absolute path, whatever is mounted below it.
     pub fn resolve(&self, path: &str) -> Result<Location> {
-        let root = Location::root(None);
-        let (path, key) = (root.join(path), format!("{}link.", self.prefix));
-        let links =
-            self.settings.iter().filter_map(|(name, to)| Some((root.join(name.strip_prefix(&key)?), to)));
-        let fallback =
-            || Some((root.clone(), self.setting("linkMergeSlash").or(self.setting("linkFallback"))?));
-        let found =
-            links.filter(|(point, _)| path.starts_with(point)).max_by_key(|(point, _)| point.path().len());
-        let (point, target) = found.or_else(fallback).ok_or_else(|| {
-            Error::bad_path(&path, format!("it is not at or below a mount point of {key}*"))
+        let path = Location::root(None).join(path);
+        let mount = self.mount_of(&path).ok_or_else(|| {
+            Error::bad_path(&path, format!("it is not at or below a mount point of {}*", self.key("link.")))
         })?;
-        Ok(target.trim().parse::<Location>()?.join(&path.path()[point.path().len()..]))
+        Ok(self.target(&mount)?.join(&path.path()[mount.point.path().len()..]))
+    }
+
+    /// The longest mount point above a path.
+    pub fn mount_of(&self, path: &Location) -> Option<Mount<'a>> {
+        let fallback = || {
+            let target = self.setting("linkMergeSlash").or(self.setting("linkFallback"))?;
+            Some(Mount { point: Location::root(None), target })
+        };
+        let above = self.links().into_iter().filter(|mount| path.starts_with(&mount.point));
+        above.max_by_key(|mount| mount.point.path().len()).or_else(fallback)
+    }
+
+    /// The mounts that a directory or a glob reaches besides [its own](Self::mount_of), each with the part of
+    /// the glob that lies in it.
+    pub fn reached_by(&self, pattern: &Location) -> Vec<(Mount<'a>, String)> {
+        let choices = expand_braces(pattern.path()).unwrap_or_else(|_| vec![pattern.path().to_owned()]);
+        let mut reached = Vec::new();
+        for choice in &choices {
+            for mount in self.links().into_iter().filter(|mount| !pattern.starts_with(&mount.point)) {
+                let mut parts = choice.split('/').filter(|part| !part.is_empty());
+                let is_reached = mount.point.path().split('/').skip(1).all(|name| match parts.next() {
+                    Some(part) => {
+                        part == name
+                            || matches!(Part::parse(part), Ok(glob @ Part::Wildcard(_)) if glob.matches(name))
+                    }
+                    None => !is_hidden(name),
+                });
+                if is_reached {
+                    reached.push((mount, Vec::from_iter(parts).join("/")));
+                }
+            }
+        }
+        reached
+    }
+
+    /// A mount point strictly below a path, even one that a walk would skip.
+    pub fn mount_below(&self, path: &Location) -> Option<Mount<'a>> {
+        self.links().into_iter().find(|mount| mount.point.starts_with(path) && mount.point != *path)
+    }
+
+    pub fn target(&self, mount: &Mount) -> Result<Location> {
+        let target: Location = mount.target.trim().parse()?;
+        let authority = target.authority().map(|authority| without_ignored_port(self.settings, authority));
+        Ok(Location::root(authority).join(target.path()))
+    }
+
+    fn links(&self) -> Vec<Mount<'a>> {
+        let key = self.key("link.");
+        let link = |(name, target): (&str, &'a str)| {
+            Some(Mount { point: Location::root(None).join(name.strip_prefix(&key)?), target })
+        };
+        self.settings.iter().filter_map(link).collect()
     }
 
     fn setting(&self, name: &str) -> Option<&'a str> {
-        self.settings.get_trimmed(&format!("{}{name}", self.prefix))
+        self.settings.get_trimmed(&self.key(name))
+    }
+
+    fn key(&self, name: &str) -> String {
+        format!("fs.viewfs.mounttable.{}.{name}", self.name)
     }
 }

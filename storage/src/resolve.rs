@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::hdfs::without_ignored_port;
 use crate::location::Written;
 use crate::mounts::MountTable;
 use crate::{Error, Location, Result, Storage};
@@ -17,23 +18,22 @@ pub enum Bare {
 
 impl Storage {
     /// The location that `hdfs://host:port/path`, `hdfs:///path`, `viewfs://table/path`, `file:///path` or a bare path names.
+    ///
+    /// A path in a view that has mount points below it is refused, since it is more than one place.
     pub fn resolve(&self, text: &str, bare: Bare) -> Result<Location> {
+        if let Some((view, path)) = self.in_view(text, bare)? {
+            let reached = || Some(view.reached_by(&path).pop()?.0);
+            return match view.mount_below(&path).or_else(reached) {
+                Some(mount) => Err(Error::bad_path(
+                    text,
+                    format!("it spans the view's mount point {}; name a path within one mount", mount.point),
+                )),
+                None => view.resolve(path.path()),
+            };
+        }
         match Written::parse(text)? {
-            Written::Complete(location) => Ok(location),
-            Written::InView { table, path } => {
-                let settings = self.settings().ok_or_else(|| self.unusable_default(text))?;
-                let default = self.default_view().filter(|_| table.is_empty());
-                default.unwrap_or_else(|| MountTable::named(settings, table)).resolve(path)
-            }
-            Written::Bare(path)
-                if let Some(view) = self.default_view().filter(|_| bare == Bare::DefaultFs) =>
-            {
-                view.resolve(&if path.starts_with('/') {
-                    path.into()
-                } else {
-                    format!("{}/{path}", view.home(self.user()))
-                })
-            }
+            Written::Complete(location) => Ok(self.root_of(&location).join(location.path())),
+            Written::InView { .. } => Err(self.unusable_default(text)),
             Written::OnDefaultHdfs(path) => match self.default_root(text)? {
                 root if root.authority().is_some() => Ok(root.join(path)),
                 _ => Err(self.unusable_default(text)),
@@ -68,6 +68,26 @@ impl Storage {
         Ok(self.hdfs.home(&root))
     }
 
+    /// The mount table of a path, and the absolute path within it, if the path lies in a view.
+    pub(crate) fn in_view<'a>(
+        &'a self,
+        text: &'a str,
+        bare: Bare,
+    ) -> Result<Option<(MountTable<'a>, Location)>> {
+        let root = Location::root(None);
+        Ok(match (Written::parse(text)?, self.settings(), self.default_view()) {
+            (Written::InView { table: "", path }, _, Some(view)) => Some((view, root.join(path))),
+            (Written::InView { table, path }, Some(settings), _) => {
+                Some((MountTable::named(settings, table), root.join(path)))
+            }
+            (Written::Bare(path), _, Some(view)) if bare == Bare::DefaultFs => {
+                let start = if path.starts_with('/') { root } else { root.join(view.home(self.user())) };
+                Some((view, start.join(path)))
+            }
+            _ => None,
+        })
+    }
+
     fn default_view(&self) -> Option<MountTable<'_>> {
         let settings = self.settings()?;
         match Written::parse(settings.default_fs()) {
@@ -78,20 +98,35 @@ impl Storage {
 
     fn default_root(&self, text: &str) -> Result<Location> {
         let default = self.settings().and_then(|settings| settings.default_fs().parse::<Location>().ok());
-        default
-            .map(|location| Location::root(location.authority()))
-            .ok_or_else(|| self.unusable_default(text))
+        default.map(|location| self.root_of(&location)).ok_or_else(|| self.unusable_default(text))
+    }
+
+    fn root_of(&self, at: &Location) -> Location {
+        let plain = |authority| self.settings().map_or(authority, |it| without_ignored_port(it, authority));
+        Location::root(at.authority().map(plain))
     }
 
     fn unusable_default(&self, text: &str) -> Error {
-        let found = match self.settings() {
-            Some(settings) => {
-                format!("fs.defaultFS in {} is {}", settings.conf_dir().display(), settings.default_fs())
-            }
-            None => "no default file system is known".to_owned(),
-        };
         let advice = "point HADOOP_CONF_DIR at settings that name an HDFS, or write hdfs://host:port/path";
-        Error::bad_path(text, format!("{found}; {advice}"))
+        let Some(settings) = self.settings() else {
+            return Error::bad_path(text, format!("no default file system is known; {advice}"));
+        };
+        let default = settings.default_fs();
+        let found = format!("fs.defaultFS in {} is {default}", settings.conf_dir().display());
+        let reason = match default.split_once(":/").map(|(scheme, _)| scheme.to_ascii_lowercase()) {
+            // The settings are the cluster's own, and complete paths would still leave a job without a home.
+            Some(scheme) if !["file", "hdfs", "viewfs"].contains(&&*scheme) => {
+                let services = settings.get_list("dfs.nameservices");
+                let hdfs = services.first().copied().or(settings.get_trimmed("dfs.namenode.rpc-address"));
+                format!(
+                    "{found}, and NEWT cannot use {scheme}://; give -D fs.defaultFS=hdfs://{} to work on the \
+                     cluster's HDFS, and copy data there with `hadoop distcp`",
+                    hdfs.unwrap_or("NAMENODE:PORT")
+                )
+            }
+            _ => format!("{found}; {advice}"),
+        };
+        Error::bad_path(text, reason)
     }
 }
 

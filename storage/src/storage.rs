@@ -191,6 +191,15 @@ impl Storage {
         self.file_system(at).is_mount_point(at).map_err(|fault| fault.during("look up", at))
     }
 
+    /// Fails if a job's containers could not read and write at a place, which need not exist. That is so in an
+    /// encryption zone under Kerberos, or if the zone's keys are not on a key server.
+    pub fn check_usable_in_containers(&self, at: &Location) -> Result<()> {
+        if at.authority().is_none() {
+            return Ok(());
+        }
+        self.hdfs.check_usable_in_containers(at).map_err(|fault| fault.during("let containers use", at))
+    }
+
     /// The blocks of some of an HDFS directory's files, by name, from the first name past `after`.
     ///
     /// There are none past the last, or on local disk. A file lists as one entry with an empty name.

@@ -14,6 +14,7 @@ use crate::file_system::Outcome;
 const DEFAULT_PORT: u16 = 8020;
 const AUTHENTICATION: &str = "hadoop.security.authentication";
 pub(super) const PROTECTION: &str = "hadoop.rpc.protection";
+pub(super) const KEY_PROVIDER: &str = "hadoop.security.key.provider.path";
 /// Keeps hadoop-native from reading HADOOP_CONF_DIR by its own, simpler rules.
 pub(super) const NO_CONF_DIR: &str = "/dev/null";
 
@@ -79,6 +80,11 @@ pub(super) fn keytab_login(settings: &Settings) -> Outcome<Option<Arc<ClientAuth
     let (principal, keytab) = settings.keytab_login().filter(|_| settings.is_secure()).unzip();
     let credentials = KerberosCredentials::new(principal.map(Into::into), keytab.map(Into::into), None);
     Ok(credentials.map_err(Fault::failed)?.map(ClientAuth::new))
+}
+
+/// Whether the keys of encryption zones come from the client's [`KEY_PROVIDER`], and not from the NameNode's.
+pub(super) fn ignores_name_nodes_key_provider(settings: &Settings) -> bool {
+    settings.has_value("dfs.client.ignore.namenode.default.kms.uri", "true")
 }
 
 /// Who a NameNode must prove to be. As in Hadoop, a pattern wins over the principal.

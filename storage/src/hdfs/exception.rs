@@ -110,6 +110,9 @@ pub(super) fn describe(error: HdfsError) -> Fault {
         HdfsError::OperationFailed(message) if message.contains("complete file in time") => {
             Fault::Unavailable("its DataNodes did not report to the NameNode in time".to_owned())
         }
+        HdfsError::OperationFailed(message) if message.starts_with("KMS HTTP error") => {
+            Fault::Unavailable(format!("the key server of its encryption zone is out of reach ({message})"))
+        }
         _ if is_transfer_error(&error) => {
             Fault::Unavailable(format!("the transfer to or from a DataNode failed: {error}"))
         }

@@ -14,6 +14,7 @@ mod relay;
 mod sink;
 mod source;
 mod trash;
+mod zones;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
@@ -72,6 +73,10 @@ impl Hdfs {
 
     pub fn delegation_token(&self, root: &Location, renewer: &str) -> Outcome<Vec<Token>> {
         wait(self.cluster(root)?.name_node().delegation_token(renewer))
+    }
+
+    pub fn check_usable_in_containers(&self, at: &Location) -> Outcome<()> {
+        wait(self.check_keys_for_containers(at))
     }
 
     fn cluster(&self, at: &Location) -> Outcome<Arc<Cluster>> {

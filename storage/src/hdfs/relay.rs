@@ -77,6 +77,13 @@ fn builder(settings: &Settings, user: &str) -> ClientBuilder {
     for (key, value) in defaults {
         values.entry(key.to_owned()).or_insert(value.to_owned());
     }
+    // hdfs-native would refuse all files if it could not use this, and otherwise asks only when it meets a zone.
+    if !config::ignores_name_nodes_key_provider(settings) {
+        values.remove(config::KEY_PROVIDER);
+    }
+    // Its client for the key server panics without this. An error means that one is installed already.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, as do Hadoop's servers")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     // These concern only the connection to the relay. Security stays on, for the sake of the DataNodes.
     values.remove(config::PROTECTION);
     let towards_relay = [
