@@ -1,7 +1,7 @@
 //! What to change after an error that Hadoop or a node has put in its own words.
 
 /// Signs of an error in lower case, and its remedy. The first that fits is given.
-const REMEDIES: [(&[&str], &str); 11] = [
+const REMEDIES: [(&[&str], &str); 15] = [
     (
         &[
             "glibc_2",
@@ -53,6 +53,20 @@ const REMEDIES: [(&[&str], &str); 11] = [
         &["token is expired", "can't be found in cache"],
         "the job's HDFS token has ended; `resume` goes on with a new one",
     ),
+    (
+        &["is not allowed to impersonate"],
+        "unset HADOOP_PROXY_USER, or have an operator allow it in the hadoop.proxyuser.* settings",
+    ),
+    (
+        &["the login to the namenode"],
+        "check your ticket, keytab or token, and that dfs.namenode.kerberos.principal (or its .pattern) and \
+         hadoop.rpc.protection fit this NameNode",
+    ),
+    (
+        &["datanodes' disks are full"],
+        "free some room on HDFS, as with `clean`; --checkpoint-replication 1 needs less",
+    ),
+    (&["hdfs has lost a part"], "`hdfs fsck PATH` lists the lost blocks; restore the file from another copy"),
 ];
 
 /// The first meaning of which `text` has a sign, in any letter case.

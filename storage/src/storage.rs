@@ -51,7 +51,8 @@ pub struct Storage {
 impl Storage {
     /// Storage that acts on HDFS as `user`. It connects to nothing until it is used.
     ///
-    /// Without settings, HDFS paths must name their NameNode.
+    /// Under Kerberos, `user` only names the home. HDFS sees the owner of the token, keytab or ticket, or
+    /// `HADOOP_PROXY_USER` on behalf of the latter two. Without settings, HDFS paths must name their NameNode.
     pub fn new(settings: Option<Settings>, user: &str) -> Storage {
         Storage { hdfs: Arc::new(Hdfs::new(settings, user)) }
     }

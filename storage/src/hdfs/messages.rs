@@ -51,6 +51,8 @@ pub(super) struct FileStatus {
     pub located: Option<LocatedBlocks>,
     #[prost(uint64, required, tag = "13")]
     pub id: u64,
+    #[prost(message, optional, tag = "17")]
+    pub erasure_coding: Option<ErasureCodingPolicy>,
     #[prost(uint32, required, tag = "18")]
     pub flags: u32,
 }
@@ -63,6 +65,22 @@ impl FileStatus {
     /// Whether it lies in an encryption zone.
     pub fn is_encrypted(&self) -> bool {
         self.flags & 2 != 0
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ErasureCodingPolicy {
+    /// Starts with the codec's name. Hadoop's own policies come without it.
+    #[prost(message, optional, tag = "2")]
+    pub schema: Option<Text>,
+    #[prost(uint32, required, tag = "4")]
+    pub id: u32,
+}
+
+impl ErasureCodingPolicy {
+    pub fn is_reed_solomon(&self) -> bool {
+        // RS-6-3, RS-3-2 and RS-10-4.
+        self.schema.as_ref().map_or([1, 2, 5].contains(&self.id), |codec| codec.text == "rs")
     }
 }
 
@@ -204,6 +222,13 @@ pub(super) struct AbandonBlockRequest {
     pub client: String,
     #[prost(uint64, optional, tag = "4")]
     pub file_id: Option<u64>,
+}
+
+/// A part of the request to create a file.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct CreateFlags {
+    #[prost(uint32, required, tag = "4")]
+    pub flags: u32,
 }
 
 /// With the file's status as the NameNode encoded it.

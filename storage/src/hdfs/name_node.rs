@@ -31,7 +31,8 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const SLOW_CALL: Duration = Duration::from_secs(2);
 const SEARCH_INTERVAL: Duration = Duration::from_millis(500);
 /// An active NameNode may become an observer on a connection that stays open, so its state is asked again.
-const MAX_STATE_AGE: Duration = Duration::from_secs(1);
+/// No other one takes over and changes a file in less time than this.
+const MAX_STATE_AGE: Duration = Duration::from_millis(100);
 /// How long a NameNode that is back may still be hearing from its DataNodes.
 const SETTLING_TIME: Duration = Duration::from_secs(30);
 const MAX_SENDS: u32 = 4;

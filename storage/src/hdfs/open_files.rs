@@ -29,6 +29,8 @@ const MAX_COMPLETE_WAIT: Duration = Duration::from_millis(300);
 const FULL_BELOW_ONE_IN: u64 = 20;
 /// It does so too with less room than this many blocks.
 const FULL_BELOW_BLOCKS: u64 = 3;
+/// In `CreateFlagProto`.
+const SHOULD_REPLICATE: u32 = 0x80;
 
 pub(super) struct OpenFiles {
     pub name_node: NameNode,
@@ -117,11 +119,7 @@ impl OpenFiles {
         prost::decode_length_delimiter(&mut request)?;
         let request = [&request, &*Text::from(&*lock(&file).path).encode_to_vec()].concat();
         match method {
-            "create" => {
-                let reply = self.send(method, &request, Vec::new()).await?;
-                lock(&file).status = CreateResponse::decode_length_delimited(reply.clone())?.status;
-                Ok(reply)
-            }
+            "create" => self.create(&file, &request).await,
             "append" => {
                 let Written { status, last_request, .. } = lock(&file).clone();
                 let last = last_request.previous.map(|block| LocatedBlock { block, ..Default::default() });
@@ -145,6 +143,18 @@ impl OpenFiles {
         prost::encoding::encode_varint((request.len() + addition.len()) as u64, &mut amended);
         amended.extend(request.iter().chain(&addition));
         self.name_node.call_encoded(method, &amended).await
+    }
+
+    async fn create(&self, file: &Mutex<Written>, request: &[u8]) -> Result<Bytes, Exception> {
+        let mut reply = self.send("create", request, Vec::new()).await?;
+        // hdfs-native computes Reed-Solomon parity under any policy, from which Hadoop would rebuild wrong bytes.
+        let status = Wrapped::<FileStatus>::decode_length_delimited(reply.clone())?.inner;
+        if status.and_then(|status| status.erasure_coding).is_some_and(|policy| !policy.is_reed_solomon()) {
+            let flags = CreateFlags { flags: CreateFlags::decode(request)?.flags | SHOULD_REPLICATE };
+            reply = self.send("create", &[request, &flags.encode_to_vec()].concat(), Vec::new()).await?;
+        }
+        lock(file).status = CreateResponse::decode_length_delimited(reply.clone())?.status;
+        Ok(reply)
     }
 
     async fn add_block(&self, file: &Mutex<Written>, request: &[u8]) -> Result<Bytes, Exception> {

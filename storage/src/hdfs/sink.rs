@@ -160,7 +160,9 @@ impl HdfsSink {
         let written = lock(&self.written).clone();
         let missing = written.finished_bytes..self.kept_from();
         let Some(block) = block else { return Ok(missing.is_empty().then_some(missing.start)) };
-        if self.cluster.data_nodes().count_dead(&block.holders).await == 0 {
+        let data_nodes = self.cluster.data_nodes();
+        let is_explained = block.holders.iter().any(|node| data_nodes.is_dead(node));
+        if !is_explained && data_nodes.count_dead(&block.holders).await == 0 {
             // A node with a broken disk answers probes, and hdfs-native does not say which one failed.
             lock(&self.written).avoided.clone_from(&block.holders);
         }

@@ -32,6 +32,7 @@ on_both!(
     trees_copy_to_local_disk_and_back,
     private_directories_keep_others_out,
     shares_hold_every_line,
+    stamps_follow_the_file_and_not_its_name,
     works_in_spawn_blocking,
 );
 
@@ -236,6 +237,8 @@ fn private_directories_keep_others_out(place: &Place) {
             assert!(!stranger.list(&dir.parent().unwrap()).unwrap().is_empty());
             assert!(!stranger.list(&dir).unwrap_err().is_transient());
             assert_says(stranger.list(&dir), "Permission denied");
+            place.storage.write(&dir.join("file"), b"x").unwrap();
+            assert_says(stranger.open(&dir.join("file")), "Permission denied");
         }
     }
 }
@@ -256,6 +259,18 @@ fn shares_hold_every_line(place: &Place) {
         }
     }
     assert_eq!(expected.next(), None);
+}
+
+fn stamps_follow_the_file_and_not_its_name(place: &Place) {
+    let storage = &place.storage;
+    let stamp = |name| storage.stat(&place.at(name)).unwrap().unwrap().stamp;
+    let (file, other) = (place.put("file", "old"), place.put("other", "new"));
+    let (old, new, reader) = (stamp("file"), stamp("other"), storage.open(&file).unwrap());
+    assert_eq!((reader.stamp(), reader.current_stamp().unwrap()), (old, old));
+    storage.replace(&other, &file).unwrap();
+    assert!(old.id != new.id && stamp("file").id == new.id);
+    assert_eq!((reader.stamp(), reader.current_stamp().unwrap().id), (old, old.id));
+    assert_eq!(storage.open(&file).unwrap().stamp(), stamp("file"));
 }
 
 fn works_in_spawn_blocking(place: &Place) {

@@ -44,6 +44,12 @@ fn unusable_paths_say_why() {
     assert_says(storage.resolve("", Bare::Local), "empty");
     assert_says(with_default_fs("viewfs://all").resolve("a", Bare::DefaultFs), "mounttable.all");
     assert_says(with_default_fs("file:///").resolve("hdfs:///a", Bare::Local), "fs.defaultFS");
+    for scheme in ["s3a", "abfs", "ofs"] {
+        let foreign = with_default_fs(&format!("{scheme}://user@store/"));
+        for outcome in [foreign.home(), foreign.resolve("a", Bare::DefaultFs)] {
+            assert_says(outcome, &format!("cannot use {scheme}://; give -D fs.defaultFS=hdfs://"));
+        }
+    }
     assert_says("relative".parse::<Location>(), "expected /path");
     assert_says(storage.expand(&"/dev/null".parse().unwrap()), "pipe or a device");
 }
