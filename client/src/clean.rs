@@ -119,6 +119,7 @@ impl Sweep<'_> {
     fn wind_up(&self, directory: &JobDir) -> Result<()> {
         let summary = directory.summary()?.filter(|summary| !summary.status.is_over() && !self.is_dry_run);
         if let Some((summary, spec)) = summary.zip(directory.spec()?)
+            && !self.is_shared_with_copy(directory)?
             && runner(directory, &spec, Some(&summary), self.general)?.is_none()
         {
             directory.wind_up(&spec, abandoned(summary))?;
@@ -140,10 +141,28 @@ impl Sweep<'_> {
         Ok(found)
     }
 
+    /// Whether a copy of a job directory has gone on with the job, and so has the same staging in use.
+    fn is_shared_with_copy(&self, directory: &JobDir) -> Result<bool> {
+        let ours = directory.newest_claim()?.map_or(0, |claim| claim.generation);
+        let is_theirs = |name: &str| name == layout::FINISHED || name.parse().is_ok_and(|it: u32| it > ours);
+        for staging in self.staging(directory)? {
+            let is_dir = self.storage.stat(&staging)?.is_some_and(|entry| entry.is_dir);
+            if is_dir && self.entries(&staging)?.iter().any(|entry| is_theirs(entry.location.name())) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// What goes with a job directory, itself last.
     fn remains(&self, directory: &JobDir) -> Result<Vec<Location>> {
-        self.wind_up(directory)?;
-        Ok([self.staging(directory)?, vec![directory.location().clone()]].concat())
+        let mut remains = Vec::new();
+        if !self.is_shared_with_copy(directory)? {
+            self.wind_up(directory)?;
+            remains = self.staging(directory)?;
+        }
+        remains.push(directory.location().clone());
+        Ok(remains)
     }
 
     fn job_directories(&mut self, parent: &Location, prefix: &str) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Fetching the output of a job on YARN that was meant for this machine.
 
+use std::fs::File;
+
 use newt_appmaster::{JobDir, settle_replaced};
 use newt_protocol::{JobSpec, Status, layout};
 use newt_storage::{Location, Storage};
@@ -24,6 +26,8 @@ struct Download {
 /// Fetches what a job that succeeded has left on the cluster. If that fails, it stays there.
 pub(crate) fn fetch(directory: &JobDir) -> Result<()> {
     let (storage, Some(spec)) = (directory.storage(), directory.spec()?) else { return Ok(()) };
+    // `submit` and `wait` may both be following the job, and the second then finds nothing left to do.
+    let _lock = downloads(directory, &spec)?.first().and_then(|first| lock_parent(&first.target));
     let downloads = downloads(directory, &spec)?;
     // Every copy comes before the first rename, so that a full disk leaves the old files as they were.
     let outcome = downloads.iter().try_for_each(|download| download.copy(storage, &spec.job_id));
@@ -38,6 +42,13 @@ pub(crate) fn fetch(directory: &JobDir) -> Result<()> {
     })?;
     cleared?;
     Ok(directory.tidy(Status::Succeeded)?)
+}
+
+/// Waits for an advisory lock on the directory that holds a local `target`, where its file system has locks.
+fn lock_parent(target: &Location) -> Option<File> {
+    let parent = target.as_local()?.parent()?;
+    std::fs::create_dir_all(parent).ok()?;
+    File::open(parent).ok().filter(|directory| directory.lock().is_ok())
 }
 
 fn downloads(directory: &JobDir, spec: &JobSpec) -> Result<Vec<Download>> {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::error::{ClientError, Result};
 
-/// Of an input with more files than this, an even spread is sampled.
+/// Files without a checksum are sampled, but no more than this many, evenly spread.
 const MAX_FILES_SAMPLED: usize = 32;
 /// How much of an input is checksummed whole. Reading more would hold up the job's start.
 const MAX_CHECKSUMMED_BYTES: u64 = 64 << 20;
@@ -65,7 +65,8 @@ fn describe(storage: &Storage, option: &str, path: &str, bare: Bare) -> newt_sto
         let least = if location.as_local().is_some() { MIN_LOCAL_FILE_BYTES } else { MIN_HDFS_FILE_BYTES };
         let left = budget.checked_sub(least.max(*length)).inspect(|&left| budget = left);
         let crc32 = left.map(|_| storage.crc32(location, *length)).transpose()?;
-        let sample = if index.is_multiple_of(stride) { storage.sample(location, *length)? } else { 0 };
+        let is_sampled = crc32.is_none() && index.is_multiple_of(stride);
+        let sample = if is_sampled { storage.sample(location, *length)? } else { 0 };
         Ok(file_spec(entry, &pattern, path, sample, crc32))
     };
     let files = entries.iter().enumerate().map(describe).collect::<newt_storage::Result<_>>()?;

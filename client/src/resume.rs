@@ -98,10 +98,16 @@ pub(crate) fn resume(
     let old_output = stored.output.as_ref();
     output_files::find_again(&environment.storage, &mut spec, old_output, &mut new_paths, platform.bare())?;
     check_input_options(&spec, &new_paths)?;
+    // A commit needs no input, but must know where one that has moved is, so as not to replace it.
+    let has_moved_input = !new_paths.is_empty();
+    if has_moved_input {
+        find_inputs(&directory, &mut spec, &new_paths, platform.bare(), terminal)?;
+    }
     if let Some(summary) = deliver(&directory, (&stored, &spec), summary, terminal)? {
         return Ok(terminal.with_advice(summary, &directory));
+    } else if !has_moved_input {
+        find_inputs(&directory, &mut spec, &new_paths, platform.bare(), terminal)?;
     }
-    find_inputs(&directory, &mut spec, &new_paths, platform.bare(), terminal)?;
     if spec.execution == Execution::Bsp && options.containers.is_some_and(|asked| asked > spec.ranks) {
         terminal.say(&format!(
             "the job has {0}, and that cannot change, so it can use only {1} of the {2} containers asked for",
@@ -136,16 +142,24 @@ fn deliver(
     }
     let has_moved =
         location_of(stored) != location_of(spec) || stored.output.as_ref().is_some_and(|it| it.download);
-    if has_moved && summary.as_ref().is_none_or(|summary| !summary.status.is_over()) {
+    if has_moved {
         // A coordinator that died in its commit still holds the output, beside the old place.
-        let ended = directory.wind_up(stored, abandoned(summary.unwrap_or_default()))?;
-        if ended.status == Status::Succeeded {
+        let ended = summary.clone().filter(|it| it.status.is_over());
+        let ended =
+            directory.wind_up(stored, ended.unwrap_or_else(|| abandoned(summary.unwrap_or_default())))?;
+        if ended.status == Status::Succeeded && download::is_due(directory)? {
             return deliver(directory, (stored, spec), Some(ended), terminal);
+        } else if ended.status == Status::Succeeded {
+            let place = location_of(stored).unwrap_or_default();
+            return Err(ClientError::Refused(format!(
+                "the job has already committed its output, to {place}"
+            )));
         }
     }
-    terminal.say("the job has finished its output, so only the commit is left");
     directory.store_spec(spec)?;
-    Ok(directory.commit_finished(spec, |notice| terminal.say(notice))?)
+    let summary = directory.commit_finished(spec)?;
+    summary.iter().for_each(|_| terminal.say("the job had finished its output, so only the commit was left"));
+    Ok(summary)
 }
 
 fn read_job(directory: &JobDir) -> Result<(JobSpec, Option<Summary>)> {

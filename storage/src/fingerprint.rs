@@ -8,13 +8,15 @@ use crate::{Entry, Error, Location, Reader, Result, Stamp, Storage};
 
 const BUFFER_BYTES: u64 = 1 << 20;
 
-/// What a file was at one time. Its text, which jobs store, is the four numbers with colons between them.
+/// What a file was at one time. Its text, which jobs store, is its numbers with colons between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fingerprint {
     /// Its size in bytes.
     pub length: u64,
     /// While this stays the same, the file need not be read to know that it has not changed.
     pub stamp: Stamp,
+    /// When its bytes were last written, by its own account. Unlike the stamp, this outlasts `chmod`.
+    pub modified_ms: u64,
     /// The CRC-32 of all its bytes, if that is known.
     pub crc32: Option<u32>,
 }
@@ -22,13 +24,13 @@ pub struct Fingerprint {
 impl Fingerprint {
     /// That of a file as it was listed.
     pub fn of(file: &Entry, crc32: Option<u32>) -> Fingerprint {
-        Fingerprint { length: file.length, stamp: file.stamp, crc32 }
+        Fingerprint { length: file.length, stamp: file.stamp, modified_ms: file.modified_ms, crc32 }
     }
 }
 
 impl fmt::Display for Fingerprint {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}:{}:{}", self.length, self.stamp.id, self.stamp.changed_ns)?;
+        write!(out, "{}:{}:{}:{}", self.length, self.stamp.id, self.stamp.changed_ns, self.modified_ms)?;
         self.crc32.map_or(Ok(()), |crc32| write!(out, ":{crc32}"))
     }
 }
@@ -38,18 +40,18 @@ impl FromStr for Fingerprint {
 
     fn from_str(text: &str) -> Result<Fingerprint> {
         let numbers = text.split(':').map(str::parse).collect::<Result<Vec<u64>, _>>().unwrap_or_default();
-        let (length, id, changed_ns, crc32) = match numbers[..] {
-            [length, id, changed_ns] => (length, id, changed_ns, None),
-            [length, id, changed_ns, crc32] if let Ok(crc32) = crc32.try_into() => {
-                (length, id, changed_ns, Some(crc32))
+        let (length, id, changed_ns, modified_ms, crc32) = match numbers[..] {
+            [length, id, changed_ns, modified_ms] => (length, id, changed_ns, modified_ms, None),
+            [length, id, changed_ns, modified_ms, crc32] if let Ok(crc32) = crc32.try_into() => {
+                (length, id, changed_ns, modified_ms, Some(crc32))
             }
             _ => {
                 return Err(
-                    Fault::failed("expected three or four numbers").during("read the fingerprint", text)
+                    Fault::failed("expected four or five numbers").during("read the fingerprint", text)
                 );
             }
         };
-        Ok(Fingerprint { length, stamp: Stamp { id, changed_ns }, crc32 })
+        Ok(Fingerprint { length, stamp: Stamp { id, changed_ns }, modified_ms, crc32 })
     }
 }
 
@@ -66,6 +68,8 @@ impl Storage {
             return Ok(Some(format!("it has {} bytes, and had {}", file.length, was.length)));
         } else if file.stamp == was.stamp {
             return Ok(None);
+        } else if was.crc32.is_none() {
+            return Ok(Some("it has been written or replaced".into()));
         }
         match self.crc32(&file.location, was.length) {
             Ok(crc32) => Ok((was.crc32 != Some(crc32)).then(|| "its contents have changed".into())),

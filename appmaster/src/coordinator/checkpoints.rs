@@ -37,6 +37,8 @@ pub(super) struct Checkpoints {
     /// The last is the one to restore.
     pub committed: Vec<Manifest>,
     last_number: u64,
+    /// Storage may hold others, which are damaged or outdated.
+    has_forgotten_any: bool,
     pub draft: Option<Draft>,
     pub committing: Option<Commit>,
     /// When the last one was committed or given up, or the job began to run.
@@ -60,6 +62,7 @@ impl Checkpoints {
         Checkpoints {
             every,
             ranks: ranks as usize,
+            has_forgotten_any: last_number > committed.last().map_or(0, |newest| newest.id.number),
             committed,
             last_number,
             draft,
@@ -76,13 +79,16 @@ impl Checkpoints {
         self.committed.last()
     }
 
-    /// Forgets the spare checkpoint, and gives the number of the other. Nothing goes during a commit, which
-    /// counts on both.
+    /// If storage holds more than the checkpoint to restore, forgets the rest and gives the number of that one, or 0.
+    /// Nothing goes during a commit, which counts on both.
     pub fn forget_all_but_newest(&mut self) -> Option<u64> {
-        let spares =
-            self.committed.len().checked_sub(1).filter(|&spares| spares > 0 && self.committing.is_none())?;
+        let spares = self.committed.len().saturating_sub(1);
+        if self.committing.is_some() || (spares == 0 && !self.has_forgotten_any) {
+            return None;
+        }
         self.committed.drain(..spares);
-        self.newest().map(|newest| newest.id.number)
+        self.has_forgotten_any = false;
+        Some(self.newest().map_or(0, |newest| newest.id.number))
     }
 
     /// Forgets the checkpoints that were taken after this file was saved.
@@ -90,6 +96,13 @@ impl Checkpoints {
         let lacks_it =
             |manifest: &Manifest| manifest.saved_files.values().all(|files| !files.contains_key(name));
         self.committed.retain(lacks_it);
+        self.has_forgotten_any = true;
+    }
+
+    /// Forgets the checkpoint that was to be restored, and gives its number.
+    pub fn forget_newest(&mut self) -> u64 {
+        self.has_forgotten_any = true;
+        self.committed.pop().map_or(0, |damaged| damaged.id.number)
     }
 
     /// The superstep that a rollback would go to.
@@ -186,6 +199,7 @@ impl Checkpoints {
         };
         self.committed.drain(..self.committed.len().saturating_sub(1));
         self.committed.push(manifest);
+        self.has_forgotten_any = false;
         self.cost = Some(pause + upload);
         self.count += 1;
         Some(event)

@@ -169,6 +169,7 @@ impl Coordinator {
         let checkpoint = due.and_then(|not_before| self.checkpoints.request(not_before));
 
         self.attempts += 1;
+        self.first_began_at.get_or_insert(self.out.now);
         self.pool.containers.values_mut().for_each(|container| container.is_chaos_victim = false);
         for (member, (ranks, name, _)) in members.iter().enumerate() {
             let crash_at = crash.as_ref().filter(|crash| crash.member == member).map(|crash| crash.superstep);

@@ -123,7 +123,7 @@ pub enum StoreOp {
         /// The number of the one to keep beside it. Without one, its fixed data is committed too.
         predecessor: Option<u64>,
     },
-    /// Delete all checkpoints but the one of this number, to make room.
+    /// Delete all checkpoints but the one of this number, if there is one, to make room.
     KeepOnlyCheckpoint(u64),
     /// Commit the epoch's output, with this summary in it.
     CommitOutput(Epoch, Box<Summary>),

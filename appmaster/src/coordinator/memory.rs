@@ -6,8 +6,8 @@ use newt_protocol::JobSpec;
 use super::Exit;
 use super::pool::Verdict;
 
-/// The kills by SIGKILL close to the limit, with no progress between them, that are taken for the limit's doing.
-const SIGKILLS_TO_BLAME_LIMIT: u32 = 3;
+/// SIGKILL is taken for the limit's doing once it has ended this many attempts with no progress between them.
+const SIGKILLS_TO_BLAME_LIMIT: usize = 3;
 
 /// What memory has to do with a container's end.
 pub(super) enum MemoryFault {
@@ -25,7 +25,8 @@ pub(super) struct Memory {
     per_rank: u64,
     /// The fewest ranks that have proved too many for one container.
     too_many_ranks: usize,
-    sigkills_near_limit: u32,
+    /// The attempts since the last progress in which SIGKILL struck a container that was likely to be over the limit.
+    sigkilled_in: Vec<u32>,
 }
 
 impl Memory {
@@ -35,7 +36,7 @@ impl Memory {
             planned_ranks: spec.planned_ranks_per_container() as usize,
             per_rank: 0,
             too_many_ranks: usize::MAX,
-            sigkills_near_limit: 0,
+            sigkilled_in: Vec::new(),
         }
     }
 
@@ -45,7 +46,7 @@ impl Memory {
     }
 
     pub fn note_progress(&mut self) {
-        self.sigkills_near_limit = 0;
+        self.sigkilled_in.clear();
     }
 
     /// Why this many ranks must not share a container.
@@ -61,29 +62,33 @@ impl Memory {
     /// Learns from a loss, and adds to its description what is known of the container's memory.
     pub fn judge(&mut self, verdict: &mut Verdict) -> Option<MemoryFault> {
         let (limit, peak) = (ByteSize(self.limit.unwrap_or(0)), ByteSize(verdict.peak_memory));
+        let (is_stacked, mut is_certain) = (verdict.most_ranks > self.planned_ranks, true);
         if verdict.exit == Exit::Sigkill && self.limit.is_some() {
             verdict.description += &format!(
                 ". Cgroups do that to a container over its memory limit; this one was last seen with {peak} of \
                  --memory {limit}"
             );
             // The last heartbeat came a moment before the end, so it shows less than the limit.
-            if peak.0 < limit.0 / 4 * 3 {
-                return None;
+            let is_near_limit = peak.0 >= limit.0 / 4 * 3;
+            let attempts = verdict.attempts.filter(|_| is_near_limit || is_stacked)?;
+            // One event often takes many containers at once.
+            if self.sigkilled_in.last() < Some(&attempts.first) {
+                self.sigkilled_in.push(attempts.last);
             }
-            self.sigkills_near_limit += 1;
+            is_certain = (is_near_limit && is_stacked) || self.sigkilled_in.len() >= SIGKILLS_TO_BLAME_LIMIT;
         } else if verdict.exit != Exit::OverMemory {
             return None;
         }
-        if verdict.most_ranks > self.planned_ranks {
-            self.too_many_ranks = self.too_many_ranks.min(verdict.most_ranks);
-            self.sigkills_near_limit = 0;
-            return Some(MemoryFault::Stacked(format!(
-                "{} ranks do not fit into one container of {limit}, so the job waits until it has more containers",
-                verdict.most_ranks
-            )));
+        if !is_certain {
+            return None;
+        } else if !is_stacked {
+            return Some(MemoryFault::TooLittle);
         }
-        let is_certain =
-            verdict.exit == Exit::OverMemory || self.sigkills_near_limit >= SIGKILLS_TO_BLAME_LIMIT;
-        is_certain.then_some(MemoryFault::TooLittle)
+        self.too_many_ranks = self.too_many_ranks.min(verdict.most_ranks);
+        self.sigkilled_in.clear();
+        Some(MemoryFault::Stacked(format!(
+            "{} ranks do not fit into one container of {limit}, so the job waits until it has more containers",
+            verdict.most_ranks
+        )))
     }
 }

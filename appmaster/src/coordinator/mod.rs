@@ -100,6 +100,7 @@ pub struct Coordinator {
     epoch: Epoch,
     /// How many epochs this coordinator has begun.
     attempts: u32,
+    first_began_at: Option<Duration>,
     pending: VecDeque<Pending>,
     checkpoints: Checkpoints,
     budget: Budget,
@@ -165,6 +166,7 @@ impl Coordinator {
             phase: Phase::Ended,
             epoch: Epoch { generation, number: 0 },
             attempts: 0,
+            first_began_at: None,
             pending: VecDeque::new(),
             checkpoints,
             budget: Budget::new(this_run.failures.unwrap_or(0)),

@@ -13,6 +13,8 @@ const KILL_GRACE: Duration = Duration::from_secs(60);
 const LIMIT_GRACE_SHARE: u32 = 10;
 const MIN_LIMIT_GRACE: Duration = Duration::from_secs(10);
 const MAX_LIMIT_GRACE: Duration = Duration::from_secs(600);
+/// How much of the time before the first superstep does not count towards `--time-limit`, once ranks are placed.
+const RESTORE_ALLOWANCE: Duration = Duration::from_secs(300);
 
 /// A request to stop at the next checkpoint.
 pub(super) struct Stopping {
@@ -59,8 +61,11 @@ impl Coordinator {
             return;
         }
         let has_passed = |seconds: f64, limit: &Duration| seconds >= limit.as_secs_f64();
+        // A job that hangs before its first superstep must meet the limit too.
+        let restoring_for =
+            || Some((self.out.now - self.first_began_at?).checked_sub(RESTORE_ALLOWANCE)?.as_secs_f64());
         let (limit, reason) = if let Some(limit) = self.options.time_limit
-            && self.run_seconds().is_some_and(|seconds| has_passed(seconds, &limit))
+            && self.run_seconds().or_else(restoring_for).is_some_and(|seconds| has_passed(seconds, &limit))
         {
             (limit, format!("stopped at --time-limit {}", humantime::format_duration(limit)))
         } else if let Some(limit) = self.options.token_limit.filter(|it| has_passed(self.elapsed(), it)) {

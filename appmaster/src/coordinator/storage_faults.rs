@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use newt_protocol::{Failure, Status, StorageFailure};
 
-use super::{Coordinator, Name, Phase, StoreOp};
+use super::{Coordinator, Name, Pending, Phase, StoreOp};
 
 const MAX_OUTAGE_WAIT: Duration = Duration::from_secs(60);
 /// A checkpoint that was out of reach this often gives way to the other one.
@@ -43,7 +43,7 @@ impl Coordinator {
     }
 
     pub(super) fn take_damaged_checkpoint(&mut self, detail: &str) {
-        let number = self.checkpoints.committed.pop().map_or(0, |damaged| damaged.id.number);
+        let number = self.checkpoints.forget_newest();
         self.out.notice(format!("checkpoint {number} is damaged ({detail}); {}", self.fallback()));
         self.gather();
     }
@@ -84,7 +84,9 @@ impl Coordinator {
 
     /// A rank could not write its own files. The epoch is repeated if an older checkpoint can make room.
     pub(super) fn take_full_storage(&mut self, from: &Name, failure: &Failure) {
-        if self.make_room() { self.interrupt() } else { self.take_failure(from, failure) }
+        let is_room_coming = self.checkpoints.committing.is_some()
+            || self.pending.iter().any(|it| matches!(it, Pending::Deletion));
+        if self.make_room() || is_room_coming { self.interrupt() } else { self.take_failure(from, failure) }
     }
 
     /// Gives up the spare checkpoint, now and after each later commit. Says whether there was one.

@@ -4,11 +4,10 @@
 //! the commit, a later coordinator or `resume` can finish it without computing again.
 
 use std::collections::BTreeMap;
+use std::io;
 
-use newt_protocol::{
-    Draft, DraftTarget, Epoch, FinishedFile, FinishedOutput, Status, Stored, Summary, layout,
-};
-use newt_storage::{Entry, Fingerprint, Location};
+use newt_protocol::{Draft, DraftTarget, Epoch, FinishedOutput, Status, Stored, Summary, layout};
+use newt_storage::Location;
 
 use super::Tenure;
 use crate::error::{Error, Result};
@@ -29,17 +28,42 @@ impl Tenure {
         if self.destination.is_none() && self.output_files.is_empty() {
             return Ok(());
         }
-        let mut known = self.finished.lock();
-        let finished = match &*known {
+        let (mut known, mut outdated) = (self.finished.lock(), None);
+        let finished = match &mut *known {
             Some(finished) => finished,
-            None => known.insert(self.set_aside(epoch, drafts, summary)?),
+            none => {
+                outdated = self.inherited_record()?.and_then(|record| record.directory);
+                none.insert(self.set_aside(epoch, drafts, summary)?)
+            }
         };
+        self.record_and_commit(finished, summary)?;
+        outdated.inspect(|kept| self.remove_kept_elsewhere(&self.directory.absolute(kept)));
+        Ok(())
+    }
+
+    fn inherited_record(&self) -> Result<Option<FinishedOutput>> {
+        if self.claim.generation > 1 { self.directory.finished_output() } else { Ok(None) }
+    }
+
+    fn record_and_commit(&self, finished: &mut FinishedOutput, summary: &Summary) -> Result<()> {
         // A full job directory must not hold up an output that has room.
-        let recorded = self.publish(layout::FINISHED_RECORD, &finished.to_json());
-        self.commit_finished(finished, summary).map_err(|error| {
-            let is_recorded = recorded.is_ok() || self.record_in_place_of_spare_checkpoint(finished).is_ok();
-            if is_recorded { Error::Commit(Box::new(error)) } else { error }
-        })
+        let mut is_recorded = self.publish(layout::FINISHED_RECORD, &finished.to_json()).is_ok();
+        let Err(error) = self.commit_finished(finished, summary) else { return Ok(()) };
+        if !error.is_outage() {
+            let _ = self
+                .directory
+                .add_checksums(finished, self.destination.as_ref().map(|it| it.finished()).as_ref());
+            is_recorded |= self.publish(layout::FINISHED_RECORD, &finished.to_json()).is_ok();
+            is_recorded = is_recorded || self.record_in_place_of_spare_checkpoint(finished).is_ok();
+        }
+        Err(if is_recorded { Error::Commit(Box::new(error)) } else { error })
+    }
+
+    /// Removes what a commit to another place had kept there. The fence cannot reach it, and nothing depends on that.
+    fn remove_kept_elsewhere(&self, kept: &Location) {
+        if self.destination.as_ref().is_some_and(|it| it.kept() != *kept) && !self.is_superseded() {
+            let _ = self.directory.remove_kept(kept);
+        }
     }
 
     fn record_in_place_of_spare_checkpoint(&self, finished: &FinishedOutput) -> Result<()> {
@@ -54,7 +78,13 @@ impl Tenure {
         for Draft { name, target, .. } in drafts {
             if let DraftTarget::OutputFile(index) = target {
                 let staged = self.at(&layout::staged_output_file(epoch, *index));
-                storage.copy(&self.at(layout::TASKS).join(name), &staged)?;
+                // It may have gone both steps of its way before an outage.
+                if storage.stat(&self.at(layout::TASKS).join(name))?.is_some() {
+                    storage.rename(&self.at(layout::TASKS).join(name), &staged)?;
+                } else if storage.stat(&staged)?.is_none() && self.directory.finished_file(*index)?.is_none()
+                {
+                    return Err(io::Error::other(format!("the draft {name} has disappeared")).into());
+                }
             }
         }
         let mut files = BTreeMap::new();
@@ -63,7 +93,7 @@ impl Tenure {
             if storage.stat(&staged)?.is_some() {
                 storage.replace(&staged, &self.at(&layout::finished_file(index)))?;
             }
-            files.extend(self.finished_file(index)?);
+            files.extend(self.directory.finished_file(index)?);
         }
         let (summary, files_within) = (summary.clone(), self.files_within.clone());
         let mut finished =
@@ -84,24 +114,8 @@ impl Tenure {
     fn describe_directory(&self, finished: &mut FinishedOutput) -> Result<()> {
         let Some(destination) = &self.destination else { return Ok(()) };
         finished.directory = Some(self.directory.relative(&destination.kept()));
-        finished.contents = self.contents(&destination.finished())?;
+        finished.contents = self.directory.finished_contents(&destination.finished())?;
         Ok(())
-    }
-
-    /// The fingerprints of the files below a directory, but for those that the commit itself writes.
-    fn contents(&self, directory: &Location) -> Result<BTreeMap<String, String>> {
-        let (mut contents, mut directories) = (BTreeMap::new(), vec![directory.clone()]);
-        while let Some(next) = directories.pop() {
-            for entry in self.directory.storage.list(&next)? {
-                let name = &entry.location.path()[directory.path().len() + 1..];
-                if entry.is_dir {
-                    directories.push(entry.location);
-                } else if ![layout::OUTPUT_SUMMARY, layout::SUCCESS].contains(&name) {
-                    contents.insert(name.into(), fingerprint(&entry));
-                }
-            }
-        }
-        Ok(contents)
     }
 
     /// All that can fail for lack of room comes before the first rename, and the directory before the files. So a
@@ -121,14 +135,16 @@ impl Tenure {
     /// Finishes a commit that an earlier coordinator began, possibly to other places.
     pub fn commit_inherited(&self) -> Result<Inherited> {
         let committed = self.committed_summary()?;
-        let recorded = if self.claim.generation > 1 { self.directory.finished_output()? } else { None };
-        let Some(mut finished) = recorded else {
+        let Some(mut finished) = self.inherited_record()? else {
             return Ok(committed.map_or(Inherited::Nothing, |summary| Inherited::Ended(Box::new(summary))));
         };
         let kept = finished.directory.as_deref().map(|directory| self.directory.absolute(directory));
-        if let Some(flaw) = self.flaw_in(&finished, kept.as_ref().filter(|_| committed.is_none()))? {
-            self.fence.discard(&self.at(layout::FINISHED_RECORD))?;
-            kept.iter().try_for_each(|kept| self.directory.remove_kept(kept))?;
+        let flaw = match (&self.destination, &kept) {
+            (Some(_), None) => Some("the job had no --output".into()),
+            _ => self.directory.flaw_in(&finished, kept.as_ref().filter(|_| committed.is_none()))?,
+        };
+        // What is left of it stays until the new one is there, since the job may turn out unable to make that.
+        if let Some(flaw) = flaw {
             return Ok(Inherited::Damaged(format!("the finished output is made again, because {flaw}")));
         }
         let summary = Summary {
@@ -144,21 +160,16 @@ impl Tenure {
                 self.rearrange_files(&mut finished, &destination.finished())?;
                 self.describe_directory(&mut finished)?;
             }
-            let recorded = self.publish(layout::FINISHED_RECORD, &finished.to_json());
-            let outcome = self.commit_finished(&finished, &summary);
-            if recorded.is_ok() || outcome.is_ok() {
-                // What is left there is at most the original of a copy, which the commit does not depend on.
-                kept.iter().for_each(|kept| _ = self.directory.remove_kept(kept));
+            let outcome = self.record_and_commit(&mut finished, &summary);
+            if matches!(outcome, Ok(()) | Err(Error::Commit(_))) {
+                kept.iter().for_each(|kept| self.remove_kept_elsewhere(kept));
             }
             outcome
         };
         Ok(Inherited::Ended(Box::new(match commit() {
             Ok(()) => summary,
             Err(error) if error.is_outage() => return Err(error),
-            Err(error) => {
-                let error = Some(Error::Commit(Box::new(error)).to_string());
-                Summary { status: Status::Failed, error, ..summary }
-            }
+            Err(error) => Summary { status: Status::Failed, error: Some(error.to_string()), ..summary },
         })))
     }
 
@@ -169,7 +180,7 @@ impl Tenure {
             if self.files_within.get(&index) != Some(&name) && finished.contents.contains_key(&name) {
                 storage.copy(&directory.join(&name), &self.at(&layout::finished_file(index as usize)))?;
                 storage.remove(&directory.join(&name))?;
-                finished.files.extend(self.finished_file(index as usize)?);
+                finished.files.extend(self.directory.finished_file(index as usize)?);
             }
         }
         for (index, name) in &self.files_within {
@@ -180,34 +191,4 @@ impl Tenure {
         }
         Ok(())
     }
-
-    fn finished_file(&self, index: usize) -> Result<Option<(u32, FinishedFile)>> {
-        let location = layout::finished_file(index);
-        let entry = self.directory.storage.stat(&self.at(&location))?;
-        Ok(entry.map(|entry| (index as u32, FinishedFile { location, fingerprint: fingerprint(&entry) })))
-    }
-
-    /// Why a finished output cannot be committed as it is. `kept` is its directory, if that is still needed.
-    fn flaw_in(&self, finished: &FinishedOutput, kept: Option<&Location>) -> Result<Option<String>> {
-        if self.destination.is_some() && finished.directory.is_none() {
-            return Ok(Some("the job had no --output".into()));
-        }
-        for FinishedFile { location, fingerprint: recorded } in finished.files.values() {
-            let location = self.directory.absolute(location);
-            if self.directory.storage.stat(&location)?.is_none_or(|entry| fingerprint(&entry) != *recorded) {
-                return Ok(Some(format!("{location} has changed")));
-            }
-        }
-        let Some(kept) = kept else { return Ok(None) };
-        let Some(now) = super::unless_missing(self.contents(kept))? else {
-            return Ok(Some(format!("{kept} is missing")));
-        };
-        let mut names = now.keys().chain(finished.contents.keys());
-        let changed = names.find(|name| now.get(*name) != finished.contents.get(*name));
-        Ok(changed.map(|name| format!("{} has changed", kept.join(name))))
-    }
-}
-
-fn fingerprint(entry: &Entry) -> String {
-    Fingerprint::of(entry, None).to_string()
 }

@@ -3,6 +3,7 @@
 mod commit;
 mod destination;
 mod fence;
+mod finished;
 mod journal;
 mod output_file;
 mod replaced;
@@ -11,8 +12,7 @@ mod tenure;
 use std::net::Ipv4Addr;
 
 use newt_protocol::{
-    Claim, Event, FinishedOutput, FormatError, JobSpec, LoggedEvent, Manifest, Status, Stored, Summary,
-    layout, unix_time,
+    Claim, Event, FormatError, JobSpec, LoggedEvent, Manifest, Status, Stored, Summary, layout, unix_time,
 };
 use newt_storage::{Entry, Location, Storage};
 
@@ -88,14 +88,6 @@ impl JobDir {
             || !self.journal_pages()?.is_empty())
     }
 
-    /// The record of an output that is finished and awaits its commit, unless there is none that can be read.
-    pub fn finished_output(&self) -> Result<Option<FinishedOutput>> {
-        match self.document(&self.location.join(layout::FINISHED_RECORD)) {
-            Err(error) if error.is_damage() => Ok(None),
-            other => other.map(Some),
-        }
-    }
-
     /// Asks the coordinator of an application to take a last checkpoint and stop.
     pub fn request_stop(&self, application_id: &str) -> Result<()> {
         self.storage.create_dir(&self.location.join(layout::STOP_REQUESTS))?;
@@ -128,15 +120,13 @@ impl JobDir {
     }
 
     /// Commits the output that the job has finished to the places that `spec` names, and gives the final summary.
-    /// If the output has to be computed again, it tells `notify` why and gives `None`.
-    pub fn commit_finished(&self, spec: &JobSpec, notify: impl Fn(&str)) -> Result<Option<Summary>> {
+    /// If the output has to be computed again, it gives `None`.
+    pub fn commit_finished(&self, spec: &JobSpec) -> Result<Option<Summary>> {
         let tenure = self.claim_without_workers(spec)?;
         match tenure.commit_inherited()? {
-            Inherited::Ended(summary) => return self.close(&tenure, *summary).map(Some),
-            Inherited::Damaged(notice) => notify(&notice),
-            Inherited::Nothing => {}
+            Inherited::Ended(summary) => self.close(&tenure, *summary).map(Some),
+            Inherited::Damaged(_) | Inherited::Nothing => tenure.lower_fences().map(|()| None),
         }
-        tenure.lower_fences().map(|()| None)
     }
 
     fn claim_without_workers(&self, spec: &JobSpec) -> Result<Tenure> {

@@ -1,5 +1,7 @@
 //! A file that an option asks for outside the output directory. It too appears by one rename.
 
+use std::io;
+
 use newt_protocol::{JobSpec, layout};
 use newt_storage::{Location, Storage};
 
@@ -32,8 +34,11 @@ impl OutputFile {
             .collect()
     }
 
-    /// Copies the finished file to beside the target. This is the step that a full disk stops.
+    /// Copies the finished file to beside the target. What would stop the commit shows here.
     pub fn prepare(&self, storage: &Storage, finished: &Location) -> Result<()> {
+        if storage.stat(&self.target)?.is_some_and(|entry| entry.is_dir) {
+            return Err(io::Error::other(format!("{} is a directory", self.target)).into());
+        }
         Ok(storage.copy(finished, &self.draft())?)
     }
 

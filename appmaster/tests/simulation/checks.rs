@@ -152,9 +152,10 @@ impl World {
                     && summary.result == Some(0.into())
                     && summary.failures <= Some(options.max_failures),
             ),
-            Status::Killed if says("--time-limit") => {
-                ("ended: time limit", summary.seconds.run? >= options.time_limit?.as_secs_f64())
-            }
+            Status::Killed if says("--time-limit") => (
+                "ended: time limit",
+                summary.seconds.run.or(summary.seconds.total)? >= options.time_limit?.as_secs_f64(),
+            ),
             Status::Killed => ("ended: stopped", evidence.was_stopped),
             _ if says("own error") => ("ended: program error", self.setup.fails_at.is_some()),
             _ if says("times in a row") => ("ended: repeated crash", self.crashed_epochs() >= 3),

@@ -369,3 +369,22 @@ fn a_node_that_is_decommissioned_gets_a_checkpoint_first() {
     let is_it = |event: &Event| matches!(event, Event::ContainerLost { cause, .. } if cause.contains("decommissioned"));
     assert!(world.log.iter().any(|(_, event)| is_it(event)));
 }
+
+#[test]
+fn one_event_that_kills_many_full_containers_is_not_named_as_memory() {
+    let mut world = world(4, |setup| setup.options.memory_mb = Some(220));
+    for victim in world.at(10).masters[0].members.clone() {
+        world.fail(victim, Exit::Sigkill);
+    }
+    assert_eq!(world.succeed().1, 4);
+}
+
+#[test]
+fn a_damaged_checkpoint_makes_room_too() {
+    let mut world = world(3, every_20_seconds);
+    assert!(world.at(50).damage_checkpoint());
+    world.storage.room = Some(2);
+    world.fail(world.member(), Exit::Killed);
+    world.succeed();
+    assert!(world.checkpoint_seconds().len() >= 12, "{:?}", world.checkpoint_seconds());
+}

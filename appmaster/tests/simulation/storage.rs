@@ -98,8 +98,10 @@ impl World {
             }
             StoreOp::CommitCheckpoint { manifest, predecessor } => self.commit(manifest, predecessor),
             StoreOp::KeepOnlyCheckpoint(kept) => {
+                let Storage { committed, damaged, .. } = &self.storage;
+                let are_all_damaged = committed.iter().all(|it| damaged.contains(&it.id));
                 assert!(
-                    self.storage.committed.iter().any(|it| it.id.number == kept),
+                    are_all_damaged || committed.iter().any(|it| it.id.number == kept),
                     "no checkpoint is left"
                 );
                 self.storage.committed.retain(|manifest| manifest.id.number == kept);

@@ -24,8 +24,8 @@ pub struct Baseline {
     pub sample: Option<u32>,
 }
 
-/// The stamp and length with which each file last passed its check, if those are not its baseline's.
-pub(super) type Accepted = Mutex<HashMap<usize, (Stamp, u64)>>;
+/// The stamp with which each file last passed its check, if that is not its baseline's.
+pub(super) type Accepted = Mutex<HashMap<usize, Stamp>>;
 
 impl Storage {
     /// A checksum of samples from all over a file's first `length` bytes.
@@ -107,14 +107,12 @@ impl Input {
         *self.baselines.get(file)?
     }
 
-    /// Passes a file whose stamp has changed, if its first bytes can be shown to be what they were. That is so when
-    /// it was only touched, or added to.
+    /// Passes a file whose stamp has changed, if there is evidence that its first bytes are what they were.
     fn accept(&self, file: usize, stamp: Stamp) -> Result<()> {
         let Some(Baseline { fingerprint: was, sample }) = self.baseline(file) else { return Ok(()) };
         // The lock is held throughout, so that one reader does the check for all.
         let mut accepted = self.accepted.lock().unwrap_or_else(PoisonError::into_inner);
-        let last = accepted.get(&file).copied();
-        if last.is_some_and(|(good, _)| good == stamp) {
+        if accepted.get(&file) == Some(&stamp) {
             return Ok(());
         }
         let location = &self.file(file)?.location;
@@ -123,25 +121,27 @@ impl Input {
         let Some(now) = now else {
             return Err(self.changed(file, "it was replaced or cut while it was read"));
         };
-        let (last_stamp, last_length) = last.unwrap_or((was.stamp, was.length));
-        let is_same_file = stamp.id == last_stamp.id;
-        let has_grown = is_same_file && now.length > last_length;
-        let is_unchanged = match (was.crc32, sample) {
-            // A file that keeps growing would otherwise be read whole before each of its blocks.
-            (Some(crc32), _) if !(has_grown && last.is_some() && sample.is_some()) => {
-                self.storage.crc32(location, was.length)? == crc32
-            }
+        let is_same_file = stamp.id == was.stamp.id;
+        // Samples can only refute this. On local disk, a file that was added to cannot be told from one that was
+        // written anew, longer and with a small change.
+        let seems_unwritten = match location.as_local() {
             // Some network and FUSE file systems number a file anew from time to time.
-            (_, Some(sample)) if has_grown || stamp.changed_ns == last_stamp.changed_ns => {
-                self.storage.sample(location, was.length)? == sample
+            Some(_) => {
+                (now.length, now.modified_ms) == (was.length, was.modified_ms)
+                    && (is_same_file || stamp.changed_ns == was.stamp.changed_ns)
             }
             // HDFS cannot write into a file.
-            _ => is_same_file && location.as_local().is_none(),
+            None => is_same_file,
+        };
+        let is_unchanged = match (was.crc32, sample) {
+            (Some(crc32), _) => self.storage.crc32(location, was.length)? == crc32,
+            (None, Some(sample)) if seems_unwritten => self.storage.sample(location, was.length)? == sample,
+            (None, _) => seems_unwritten,
         };
         if !is_unchanged {
             return Err(self.changed(file, "it has been replaced or changed since the job began"));
         }
-        accepted.insert(file, (stamp, now.length));
+        accepted.insert(file, stamp);
         Ok(())
     }
 

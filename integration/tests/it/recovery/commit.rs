@@ -37,7 +37,7 @@ fn resume_commits_the_kept_output_without_its_input() {
     fs::remove_file(sandbox.path().join("in.txt")).unwrap();
     assert_says(&sandbox.resume(&job_dir, "").exits(1).error(), &["already exists"]);
     let story = trial.finish(&mut sandbox.resume(&job_dir, "--overwrite").start());
-    assert_says(&story.stderr, &["only the commit is left"]);
+    assert_says(&story.stderr, &["only the commit was left"]);
     assert_eq!((trial.visits("finish"), story.epochs), (vec![], vec![0]));
 }
 
@@ -55,6 +55,19 @@ fn resume_commits_it_to_another_directory_or_file_system() {
         assert_eq!(sandbox.list(&job_dir), ["events.jsonl", "summary.json"]);
         assert!(!sandbox.list(&sandbox.file("")).iter().any(|name| name.starts_with('.')));
     }
+}
+
+#[test]
+fn a_kept_output_that_was_only_touched_is_committed_and_a_moved_input_is_not_replaced() {
+    let trial = Trial::new();
+    let (sandbox, job_dir) = (&trial.sandbox, job_that_could_not_commit(&trial));
+    let part = kept_output(sandbox).join(layout::part_file(1));
+    fs::write(&part, fs::read(&part).unwrap()).unwrap();
+    fs::copy(sandbox.path().join("in.txt"), sandbox.path().join("out/in.txt")).unwrap();
+    let refused = sandbox.resume(&job_dir, "--overwrite --input out/in.txt").exits(1);
+    assert_says(&refused.error(), &["holds the job's input"]);
+    trial.finish(&mut sandbox.resume(&job_dir, "--overwrite").start());
+    assert_eq!(trial.visits("finish"), []);
 }
 
 #[test]

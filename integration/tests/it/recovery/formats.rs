@@ -37,10 +37,11 @@ fn a_finished_output_of_format_1_is_committed() {
     let (job_dir, part) = (sandbox.file("job"), sandbox.file("job/kept/finished/part-00000"));
     copy_tree(&fixtures.join("format-1/job"), &sandbox.path().join("job"));
     sandbox.write(&part, "kept\n");
-    let Entry { length, stamp, .. } = sandbox.storage().stat(&part).unwrap().unwrap();
+    let Entry { length, stamp, modified_ms, .. } = sandbox.storage().stat(&part).unwrap().unwrap();
     let spec = JobSpec::from_json(sandbox.read(&job_dir.join(layout::SPEC)).as_bytes()).unwrap();
     let record = std::fs::read_to_string(fixtures.join("finished-format-1/finished.json")).unwrap();
-    let record = record.replace("@FINGERPRINT@", &format!("{length}:{}:{}", stamp.id, stamp.changed_ns));
+    let record =
+        record.replace("@FINGERPRINT@", &format!("{length}:{}:{}:{modified_ms}", stamp.id, stamp.changed_ns));
     sandbox.write(&job_dir.join("finished.json"), record.replace("@JOB_ID@", &spec.job_id));
     let summary = sandbox.resume(&job_dir, "--output out").exits(0).summary();
     assert_eq!(

@@ -1,13 +1,17 @@
 //! An input that changes while its job runs or is stopped.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::Write;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
 use crate::batch::trial::{MILL, trial};
 use crate::harness::process::Signal;
 use crate::harness::{Gates, Load, Sandbox, assert_says};
+
+fn large_text(mebibytes: usize) -> String {
+    format!("{:1023}\n", "line").repeat(mebibytes << 10)
+}
 
 fn altered(file: &Path) -> String {
     fs::read_to_string(file).unwrap().replace("line", "lime")
@@ -54,12 +58,40 @@ fn one_that_is_only_added_to_or_written_again_as_it_was_is_read() {
 }
 
 #[test]
+fn a_large_one_outlasts_chmod_but_no_write() {
+    let changes: [(fn(&Path), i32); 2] = [
+        (|file| fs::set_permissions(file, Permissions::from_mode(0o600)).unwrap(), 0),
+        (
+            |file| {
+                fs::write(
+                    file,
+                    large_text(65).replacen("line", "lime", 100).replacen("lime", "line", 99) + "more\n",
+                )
+                .unwrap()
+            },
+            1,
+        ),
+    ];
+    for (change, status) in changes {
+        let sandbox = Sandbox::local(Load::Light);
+        let (input, gates) = (sandbox.path().join("in.txt"), Gates::install(&sandbox));
+        fs::write(&input, large_text(65)).unwrap();
+        gates.close("load");
+        let mut job = sandbox.run(&MILL.replace("8K", "32M")).start();
+        gates.await_rank(&mut job, "load", 0);
+        change(&input);
+        gates.open("load");
+        assert_eq!(job.exits(status).stderr.contains("in.txt: it has been replaced or changed"), status == 1);
+    }
+}
+
+#[test]
 fn resume_notices_an_edit_between_its_samples_and_takes_a_copy() {
     // The larger one is too large to be checksummed whole.
     for (mebibytes, how) in [(4, "has other contents"), (65, "too large to compare whole")] {
         let sandbox = Sandbox::local(Load::Light);
         let (input, gates) = (sandbox.path().join("in.txt"), Gates::install(&sandbox));
-        fs::write(&input, format!("{:1023}\n", "line").repeat(mebibytes << 10)).unwrap();
+        fs::write(&input, large_text(mebibytes)).unwrap();
         gates.close("load");
         let mut job = sandbox.run(&MILL.replace("8K", "32M")).start();
         gates.await_rank(&mut job, "load", 0);
