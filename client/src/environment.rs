@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use newt_appmaster::Assignment;
 use newt_storage::{Bare, Location, Storage};
-use newt_yarn::Kerberos;
+use newt_yarn::Login;
 use newt_yarn_xml::Settings;
 
 use crate::cli::options::General;
@@ -15,6 +15,8 @@ pub(crate) struct Environment {
     pub settings: Option<Settings>,
     pub user: String,
     pub storage: Storage,
+    /// The user's proof for the cluster.
+    pub login: Login,
 }
 
 impl Environment {
@@ -35,13 +37,8 @@ impl Environment {
     }
 
     fn new(settings: Option<Settings>) -> Result<Environment> {
-        let named = match settings.as_ref().filter(|settings| settings.is_secure()) {
-            Some(settings) => {
-                let ticket = Kerberos::new(settings).ticket()?;
-                Some(settings.get_trimmed("newt.user").unwrap_or(ticket.user()).into())
-            }
-            None => variable("HADOOP_USER_NAME"),
-        };
+        let login = settings.as_ref().map(Login::from_environment).transpose()?.flatten();
+        let named = login.as_ref().map(|login| login.user().into()).or_else(|| variable("HADOOP_USER_NAME"));
         let user = match (named, whoami::username()) {
             (Some(user), _) | (None, Ok(user)) => user,
             // A container's account may have no name, and a local job needs none.
@@ -52,7 +49,8 @@ impl Environment {
                 )));
             }
         };
-        Ok(Environment { storage: Storage::new(settings.clone(), &user), settings, user })
+        let login = login.unwrap_or_else(|| Login::named(&settings.clone().unwrap_or_default(), &user));
+        Ok(Environment { storage: Storage::new(settings.clone(), &user), settings, user, login })
     }
 
     /// Where the job directories of local jobs go.

@@ -1,4 +1,4 @@
-//! Replies of Hadoop's daemons, and log archives.
+//! Replies of Hadoop's daemons, their tokens, and log archives.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| newt_yarn::fuzzing::reply(bytes));

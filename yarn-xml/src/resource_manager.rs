@@ -3,6 +3,18 @@ use std::net::IpAddr;
 use crate::{Error, Settings};
 
 const PREFIX: &str = "yarn.resourcemanager";
+const IDS: &str = "yarn.resourcemanager.ha.rm-ids";
+const SCHEDULER_PORT: u16 = 8030;
+/// The keys that may name a ResourceManager's host, the most telling first.
+const HOST_KEYS: [&str; 7] = [
+    "hostname",
+    "address",
+    "scheduler.address",
+    "webapp.address",
+    "webapp.https.address",
+    "resource-tracker.address",
+    "admin.address",
+];
 
 /// Where one ResourceManager listens.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,16 +35,32 @@ impl ResourceManager {
 
 impl Settings {
     /// The ResourceManager or, with high availability, each of them in the configured order.
+    ///
+    /// An address that is missing or has a wildcard for its host gets the host of the ResourceManager's other ones.
     pub fn resource_managers(&self) -> Result<Vec<ResourceManager>, Error> {
-        if !self.has_value("yarn.resourcemanager.ha.enabled", "true") {
-            return Ok(vec![self.resource_manager("")?]);
+        let suffixes = self.suffixes();
+        if suffixes.is_empty() {
+            return Err(self.no_resource_manager("high availability is on without ids".to_owned(), IDS));
         }
-        let key = "yarn.resourcemanager.ha.rm-ids";
-        let ids = self.get_list(key);
-        if ids.is_empty() {
-            return Err(self.no_resource_manager("high availability is on without ids".to_owned(), key));
+        suffixes.iter().map(|suffix| self.resource_manager(suffix)).collect()
+    }
+
+    /// The keys of the schedulers' addresses that are only assumed, from another address and the default port.
+    pub fn unstated_scheduler_keys(&self) -> Vec<String> {
+        let by_default =
+            self.get_trimmed(&format!("{PREFIX}.hostname")).map(|host| format!("{host}:{SCHEDULER_PORT}"));
+        let is_stated =
+            |address: &str| Some(address) != by_default.as_deref() && !is_wildcard(split(address).0);
+        let keys = self.suffixes().into_iter().map(|suffix| format!("{PREFIX}.scheduler.address{suffix}"));
+        keys.filter(|key| !self.get_trimmed(key).is_some_and(is_stated)).collect()
+    }
+
+    /// What follows the keys of each ResourceManager.
+    fn suffixes(&self) -> Vec<String> {
+        match self.has_value("yarn.resourcemanager.ha.enabled", "true") {
+            true => self.get_list(IDS).iter().map(|id| format!(".{id}")).collect(),
+            false => vec![String::new()],
         }
-        ids.iter().map(|id| self.resource_manager(&format!(".{id}"))).collect()
     }
 
     fn resource_manager(&self, suffix: &str) -> Result<ResourceManager, Error> {
@@ -41,33 +69,50 @@ impl Settings {
         } else {
             format!("http://{}", self.address("webapp.address", suffix, 8088)?)
         };
-        Ok(ResourceManager { web_url, scheduler_address: self.address("scheduler.address", suffix, 8030)? })
+        Ok(ResourceManager {
+            web_url,
+            scheduler_address: self.address("scheduler.address", suffix, SCHEDULER_PORT)?,
+        })
     }
 
     fn address(&self, service: &str, suffix: &str, default_port: u16) -> Result<String, Error> {
         let key = format!("{PREFIX}.{service}{suffix}");
         let host_key = format!("{PREFIX}.hostname{suffix}");
+        let hosts = HOST_KEYS.iter().filter_map(|key| self.get_trimmed(&format!("{PREFIX}.{key}{suffix}")));
+        let known_host =
+            hosts.map(|address| split(address).0).find(|host| is_name(host) && !is_wildcard(host));
         let host_name = self.get_trimmed(&host_key);
-        let Some(address) = self.get_trimmed(&key).or(host_name) else {
+        let Some(address) = self.get_trimmed(&key).or(host_name).or(known_host) else {
             return Err(self.no_resource_manager(format!("{key} is not set"), &host_key));
         };
-        let (host, port) = match address.rsplit_once(':') {
-            Some((host, port)) if !address.ends_with(']') => (host, port.parse().ok()),
-            _ => (address, Some(default_port)),
+        let (host, port) = split(address);
+        let port = port.map_or(Some(default_port), |port| port.parse().ok());
+        let (fault, key_to_set) = match (if is_wildcard(host) { known_host } else { Some(host) }, port) {
+            (Some(host), Some(port)) if is_name(host) => return Ok(format!("{host}:{port}")),
+            (None, _) => ("a wildcard address", &host_key),
+            _ if host_name == Some(host) && port == Some(default_port) => ("not a host and port", &host_key),
+            _ => ("not a host and port", &key),
         };
-        let is_name = !host.is_empty() && !host.contains(['$', '/', ' ']);
-        let is_wildcard = host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified());
-        let fault = match port {
-            Some(port) if is_name && !is_wildcard => return Ok(format!("{host}:{port}")),
-            _ if is_wildcard => "a wildcard address",
-            _ => "not a host and port",
-        };
-        let comes_from_host_key = host_name == Some(host) && port == Some(default_port);
-        let key_to_set = if comes_from_host_key { &host_key } else { &key };
         Err(self.no_resource_manager(format!("{key} is {address}, which is {fault}"), key_to_set))
     }
 
     fn no_resource_manager(&self, problem: String, key: &str) -> Error {
         Error::NoResourceManager { conf_dir: self.conf_dir().to_owned(), problem, key: key.to_owned() }
     }
+}
+
+/// The host, and the port if there is one.
+fn split(address: &str) -> (&str, Option<&str>) {
+    match address.rsplit_once(':') {
+        Some((host, port)) if !address.ends_with(']') => (host, Some(port)),
+        _ => (address, None),
+    }
+}
+
+fn is_name(host: &str) -> bool {
+    !host.is_empty() && !host.contains(['$', '/', ' '])
+}
+
+fn is_wildcard(host: &str) -> bool {
+    host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified())
 }

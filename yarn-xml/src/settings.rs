@@ -75,6 +75,12 @@ impl Settings {
         self.values.get(current_name(key)).map(String::as_str)
     }
 
+    /// Gives a key a value, in which nothing is expanded.
+    pub fn set(&mut self, key: &str, value: &str) {
+        self.values.insert(current_name(key).to_owned(), value.to_owned());
+        self.origins.remove(current_name(key));
+    }
+
     /// A value without the white space around it, unless nothing else is left.
     pub fn get_trimmed(&self, key: &str) -> Option<&str> {
         self.get(key).map(str::trim).filter(|value| !value.is_empty())

@@ -150,10 +150,33 @@ fn a_missing_resource_manager_names_the_directory_and_the_key() {
     let host = ("yarn.resourcemanager.hostname", "rm");
     let web = "yarn.resourcemanager.webapp.address";
     assert_eq!(managers(&[host, (web, " web ")]).unwrap()[0].web_url, "http://web:8088");
-    assert_says(managers(&[host, (web, "0.0.0.0:8088")]), &["set yarn.resourcemanager.webapp.address"]);
     assert_says(managers(&[host, (web, "${typo}:8088")]), &["not a host and port"]);
     let ha = ("yarn.resourcemanager.ha.enabled", "true");
     assert_says(managers(&[host, ha]), &["set yarn.resourcemanager.ha.rm-ids"]);
     let ids = ("yarn.resourcemanager.ha.rm-ids", "a, b");
     assert_says(managers(&[host, ha, ids]), &["set yarn.resourcemanager.hostname.a"]);
+}
+
+#[test]
+fn a_wildcard_or_missing_address_gets_the_host_of_another() {
+    const HA: &str = "ha.enabled=true ha.rm-ids=a,b";
+    for (given, expected, unstated) in [
+        ("hostname=rm webapp.address=0.0.0.0:1", "http://rm:1 rm:8030", 1),
+        ("hostname=rm webapp.address=[::]:1 scheduler.address=0.0.0.0:2", "http://rm:1 rm:2", 1),
+        ("address=rm:8032", "http://rm:8088 rm:8030", 1),
+        ("webapp.address=web:1", "http://web:1 web:8030", 1),
+        ("hostname=rm address=other:1 scheduler.address=s:2", "http://rm:8088 s:2", 0),
+        (
+            &format!("{HA} hostname.a=x webapp.address.a=0.0.0.0:1 address.b=y:3 scheduler.address.b=y:2"),
+            "http://x:1 x:8030, http://y:8088 y:2",
+            1,
+        ),
+    ] {
+        let given = given.split(' ').map(|it| format!("yarn.resourcemanager.{it}")).collect::<Vec<_>>();
+        let settings = load(&[], &Vec::from_iter(given.iter().filter_map(|it| it.split_once('=')))).unwrap();
+        let managers = settings.resource_managers().unwrap();
+        let found =
+            Vec::from_iter(managers.iter().map(|it| format!("{} {}", it.web_url, it.scheduler_address)));
+        assert_eq!((&*found.join(", "), settings.unstated_scheduler_keys().len()), (expected, unstated));
+    }
 }

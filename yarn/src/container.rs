@@ -4,7 +4,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::credentials::Token;
 use crate::{ContainerId, messages};
 
 /// An amount of memory and processors.
@@ -44,7 +43,7 @@ pub struct Container {
     pub node: String,
     /// Where its NodeManager serves logs, as `host:port`.
     pub node_http_address: String,
-    pub(crate) token: Option<Token>,
+    pub(crate) token: Option<messages::Token>,
 }
 
 impl Container {

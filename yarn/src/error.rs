@@ -15,12 +15,12 @@ pub enum Error {
     /// The user cannot prove who they are.
     #[error("the cluster requires Kerberos, and {0}")]
     Kerberos(String),
-    /// A web server's certificate is not trusted.
-    #[error("cannot trust {peer}: {reason}; give its authority's certificate with --ca-cert")]
+    /// A web server has not proved who it is, by its certificate or by Kerberos.
+    #[error("cannot trust {peer}: {reason}")]
     Untrusted {
         /// The daemon and its address.
         peer: String,
-        /// What is wrong with the certificate.
+        /// What is wrong with its proof, and the remedy.
         reason: String,
     },
     /// A token is missing, or the token file cannot be read.
@@ -74,9 +74,25 @@ pub enum Error {
         /// Whom the ResourceManager took for the submitter.
         owner: String,
     },
+    /// The ResourceManager does not take the caller for the user whom a token file or `HADOOP_PROXY_USER` names.
+    #[error("HDFS would take you for {user}, but the ResourceManager takes you for {caller}: {remedy}")]
+    WrongCaller {
+        /// Whom the client acts as.
+        user: String,
+        /// Whom the ResourceManager sees.
+        caller: String,
+        /// What to change.
+        remedy: &'static str,
+    },
     /// This ApplicationMaster may have a successor already: it must exit and touch nothing.
     #[error("the ResourceManager has ended this application attempt")]
     AttemptOver,
+}
+
+impl From<newt_yarn_xml::Error> for Error {
+    fn from(error: newt_yarn_xml::Error) -> Error {
+        Error::Settings(error.to_string())
+    }
 }
 
 impl Error {

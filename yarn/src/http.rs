@@ -6,17 +6,21 @@ use std::time::Duration;
 
 use newt_yarn_xml::Settings;
 use parking_lot::Mutex;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, COOKIE, LOCATION, SET_COOKIE, WWW_AUTHENTICATE};
-use reqwest::{Certificate, Client, Method, Response, StatusCode, Url, redirect};
+use reqwest::header::{
+    ACCEPT, AUTHORIZATION, CONTENT_TYPE, COOKIE, HeaderValue, LOCATION, SET_COOKIE, WWW_AUTHENTICATE,
+};
+use reqwest::{Client, Method, Response, StatusCode, Url, redirect};
+use rustls::CertificateError;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Error, Kerberos, Result};
+use crate::{Error, Login, Result, tls, token};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 const LARGEST_BODY: usize = 256 << 20;
 const MOST_REDIRECTS: usize = 5;
+const TOKEN_HEADER: &str = "X-Hadoop-Delegation-Token";
 
 pub(crate) struct Request<'a> {
     pub method: Method,
@@ -62,51 +66,72 @@ impl Reply {
 #[derive(Debug)]
 pub(crate) struct Http {
     client: Client,
-    pub user: String,
-    kerberos: Kerberos,
+    /// It opens a connection for each request.
+    unpooled: Client,
+    pub login: Login,
+    /// The roots of the ResourceManagers, which alone take a token or act for another user.
+    pub managers: Vec<String>,
+    pub token: Option<HeaderValue>,
     /// By origin. With one, a server asks for no further ticket.
     cookies: Mutex<HashMap<String, String>>,
 }
 
+/// Where a request goes.
+struct Target {
+    peer: String,
+    url: Url,
+    is_manager: bool,
+}
+
 impl Http {
-    pub fn new(settings: &Settings, user: &str) -> Result<Http> {
-        // It fails only if a provider is there already.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, as do Hadoop's servers")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let builder = Client::builder().no_proxy().redirect(redirect::Policy::none());
-        let builder = match settings.get_trimmed("newt.ca-cert") {
-            Some(file) => builder.tls_certs_only(authorities(file)?),
-            // A machine need not have any certificates to speak plain HTTP.
-            None if settings.web_scheme() == "http" => builder.tls_certs_only([]),
-            None => builder,
+    pub fn new(settings: &Settings, login: Login) -> Result<Http> {
+        let tls = tls::client_config(settings)?;
+        let client = |idle_connections| {
+            let builder = Client::builder().no_proxy().redirect(redirect::Policy::none());
+            let builder =
+                builder.tls_backend_preconfigured(tls.clone()).pool_max_idle_per_host(idle_connections);
+            let client = builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(LONGEST_SILENCE).build();
+            client.map_err(|error| Error::Settings(format!("cannot set up HTTP: {}", root_cause(&error))))
         };
-        let client = builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(LONGEST_SILENCE).build();
-        let client =
-            client.map_err(|error| Error::Settings(format!("cannot set up HTTP: {}", root_cause(&error))))?;
-        Ok(Http { client, user: user.into(), kerberos: Kerberos::new(settings), cookies: Mutex::default() })
+        let managers = settings.resource_managers()?.into_iter().map(|manager| manager.web_url).collect();
+        let token = login.resource_manager_token(settings)?.map(token::to_text);
+        let mut token = token.and_then(|text| HeaderValue::try_from(text).ok());
+        token.iter_mut().for_each(|token| token.set_sensitive(true));
+        Ok(Http {
+            client: client(usize::MAX)?,
+            unpooled: client(0)?,
+            login,
+            managers,
+            token,
+            cookies: Mutex::default(),
+        })
     }
 
-    /// Sends a request to the `daemon` at `root`, and to wherever that points.
+    /// Sends a request to the `daemon` at `root`, and to wherever that points. It must be safe to repeat.
     pub async fn send(&self, daemon: &str, root: &str, request: &Request<'_>) -> Result<Reply> {
-        let peer = format!("the {daemon} at {root}");
-        let query = request.query.iter().copied().chain([("user.name", &*self.user)]);
-        let mut url =
-            Url::parse_with_params(&format!("{}/{}", root.trim_end_matches('/'), request.path), query)
-                .map_err(|error| Error::Settings(format!("cannot address {peer}: {error}")))?;
-        let mut response = self.send_logged_in(&peer, &url, request).await?;
+        let (peer, is_manager) =
+            (format!("the {daemon} at {root}"), self.managers.iter().any(|it| it == root));
+        let (user, real_user) = (self.login.user(), self.login.real_user());
+        let query = request.query.iter().copied().chain([("user.name", real_user.unwrap_or(user))]);
+        let query = query.chain(real_user.filter(|_| is_manager).map(|_| ("doAs", user)));
+        let url = Url::parse_with_params(&format!("{}/{}", root.trim_end_matches('/'), request.path), query)
+            .map_err(|error| Error::Settings(format!("cannot address {peer}: {error}")))?;
+        let mut target = Target { peer, url, is_manager };
+        let mut response = self.send_logged_in(&target, request).await?;
         for _ in 0..MOST_REDIRECTS {
             let status = response.status();
             let follows =
                 status == StatusCode::TEMPORARY_REDIRECT || request.follows_any && status.is_redirection();
-            let target = response.headers().get(LOCATION).filter(|_| follows);
-            let target = target.and_then(|target| url.join(target.to_str().ok()?).ok());
+            let (url, next) = (&target.url, response.headers().get(LOCATION).filter(|_| follows));
+            let next = next.and_then(|next| url.join(next.to_str().ok()?).ok());
             // Credentials must not leave HTTPS.
-            let Some(target) = target.filter(|it| it.scheme() == "https" || url.scheme() == "http") else {
+            let Some(next) = next.filter(|it| it.scheme() == "https" || url.scheme() == "http") else {
                 break;
             };
-            url = target;
-            response = self.send_logged_in(&peer, &url, request).await?;
+            target.url = next;
+            response = self.send_logged_in(&target, request).await?;
         }
+        let peer = target.peer;
         let is_html = response
             .headers()
             .get(CONTENT_TYPE)
@@ -124,46 +149,72 @@ impl Http {
         Err(refusal(&peer, status, if is_html { &[] } else { &body }))
     }
 
-    async fn send_logged_in(&self, peer: &str, url: &Url, request: &Request<'_>) -> Result<Response> {
+    /// A server may close an idle connection just as a request goes out on it, so that gets a second try.
+    async fn send_logged_in(&self, target: &Target, request: &Request<'_>) -> Result<Response> {
+        let response = match self.exchange(&self.client, target, request).await? {
+            Err(error) if error.is_request() && !error.is_connect() && !error.is_timeout() => {
+                self.exchange(&self.unpooled, target, request).await?
+            }
+            outcome => outcome,
+        };
+        response.map_err(|error| failed(&target.peer, &error))
+    }
+
+    /// The inner error is the connection's, and the outer one the login's.
+    async fn exchange(
+        &self,
+        client: &Client,
+        Target { peer, url, is_manager }: &Target,
+        request: &Request<'_>,
+    ) -> Result<reqwest::Result<Response>> {
         let build = |login: Option<String>| {
-            let builder = self.client.request(request.method.clone(), url.clone());
+            let builder = client.request(request.method.clone(), url.clone());
             let builder = builder.header(ACCEPT, request.accept).header("X-XSRF-Header", "1");
             let cookies =
                 login.into_iter().chain(request.cookie.clone()).reduce(|all, next| all + "; " + &next);
             let builder = cookies.into_iter().fold(builder, |builder, all| builder.header(COOKIE, all));
+            let token = self.token.iter().filter(|_| *is_manager);
+            let builder = token.fold(builder, |builder, token| builder.header(TOKEN_HEADER, token));
             request.body.iter().fold(builder, |builder, body| builder.json(body))
         };
         let origin = url.origin().ascii_serialization();
         let cookie = self.cookies.lock().get(&origin).cloned();
-        let response = build(cookie).send().await.map_err(|error| failed(peer, &error))?;
-        let wants_ticket = response
-            .headers()
-            .get_all(WWW_AUTHENTICATE)
-            .iter()
-            .any(|it| it.as_bytes().starts_with(b"Negotiate"));
-        if response.status() != StatusCode::UNAUTHORIZED || !wants_ticket {
-            return Ok(response);
+        match build(cookie).send().await {
+            Ok(response) if wants_ticket(&response) => {}
+            outcome => return Ok(outcome),
         }
-        let proof = self.kerberos.negotiate(url.host_str().unwrap_or_default())?;
-        let response =
-            build(None).header(AUTHORIZATION, proof).send().await.map_err(|error| failed(peer, &error))?;
-        let mut cookies = response
-            .headers()
-            .get_all(SET_COOKIE)
-            .iter()
-            .filter_map(|it| it.to_str().ok()?.split(';').next());
+        let host = url.host_str().unwrap_or_default();
+        let (mut negotiation, proof) = self.login.kerberos(peer)?.negotiate(host)?;
+        let response = match build(None).header(AUTHORIZATION, proof).send().await {
+            Ok(response) if response.status().is_success() || response.status().is_redirection() => response,
+            outcome => return Ok(outcome),
+        };
+        let headers = response.headers();
+        if !headers.get_all(WWW_AUTHENTICATE).iter().any(|it| negotiation.is_proved_by(it.as_bytes())) {
+            let reason = format!("it took the Kerberos ticket, but did not prove that it is HTTP/{host}");
+            return Err(Error::Untrusted { peer: peer.clone(), reason });
+        }
+        let mut cookies =
+            headers.get_all(SET_COOKIE).iter().filter_map(|it| it.to_str().ok()?.split(';').next());
         if let Some(cookie) = cookies.find(|cookie| cookie.starts_with("hadoop.auth=")) {
             self.cookies.lock().insert(origin, cookie.into());
         }
-        Ok(response)
+        Ok(Ok(response))
     }
 }
 
-fn authorities(file: &str) -> Result<Vec<Certificate>> {
-    let unusable = |why: &dyn ToString| Error::Settings(format!("--ca-cert {file}: {}", why.to_string()));
-    let pem = std::fs::read(file).map_err(|error| unusable(&error))?;
-    let found = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
-    found.ok_or_else(|| unusable(&"expected PEM, which starts with -----BEGIN CERTIFICATE-----"))
+fn wants_ticket(response: &Response) -> bool {
+    let mut ways = response.headers().get_all(WWW_AUTHENTICATE).iter();
+    response.status() == StatusCode::UNAUTHORIZED && ways.any(|it| it.as_bytes().starts_with(b"Negotiate"))
+}
+
+fn certificate_error<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a CertificateError> {
+    match (error.downcast_ref(), error.downcast_ref::<std::io::Error>()) {
+        (Some(rustls::Error::InvalidCertificate(fault)), _) => Some(fault),
+        // `source` would step over the wrapped error.
+        (_, Some(error)) => certificate_error(error.get_ref()?),
+        _ => certificate_error(error.source()?),
+    }
 }
 
 fn root_cause(error: &reqwest::Error) -> String {
@@ -171,12 +222,22 @@ fn root_cause(error: &reqwest::Error) -> String {
 }
 
 fn failed(peer: &str, error: &reqwest::Error) -> Error {
+    use CertificateError::*;
+    if let Some(fault) = certificate_error(error) {
+        let reason = match fault {
+            Expired | ExpiredContext { .. } => "its certificate has expired".into(),
+            NotValidYet | NotValidYetContext { .. } => "its certificate is not valid yet".into(),
+            NotValidForName | NotValidForNameContext { .. } => {
+                "its certificate is for another host; the settings must name the host as the certificate does"
+                    .into()
+            }
+            _ => format!("{}; give its authority's certificate with --ca-cert", root_cause(error)),
+        };
+        return Error::Untrusted { peer: peer.into(), reason };
+    }
     match root_cause(error) {
         _ if error.is_timeout() => Error::unavailable(peer, "no answer in time"),
         cause if error.is_builder() => Error::Settings(format!("cannot address {peer}: {cause}")),
-        reason if reason.contains("invalid peer certificate") => {
-            Error::Untrusted { peer: peer.into(), reason }
-        }
         cause => Error::unavailable(peer, cause),
     }
 }

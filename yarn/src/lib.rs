@@ -2,7 +2,7 @@
 //!
 //! A client submits and follows applications with [`RestClient`]. An ApplicationMaster gets containers
 //! from the ResourceManager through [`AppMaster`], and runs commands in them through [`NodeManagers`].
-//! [`NameNode`] tells which machines hold a file, and gives the tokens that containers need under [`Kerberos`].
+//! [`Login`] says whom a client acts as. IPC, SASL and GSSAPI are those of the crate hadoop-native.
 
 mod app_master;
 mod backoff;
@@ -16,23 +16,26 @@ mod ids;
 mod ipc;
 mod kerberos;
 mod launch;
+mod login;
 mod logs;
 mod messages;
-mod name_node;
 mod node_managers;
 mod rest;
+mod scheduler_address;
 #[cfg(test)]
 mod tests;
+mod tls;
+mod token;
+mod variable;
 
 pub use app_master::{Allocation, AppMaster, Registration};
 pub use container::{Completion, Container, Exit, Resources};
 pub use credentials::Credentials;
 pub use error::{Error, Result};
 pub use ids::{ApplicationId, ContainerId};
-pub use kerberos::{Kerberos, Ticket};
 pub use launch::{Acls, Launch, LocalFile};
+pub use login::Login;
 pub use logs::{ArchivedLog, LogTail, read_log_archive};
-pub use name_node::{Block, DataNode, NameNode};
 pub use node_managers::NodeManagers;
 pub use rest::{
     ApplicationReport, ApplicationState, Attempt, ClusterInfo, FinalStatus, NewApplication, Node, Queue,

@@ -3,9 +3,24 @@
 //! They are proto2, where a zero that is left out differs from one that is sent. Ids are declared unsigned,
 //! which encodes their values alike.
 
+use std::fmt;
+
 use prost::Message;
 
-use crate::credentials::Token;
+use crate::credentials;
+
+#[derive(Clone, PartialEq, Message)]
+#[prost(skip_debug)]
+pub struct Token {
+    #[prost(bytes, required, tag = "1")]
+    identifier: Vec<u8>,
+    #[prost(bytes, required, tag = "2")]
+    password: Vec<u8>,
+    #[prost(string, required, tag = "3")]
+    kind: String,
+    #[prost(string, required, tag = "4")]
+    service: String,
+}
 
 #[derive(Clone, PartialEq, Message)]
 pub struct ApplicationId {
@@ -323,6 +338,19 @@ pub struct Exception {
     pub message: Option<String>,
     #[prost(string, optional, tag = "3")]
     pub class: Option<String>,
+}
+
+/// It leaves out the password.
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        credentials::Token::from(self.clone()).fmt(f)
+    }
+}
+
+impl From<Token> for credentials::Token {
+    fn from(token: Token) -> Self {
+        Self::new(token.identifier, token.password, token.kind, token.service)
+    }
 }
 
 impl NodeId {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::credentials::Token;
-use crate::ipc::{Connection, Identity, Protection, Service};
+use crate::ipc::{Connection, Protection, Service};
 use crate::{Container, Error, Launch, Result, messages};
 
 const NODE_MANAGER: Service = Service {
@@ -32,7 +32,8 @@ impl NodeManagers {
     }
 
     pub(crate) fn store_tokens(&self, tokens: Vec<messages::NodeToken>) {
-        let by_node = tokens.into_iter().filter_map(|entry| Some((entry.node?.address(), entry.token?)));
+        let by_node =
+            tokens.into_iter().filter_map(|entry| Some((entry.node?.address(), entry.token?.into())));
         self.tokens.lock().extend(by_node);
     }
 
@@ -48,7 +49,7 @@ impl NodeManagers {
         let request =
             messages::StartRequest { context: Some(launch.to_message()), token: container.token.clone() };
         let request = messages::StartRequests { requests: vec![request] };
-        let mut connection = self.connect(container).await?;
+        let connection = self.connect(container).await?;
         let response: messages::StartResponse = connection.call("startContainers", &request).await?;
         check(&connection, response.failures)
     }
@@ -56,18 +57,14 @@ impl NodeManagers {
     /// Ends the container's processes: SIGTERM, and by default SIGKILL 250 ms later.
     pub async fn stop(&self, container: &Container) -> Result<()> {
         let request = messages::StopRequest { containers: vec![container.id.to_message()] };
-        let mut connection = self.connect(container).await?;
+        let connection = self.connect(container).await?;
         let response: messages::StopResponse = connection.call("stopContainers", &request).await?;
         check(&connection, response.failures)
     }
 
     async fn connect(&self, container: &Container) -> Result<Connection> {
-        Connection::open(
-            &NODE_MANAGER,
-            &container.node,
-            Identity::Token(&self.token(&container.node)?, self.protection),
-        )
-        .await
+        Connection::open(&NODE_MANAGER, &container.node, &self.token(&container.node)?, &self.protection)
+            .await
     }
 }
 

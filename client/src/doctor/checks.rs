@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use newt_protocol::Status;
-use newt_storage::{Location, Storage};
-use newt_yarn::{Kerberos, NameNode, RestClient};
+use newt_yarn::{Queue, RestClient};
 use newt_yarn_xml::Settings;
 
-use super::{Findings, Verdict};
+use super::{Findings, Verdict, hdfs};
 use crate::cli::options::{General, JobOptions, Platform, YarnOptions};
 use crate::environment::Environment;
 use crate::error::{ClientError, Result};
@@ -30,30 +29,18 @@ pub(super) fn run(
     findings: &mut Findings,
 ) -> Result<()> {
     let environment = Environment::with_cluster(general);
-    let identity = environment.as_ref().map_err(|error| ClientError::Refused(error.to_string()));
-    let identity = identity.and_then(|environment| describe_identity(settings, &environment.user));
+    let connected = environment.and_then(|it| Ok((RestClient::with_login(settings, it.login.clone())?, it)));
+    let identity = connected.as_ref().map(|(_, environment)| environment.login.to_string());
+    let identity = identity.map_err(|error| ClientError::Refused(error.to_string()));
     findings.check("Identity", identity, "get a ticket with kinit, or give --principal and --keytab");
-    let Ok(environment) = environment else { return Ok(()) };
+    let Ok((rest, environment)) = connected else { return Ok(()) };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let rest = RestClient::new(settings, &environment.user)?;
     runtime.block_on(check_yarn(&rest, yarn.queue.as_deref(), findings));
-
-    let base = base_of(&environment.storage)?;
-    let name_node = match base.authority() {
-        Some(authority) => runtime
-            .block_on(NameNode::connect(settings, authority, &environment.user))
-            .map(|_| format!("{authority} is active")),
-        None => Ok("none: the default file system is local, so every node must share it".into()),
-    };
-    if findings.check(
-        "NameNode",
-        name_node.map_err(Into::into),
-        "check fs.defaultFS, and that this machine can reach that port",
-    ) {
-        let remedy = "this machine must reach the DataNodes' ports, and have the cluster's dfs.data.transfer.protection";
-        findings.check("DataNodes", round_trip(&environment.storage, &base), remedy);
-    }
-    if findings.are_good() {
+    if hdfs::check(settings, &environment.storage, findings) {
+        let detail =
+            "not tried: a NodeManager that fetches a job's files may wait minutes for the silent NameNode";
+        findings.add("A tiny job", Verdict::Warning, detail.into(), "run `doctor` again once that answers");
+    } else if findings.are_good() {
         findings.check(
             "A tiny job",
             tiny_job(environment, yarn, invoked_as),
@@ -61,18 +48,6 @@ pub(super) fn run(
         );
     }
     Ok(())
-}
-
-fn describe_identity(settings: &Settings, user: &str) -> Result<String> {
-    if !settings.is_secure() {
-        return Ok(format!("{user}, whom this cluster takes at their word"));
-    }
-    let ticket = Kerberos::new(settings).ticket()?;
-    Ok(format!(
-        "{user}, with a ticket of {} for another {}",
-        ticket.principal,
-        humantime::format_duration(ticket.lifetime)
-    ))
 }
 
 async fn check_yarn(rest: &RestClient, queue: Option<&str>, findings: &mut Findings) {
@@ -146,14 +121,13 @@ async fn check_queue(rest: &RestClient, chosen: Option<&str>, findings: &mut Fin
     let (status, detail) = match &queues {
         Ok(queues) => {
             let all = Vec::from_iter(queues.iter().map(|queue| &*queue.path)).join(", ");
-            let is_named = |path: &str| {
-                format!(".{path}").ends_with(&format!(".{name}")) || name.ends_with(&format!(".{path}"))
-            };
-            match queues.iter().find(|queue| is_named(&queue.path)) {
-                Some(queue) if queue.is_open => (
-                    Verdict::Ok,
-                    format!("{name} has {} in use; the queues are {all}", ByteSize::mib(queue.used_mb)),
-                ),
+            match Queue::find(queues, name) {
+                Some(queue) if queue.is_open => {
+                    let label =
+                        queue.default_label.as_ref().map(|it| format!(", and the default label {it}"));
+                    let (used, label) = (ByteSize::mib(queue.used_mb), label.unwrap_or_default());
+                    (Verdict::Ok, format!("{name} has {used} in use{label}; the queues are {all}"))
+                }
                 Some(_) => (Verdict::Failed, format!("{name} is stopped; the queues are {all}")),
                 // A scheduler may make a queue on demand, which the tiny job will show.
                 None => (Verdict::Warning, format!("there is no queue {name}; the queues are {all}")),
@@ -162,19 +136,6 @@ async fn check_queue(rest: &RestClient, chosen: Option<&str>, findings: &mut Fin
         Err(error) => (Verdict::Warning, format!("unknown: {error}")),
     };
     findings.add("Queue", status, detail, "give --queue, or set newt.queue in yarn-site.xml");
-}
-
-fn round_trip(storage: &Storage, base: &Location) -> Result<String> {
-    let contents = getrandom::u64().map_err(std::io::Error::other)?.to_string();
-    let file = base.join(format!(".doctor-{contents}"));
-    storage.create_dir_all(base)?;
-    let read = storage.write(&file, contents.as_bytes()).and_then(|()| storage.read(&file));
-    let removed = storage.remove(&file);
-    if read? != contents.as_bytes() {
-        return Err(ClientError::Refused(format!("{file} came back changed")));
-    }
-    removed?;
-    Ok(format!("a file was written to {base} and read back"))
 }
 
 fn tiny_job(environment: Environment, yarn: &YarnOptions, invoked_as: &str) -> Result<String> {

@@ -1,6 +1,7 @@
 //! `doctor`: the settings as they were resolved, and the findings of the checks.
 
 mod checks;
+mod hdfs;
 
 use newt_yarn_xml::Settings;
 use serde::Serialize;

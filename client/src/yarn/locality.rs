@@ -1,13 +1,14 @@
 //! Finding the machines that hold a batch job's input, and choosing those to ask for containers on.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::net::IpAddr;
-use std::time::Duration;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use newt_protocol::{BlockSpec, Execution, InputSpec, JobSpec, PreferredHost};
-use newt_storage::Location;
-use newt_yarn::{Block, DataNode, NameNode, Node, Resources};
+use newt_storage::{Block, DataNode, Location, Storage};
+use newt_yarn::{Node, Resources};
 
 use super::Cluster;
 
@@ -18,9 +19,6 @@ const FILES_TO_LIST: usize = 8;
 /// Less input than this is read from afar sooner than a given node would answer.
 const BYTES_WORTH_A_CONTAINER: u64 = 16 << 20;
 
-/// `None` until a file's NameNode has answered.
-type Files = BTreeMap<Location, Option<Vec<Block>>>;
-
 impl Cluster {
     /// Notes in the spec where the input is. A failure only loses locality.
     pub(super) fn locate(&self, spec: &mut JobSpec, job_dir: &Location) {
@@ -29,18 +27,22 @@ impl Cluster {
         }
         let locate = |path: &str| path.parse().unwrap_or_else(|_| job_dir.join(path));
         let all = spec.inputs.iter().flat_map(|input| &input.files);
-        let mut files: Files = all.map(|file| (locate(&file.location), None)).collect();
-        let nodes = self.runtime.block_on(async {
-            let nodes = tokio::time::timeout(PATIENCE, self.rest.nodes());
-            tokio::join!(nodes, tokio::time::timeout(PATIENCE, self.find_blocks(&mut files))).0
-        });
+        let wanted = all.map(|file| locate(&file.location)).collect();
+        let (storage, (sender, found)) = (self.environment.storage.clone(), mpsc::channel());
+        let deadline = Instant::now() + PATIENCE;
+        let finder = move || find_blocks(&storage, wanted, |file, blocks| sender.send((file, blocks)).ok());
+        let _ = std::thread::Builder::new().name("locality".into()).spawn(finder);
+        let nodes = self.runtime.block_on(async { tokio::time::timeout(PATIENCE, self.rest.nodes()).await });
+        let next = || found.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok();
+        let files: BTreeMap<Location, Vec<Block>> = std::iter::from_fn(next).collect();
+        drop(found);
         // Without YARN's names for the machines, no read could be told to be local.
         let Ok(Ok(nodes)) = nodes else { return };
         let mut names = BTreeMap::new();
         for input in &mut spec.inputs {
             let mut base = 0;
             for file in &input.files {
-                let blocks = files[&locate(&file.location)].as_deref().unwrap_or_default();
+                let blocks = files.get(&locate(&file.location)).map(Vec::as_slice).unwrap_or_default();
                 let ends =
                     blocks.iter().skip(1).map(|next| next.offset.min(file.length)).chain([file.length]);
                 for (block, end) in blocks.iter().zip(ends).filter(|(block, end)| block.offset < *end) {
@@ -57,37 +59,34 @@ impl Cluster {
         let size = Resources { memory_mb: spec.run.memory_mb.unwrap_or_default(), cores: spec.run.cores };
         spec.run.preferred_hosts = choose_hosts(&spec.inputs, &nodes, spec.run.containers, size);
     }
+}
 
-    async fn find_blocks(&self, files: &mut Files) -> newt_yarn::Result<()> {
-        let mut directories = BTreeMap::<_, Vec<_>>::new();
-        for (file, blocks) in files {
-            directories.entry(file.parent()).or_default().push((file, blocks));
-        }
-        let mut name_nodes = BTreeMap::new();
-        for (directory, mut wanted) in directories {
-            let (Some(directory), Some(authority)) = (directory, wanted[0].0.authority()) else { continue };
-            if !name_nodes.contains_key(authority) {
-                name_nodes.insert(
-                    authority,
-                    NameNode::connect(&self.settings, authority, &self.environment.user).await?,
-                );
-            }
-            let Some(name_node) = name_nodes.get_mut(authority) else { continue };
-            let mut after = (wanted.len() >= FILES_TO_LIST).then(String::new);
-            while let Some(name) = after.filter(|_| !wanted.is_empty()) {
-                let mut page = name_node.list(directory.path(), &name).await?;
-                after = page.keys().next_back().cloned();
-                wanted.retain_mut(|(file, blocks)| {
-                    **blocks = page.remove(file.name());
-                    blocks.is_none()
-                });
-            }
-            for (file, blocks) in wanted {
-                *blocks = name_node.list(file.path(), "").await?.remove("");
-            }
-        }
-        Ok(())
+/// Gives each file's blocks to `take`, until that or a NameNode fails.
+fn find_blocks(
+    storage: &Storage,
+    files: BTreeSet<Location>,
+    take: impl Fn(Location, Vec<Block>) -> Option<()>,
+) -> Option<()> {
+    let mut directories = BTreeMap::<_, Vec<_>>::new();
+    for file in files.into_iter().filter(|file| file.authority().is_some()) {
+        directories.entry(file.parent()?).or_default().push(file);
     }
+    for (directory, mut wanted) in directories {
+        let mut after = (wanted.len() >= FILES_TO_LIST).then(String::new);
+        while let Some(name) = after.filter(|_| !wanted.is_empty()) {
+            let mut page = storage.block_locations(&directory, &name).ok()?;
+            after = page.keys().next_back().cloned();
+            for file in Vec::from_iter(wanted.extract_if(.., |file| page.contains_key(file.name()))) {
+                let blocks = page.remove(file.name())?;
+                take(file, blocks)?;
+            }
+        }
+        for file in wanted {
+            let blocks = storage.block_locations(&file, "").ok()?.remove("").unwrap_or_default();
+            take(file, blocks)?;
+        }
+    }
+    Some(())
 }
 
 /// What YARN calls a DataNode's machine. The two may differ in case, or one may give an address or no domain.

@@ -65,7 +65,7 @@ impl Cluster {
 
     pub fn new(environment: Environment) -> Result<Cluster> {
         let settings = environment.settings.clone().unwrap_or_default();
-        let rest = RestClient::new(&settings, &environment.user)?;
+        let rest = RestClient::with_login(&settings, environment.login.clone())?;
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         Ok(Cluster { environment, settings, rest, runtime })
     }
@@ -133,7 +133,7 @@ impl Cluster {
     }
 
     fn find(&self, id: ApplicationId) -> Result<(Option<ApplicationReport>, JobDir)> {
-        let Environment { storage, settings, user } = &self.environment;
+        let Environment { storage, settings, user, .. } = &self.environment;
         let report = self.report(id)?;
         if let Some(kind) =
             report.as_ref().map(|report| &report.application_type).filter(|kind| *kind != APPLICATION_TYPE)

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use newt_protocol::{JobSpec, unix_time};
 use newt_storage::{Bare, Location};
-use newt_yarn::{Credentials, NameNode};
+use newt_yarn::Credentials;
 
 use super::{Cluster, base_of};
 use crate::cli::values;
@@ -16,7 +16,7 @@ use crate::terminal::Terminal;
 const DEFAULT_MARGIN: Duration = Duration::from_secs(3600);
 
 impl Cluster {
-    /// Gets a token for each HDFS that the job uses, and has the job stop before the first of them ends.
+    /// Gets or borrows a token for each HDFS that the job uses, and has the job stop before the first of them ends.
     pub(super) fn tokens(
         &self,
         spec: &mut JobSpec,
@@ -37,12 +37,15 @@ impl Cluster {
             places.push(environment.storage.resolve(path, Bare::DefaultFs)?);
         }
         for authority in places.iter().filter_map(Location::authority).collect::<BTreeSet<_>>() {
-            self.runtime.block_on(async {
-                NameNode::connect(settings, authority, &environment.user)
-                    .await?
-                    .delegate(settings, &mut credentials)
-                    .await
-            })?;
+            if !environment.login.lend_token(settings, authority, &mut credentials)? {
+                let tokens = environment.storage.delegation_token(authority, &self.renewer()?)?;
+                tokens.into_iter().for_each(|token| credentials.add_token(token));
+            }
+        }
+        // NodeManagers let nobody act for another, so the ticket's owner reads the logs in their own name.
+        if let Some(real_user) = environment.login.real_user() {
+            let acl = &mut spec.run.tenancy.view_acl;
+            *acl = Some(with_user(acl.as_deref().unwrap_or_default(), real_user));
         }
         let Some(expiry) = credentials.hdfs_expiry() else { return Ok(credentials) };
         let life = expiry.duration_since(SystemTime::now()).unwrap_or_default();
@@ -63,5 +66,32 @@ impl Cluster {
             humantime::format_duration(Duration::from_secs(margin.as_secs()))
         ));
         Ok(credentials)
+    }
+
+    /// The ResourceManager's principal.
+    fn renewer(&self) -> Result<String> {
+        const KEY: &str = "yarn.resourcemanager.principal";
+        let missing =
+            || ClientError::Refused(format!("{KEY} is not set, so HDFS tokens could not be renewed"));
+        let managers = self.settings.resource_managers()?;
+        let host = managers.first().map(|manager| manager.host().to_lowercase()).unwrap_or_default();
+        Ok(self.settings.get_trimmed(KEY).ok_or_else(missing)?.replace("_HOST", &host))
+    }
+}
+
+/// An access list, `user,user group,group`, that includes `user`.
+fn with_user(list: &str, user: &str) -> String {
+    let users = list.split(' ').next().unwrap_or_default();
+    match users {
+        _ if list.trim() == "*" || users.split(',').any(|it| it == user) => list.into(),
+        "" => format!("{user}{list}"),
+        _ => format!("{user},{list}"),
+    }
+}
+
+#[test]
+fn a_user_joins_an_access_list_once() {
+    for (list, joined) in [("", "u"), ("*", "*"), (" g", "u g"), ("a,b u", "u,a,b u"), ("a,u g", "a,u g")] {
+        assert_eq!(with_user(list, "u"), joined);
     }
 }

@@ -12,11 +12,11 @@ const CAUSES: [(&[&str], &str); 5] = [
     ),
     (&["cluster resource is empty"], "no node is running, or none has the job's --node-label"),
     (
-        &["am resource limit exceeded", "exceed maximum am resource"],
+        &["am resource limit exceeded", "exceed maximum am resource", "exceeds maximum am resource"],
         "the queue has reached its AM limit, the share that coordinators may take; wait for a job to end, or use another --queue",
     ),
     (
-        &["maximum number of running", "max app"],
+        &["maximum number of running", "max app", "maximum limit of runnable"],
         "the queue runs as many applications as it may; wait, or use another --queue",
     ),
     (&[""], "the queue is full, or no node has room; wait, or use another --queue"),

@@ -13,6 +13,7 @@ use crate::ipc::Protection;
 use crate::messages::{AllocateResponse, FinishRequest, FinishResponse, RegisterRequest, RegisterResponse};
 use crate::{
     Completion, Container, ContainerId, Credentials, Error, FinalStatus, NodeManagers, Resources, Result,
+    scheduler_address,
 };
 use ledger::Ledger;
 use scheduler::Scheduler;
@@ -74,11 +75,9 @@ impl AppMaster {
         host: &str,
         page: Option<&str>,
     ) -> Result<(AppMaster, Registration)> {
-        let managers = settings.resource_managers().map_err(|error| Error::Settings(error.to_string()))?;
-        let addresses = managers.into_iter().map(|manager| manager.scheduler_address).collect();
-        let protection = Protection::of(settings);
+        let (addresses, protection) = (scheduler_address::candidates(settings)?, Protection::of(settings)?);
         let mut session = AppMaster {
-            scheduler: Scheduler::new(addresses, credentials.app_master_token()?.clone(), protection),
+            scheduler: Scheduler::new(addresses, credentials.app_master_token()?.clone(), protection.clone()),
             ledger: Ledger::default(),
             node_managers: NodeManagers::new(protection),
             introduction: RegisterRequest {
@@ -205,7 +204,7 @@ impl AppMaster {
             })?;
         self.node_managers.store_tokens(std::mem::take(&mut response.node_tokens));
         if let Some(token) = response.app_master_token.take() {
-            self.scheduler.replace_token(token);
+            self.scheduler.replace_token(token.into());
         }
         Ok(self.ledger.answered(&response))
     }

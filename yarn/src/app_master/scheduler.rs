@@ -6,7 +6,7 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use prost::Message;
 
 use crate::credentials::Token;
-use crate::ipc::{Connection, Identity, Protection, Service};
+use crate::ipc::{Connection, Protection, Service};
 use crate::{Error, Result};
 
 const RESOURCE_MANAGER: Service = Service {
@@ -45,7 +45,7 @@ impl Scheduler {
         request: &impl Message,
     ) -> Result<Response> {
         // Taken out, so that a call that fails or is dropped half way leaves no connection behind.
-        let mut connection = match self.connection.take() {
+        let connection = match self.connection.take().filter(Connection::is_open) {
             Some(connection) => connection,
             None => self.connect().await.map_err(recognise_attempt_over)?,
         };
@@ -57,9 +57,7 @@ impl Scheduler {
     /// Tries all at once: only the active one listens, and a frozen one must not delay it.
     async fn connect(&self) -> Result<Connection> {
         let mut attempts: FuturesUnordered<_> = (self.addresses.iter())
-            .map(|address| {
-                Connection::open(&RESOURCE_MANAGER, address, Identity::Token(&self.token, self.protection))
-            })
+            .map(|address| Connection::open(&RESOURCE_MANAGER, address, &self.token, &self.protection))
             .collect();
         let mut failures = Vec::new();
         while let Some(attempt) = attempts.next().await {

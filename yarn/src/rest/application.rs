@@ -1,10 +1,10 @@
 //! Applications as the REST API takes and describes them.
 
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{ApplicationId, Launch, LocalFile, Resources};
+use crate::{ApplicationId, Launch, LocalFile, Resources, token};
 
 /// An ApplicationMaster's failure stops counting against its attempts after this long.
 const FAILURE_VALIDITY_MS: u64 = 10 * 60 * 1000;
@@ -45,37 +45,43 @@ pub struct Submission {
 }
 
 impl Submission {
-    pub(super) fn to_json(&self) -> Value {
-        let Launch { command, environment, files, credentials, acls } = &self.launch;
-        let tokens = credentials.tokens.iter();
-        let secrets = credentials.secrets.iter();
+    /// The part that decides on the queue, for an application with this id.
+    pub(super) fn placement_json(&self, id: ApplicationId) -> Value {
         let mut body = json!({
-            "application-id": self.id,
+            "application-id": id,
             "application-name": self.name,
-            "application-type": self.application_type,
             "priority": self.priority,
             "resource": {"memory": self.resources.memory_mb, "vCores": self.resources.cores},
-            "max-app-attempts": self.max_attempts,
-            "attempt-failures-validity-interval": FAILURE_VALIDITY_MS,
-            "keep-containers-across-application-attempts": true,
-            "am-container-spec": {
-                "commands": {"command": command},
-                "environment": map(environment.iter().map(|(name, value)| (name, json!(value)))),
-                "local-resources": map(files.iter().map(|file| (&file.link, local_resource(file)))),
-                "credentials": {
-                    "tokens": map(tokens.map(|(alias, token)| (alias, BASE64_URL_SAFE_NO_PAD.encode(token.to_writable()).into()))),
-                    "secrets": map(secrets.map(|(alias, secret)| (alias, BASE64_STANDARD.encode(secret).into()))),
-                },
-            },
         });
         if let Some(queue) = &self.queue {
             body["queue"] = json!(queue);
         }
-        if let Some(label) = &self.node_label {
-            body["app-node-label-expression"] = json!(label);
-        }
         if !self.tags.is_empty() {
             body["application-tags"] = json!({"tag": self.tags});
+        }
+        body
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        let Launch { command, environment, files, credentials, acls } = &self.launch;
+        let tokens = credentials.tokens().iter().map(|it| (it.alias(), token::to_text(it).into()));
+        let secrets =
+            credentials.added_secrets().map(|(alias, it)| (alias, BASE64_STANDARD.encode(it).into()));
+        let mut body = self.placement_json(self.id);
+        body["application-type"] = json!(self.application_type);
+        body["max-app-attempts"] = json!(self.max_attempts);
+        body["attempt-failures-validity-interval"] = json!(FAILURE_VALIDITY_MS);
+        body["keep-containers-across-application-attempts"] = json!(true);
+        body["cancel-tokens-when-complete"] = json!(!credentials.is_borrowed);
+        body["am-container-spec"] = json!({
+            "commands": {"command": command},
+            "environment": map(environment.iter().map(|(name, value)| (name, json!(value)))),
+            "local-resources": map(files.iter().map(|file| (&file.link, local_resource(file)))),
+            "credentials": {"tokens": map(tokens), "secrets": map(secrets)},
+        });
+        if let Some(label) = &self.node_label {
+            body["app-node-label-expression"] = json!(label);
+            body["am-container-node-label-expression"] = json!(label);
         }
         if acls.entries().next().is_some() {
             body["am-container-spec"]["application-acls"] =

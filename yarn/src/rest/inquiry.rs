@@ -27,6 +27,18 @@ pub struct Queue {
     pub is_open: bool,
     /// The memory that its applications hold, in MiB.
     pub used_mb: u64,
+    /// The label of the nodes on which its applications run, unless they name another.
+    pub default_label: Option<String>,
+}
+
+impl Queue {
+    /// The one among `queues` that `name` means, which is its path with or without `root`, or its last part.
+    pub fn find<'a>(queues: &'a [Queue], name: &str) -> Option<&'a Queue> {
+        let ends_with =
+            |path: &str, end: &str| path.strip_suffix(end).is_some_and(|start| start.ends_with('.'));
+        let exact = queues.iter().find(|it| it.path == name || it.path.strip_prefix("root.") == Some(name));
+        exact.or_else(|| queues.iter().find(|it| ends_with(&it.path, name) || ends_with(name, &it.path)))
+    }
 }
 
 /// One ApplicationMaster of an application.
@@ -59,10 +71,19 @@ impl RestClient {
 
     /// The leaves of the scheduler's tree of queues.
     pub async fn queues(&self) -> Result<Vec<Queue>> {
+        Ok(self.queue_tree().await?.0)
+    }
+
+    /// The leaves, and whether the Capacity Scheduler makes further ones on demand.
+    pub(super) async fn queue_tree(&self) -> Result<(Vec<Queue>, bool)> {
         let body: Value = self.transport.send(&Request::new(Method::GET, "scheduler")).await?.json()?;
         let root = &body["scheduler"]["schedulerInfo"];
         let (mut open, mut leaves) = (vec![root.get("rootQueue").unwrap_or(root)], Vec::new());
+        let mut makes_queues = false;
         while let Some(queue) = open.pop() {
+            makes_queues |= queue["autoCreateChildQueueEnabled"] == true
+                || matches!(text(&queue["autoCreationEligibility"]), "legacy" | "flexible");
+            let label = text(&queue["defaultNodeLabelExpression"]).trim();
             let children = items(&queue.get("queues").unwrap_or(&queue["childQueues"])["queue"]);
             if children.is_empty() {
                 leaves.push(Queue {
@@ -71,11 +92,12 @@ impl RestClient {
                     used_mb: queue.get("resourcesUsed").unwrap_or(&queue["usedResources"])["memory"]
                         .as_u64()
                         .unwrap_or(0),
+                    default_label: (!matches!(label, "" | "<DEFAULT_PARTITION>")).then(|| label.into()),
                 });
             }
             open.extend(children.iter().rev());
         }
-        Ok(leaves)
+        Ok((leaves, makes_queues))
     }
 
     /// The ApplicationMasters that have been given a container.
@@ -117,7 +139,7 @@ fn text(value: &Value) -> &str {
 }
 
 /// Some releases leave out the brackets of a list of one.
-fn items(list: &Value) -> &[Value] {
+pub(super) fn items(list: &Value) -> &[Value] {
     match list {
         Value::Array(items) => items,
         Value::Object(_) => std::slice::from_ref(list),

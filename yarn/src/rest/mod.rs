@@ -2,6 +2,7 @@
 
 mod application;
 mod inquiry;
+mod labels;
 mod proxy;
 mod transport;
 
@@ -10,11 +11,12 @@ use std::time::Duration;
 use newt_yarn_xml::Settings;
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::backoff::Backoff;
 use crate::http::{Http, Request};
-use crate::{ApplicationId, Error, Resources, Result};
+use crate::kerberos::short_name;
+use crate::{ApplicationId, Error, Login, Resources, Result, scheduler_address};
 pub use application::{ApplicationReport, ApplicationState, FinalStatus, NewApplication, Submission};
 pub use inquiry::{Attempt, ClusterInfo, Queue};
 use transport::Transport;
@@ -39,18 +41,38 @@ pub struct Node {
 #[derive(Debug)]
 pub struct RestClient {
     transport: Transport,
-    is_secure: bool,
+    settings: Settings,
 }
 
 impl RestClient {
-    /// Makes a client without connecting.
+    /// Makes a client for [`Login::named`] without connecting.
     pub fn new(settings: &Settings, user: &str) -> Result<RestClient> {
-        let managers = settings.resource_managers().map_err(|error| Error::Settings(error.to_string()))?;
-        let urls = managers.into_iter().map(|manager| manager.web_url).collect();
-        Ok(RestClient {
-            transport: Transport::new(urls, Http::new(settings, user)?),
-            is_secure: settings.is_secure(),
-        })
+        RestClient::with_login(settings, Login::named(settings, user))
+    }
+
+    /// Makes a client without connecting. It fails if the login has no proof for the ResourceManager.
+    pub fn with_login(settings: &Settings, login: Login) -> Result<RestClient> {
+        Ok(RestClient { transport: Transport::new(Http::new(settings, login)?), settings: settings.clone() })
+    }
+
+    /// A web server may ignore `doAs`, and a token file may hold the tokens of two users.
+    async fn check_caller(&self) -> Result<()> {
+        let Http { login, token, .. } = &self.transport.http;
+        if !login.is_indirect() {
+            return Ok(());
+        }
+        let body: Value = self.transport.send(&Request::new(Method::GET, "userinfo")).await?.json()?;
+        let remedy = match token {
+            Some(_) => "the tokens in HADOOP_TOKEN_FILE_LOCATION must be one user's",
+            None => {
+                "unset HADOOP_PROXY_USER, or have an operator set \
+                 yarn.resourcemanager.webapp.delegation-token-auth-filter.enabled to true"
+            }
+        };
+        match body.get("clusterUserInfo").unwrap_or(&body)["requestedUser"].as_str().unwrap_or("nobody") {
+            caller if caller == login.user() => Ok(()),
+            caller => Err(Error::WrongCaller { user: login.user().into(), caller: caller.into(), remedy }),
+        }
     }
 
     /// Gets an id for an application.
@@ -67,6 +89,7 @@ impl RestClient {
             memory: u64,
             v_cores: u32,
         }
+        self.check_caller().await?;
         let body: Body =
             self.transport.send(&Request::new(Method::POST, "apps/new-application")).await?.json()?;
         let Capability { memory, v_cores } = body.maximum_resource_capability;
@@ -80,17 +103,24 @@ impl RestClient {
     ///
     /// The scheduler may still reject it, as for an unknown queue: then its state becomes `Failed`.
     pub async fn submit(&self, submission: &Submission) -> Result<()> {
+        let mut submission = submission.clone();
+        if submission.node_label.is_none() {
+            submission.node_label = self.default_label(&submission).await?;
+        }
+        if let Some(addresses) = scheduler_address::ask(self, &self.settings).await {
+            submission.launch.environment.push((scheduler_address::VARIABLE.into(), addresses));
+        }
         let request = Request { body: Some(submission.to_json()), ..Request::new(Method::POST, "apps") };
         self.transport.send(&request).await?;
-        if self.is_secure {
+        if self.settings.is_secure() {
             return Ok(());
         }
         // Some settings of the ResourceManager make every caller the static user, dr.who.
         let owner = self.application(submission.id).await?.user;
-        let user = &self.transport.http.user;
-        if owner != *user && user.split(['@', '/']).next() != Some(&owner) {
+        let user = self.transport.http.login.user();
+        if owner != user && short_name(user) != owner {
             self.kill(submission.id, &format!("submitted by {user}, but taken to be {owner}'s")).await?;
-            return Err(Error::WrongOwner { user: user.clone(), owner });
+            return Err(Error::WrongOwner { user: user.into(), owner });
         }
         Ok(())
     }
@@ -169,6 +199,7 @@ impl RestClient {
 
     /// Kills an application and waits until it is over. One that is over already stays as it is.
     pub async fn kill(&self, id: ApplicationId, reason: &str) -> Result<()> {
+        self.check_caller().await?;
         let path = format!("apps/{id}/state");
         let body = Some(json!({"state": "KILLED", "diagnostics": reason}));
         let request = Request { body, ..Request::new(Method::PUT, &path) };

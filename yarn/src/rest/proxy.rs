@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::Method;
 
-use super::RestClient;
+use super::{ApplicationState, RestClient};
 use crate::http::Request;
 use crate::{ApplicationId, Error, Result};
 
@@ -32,8 +32,11 @@ impl RestClient {
             follows_any: false,
             ..Request::new(Method::GET, "")
         };
+        let absent = || Error::unavailable(PEER, format!("{id} has no page at present"));
+        let report = self.application(id).await?;
+        let tracking_url =
+            report.tracking_url.filter(|_| report.state == ApplicationState::Running).ok_or_else(absent)?;
         // The ResourceManager comes first, since its name in the tracking URL need not be known here.
-        let tracking_url = self.application(id).await?.tracking_url.unwrap_or_default();
         let manager = self.transport.current().await?;
         let send = async |root| self.transport.http.send("web proxy", root, &request).await;
         let mut reply = send(&manager).await;
@@ -43,9 +46,6 @@ impl RestClient {
         {
             reply = send(root).await;
         }
-        match reply? {
-            reply if reply.status.is_success() => Ok(reply.body),
-            reply => Err(Error::unavailable(&reply.peer, format!("{id} has no page at present"))),
-        }
+        Some(reply?).filter(|reply| reply.status.is_success()).map(|reply| reply.body).ok_or_else(absent)
     }
 }

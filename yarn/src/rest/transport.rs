@@ -11,18 +11,17 @@ use crate::{Error, Result};
 #[derive(Debug)]
 pub struct Transport {
     pub http: Http,
-    urls: Vec<String>,
     active: Mutex<Option<String>>,
 }
 
 impl Transport {
-    pub fn new(urls: Vec<String>, http: Http) -> Transport {
-        Transport { http, urls, active: Mutex::default() }
+    pub fn new(http: Http) -> Transport {
+        Transport { http, active: Mutex::default() }
     }
 
     /// The request must be safe to repeat: if the remembered ResourceManager fails, it goes to the active one.
     pub async fn send(&self, request: &Request<'_>) -> Result<Reply> {
-        if let [only] = self.urls.as_slice() {
+        if let [only] = self.http.managers.as_slice() {
             return self.send_to(only, request).await;
         }
         let remembered = self.active.lock().clone();
@@ -40,7 +39,7 @@ impl Transport {
     /// The URL of the ResourceManager that requests go to.
     pub async fn current(&self) -> Result<String> {
         let remembered = self.active.lock().clone();
-        match (self.urls.as_slice(), remembered) {
+        match (self.http.managers.as_slice(), remembered) {
             ([only], _) => Ok(only.clone()),
             (_, Some(url)) => Ok(url),
             (_, None) => self.find_active().await.cloned(),
@@ -49,7 +48,7 @@ impl Transport {
 
     /// Asks all at once, so that a dead or frozen one costs no time.
     pub async fn find_active(&self) -> Result<&String> {
-        let mut probes: FuturesUnordered<_> = self.urls.iter().map(|url| self.probe(url)).collect();
+        let mut probes: FuturesUnordered<_> = self.http.managers.iter().map(|url| self.probe(url)).collect();
         let mut failures = Vec::new();
         while let Some(probe) = probes.next().await {
             match probe {

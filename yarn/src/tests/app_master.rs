@@ -13,6 +13,9 @@ async fn containers_run_and_end_in_every_way() {
     let settings = settings(&conf_dir, &[]);
     let client = RestClient::new(&settings, USER).unwrap();
     let application = Application::submit(&client).await;
+    let demanding = super::settings(&conf_dir, &[("hadoop.rpc.protection", "Integrity, privacy")]);
+    let refused = AppMaster::register(&demanding, &application.credentials().await, "localhost", None).await;
+    assert!(refused.err().unwrap().to_string().contains("hadoop.rpc.protection"));
     let (mut master, registration) = application.register(&settings).await;
     assert_eq!(registration.maximum, client.new_application().await.unwrap().maximum);
     assert!(registration.survivors.is_empty());

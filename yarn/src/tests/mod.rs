@@ -3,6 +3,7 @@
 //! The ApplicationMaster's container only hands over its token file, and the test plays its part.
 
 mod app_master;
+mod certificates;
 mod rest;
 mod restart;
 
@@ -147,7 +148,7 @@ async fn containers_held(settings: &Settings, id: ApplicationId) -> i64 {
     let url = format!("{}/ws/v1/cluster/apps/{id}", settings.resource_managers().unwrap()[0].web_url);
     let request = reqwest::Client::builder()
         .no_proxy()
-        .tls_certs_only([])
+        .tls_backend_preconfigured(tls::client_config(settings).unwrap())
         .build()
         .unwrap()
         .get(url)

@@ -1,5 +1,8 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
 
@@ -109,6 +112,43 @@ async fn the_active_resource_manager_is_found() {
         let new = RestClient::new(&settings, USER).unwrap().new_application().await.unwrap();
         assert!(new.maximum.memory_mb >= SMALL.memory_mb);
     }
+}
+
+#[tokio::test]
+async fn a_request_on_a_connection_that_the_server_has_given_up_is_sent_again() {
+    let Some(conf_dir) = newt_needs::hadoop() else { return };
+    let real = settings(&conf_dir, &[]).get("yarn.resourcemanager.webapp.address").unwrap().to_owned();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let relayed = [("yarn.resourcemanager.webapp.address", &*listener.local_addr().unwrap().to_string())];
+    let client = RestClient::new(&settings(&conf_dir, &relayed), USER).unwrap();
+    let hang_ups = Arc::new(AtomicU32::new(0));
+    let counted = hang_ups.clone();
+    tokio::spawn(async move {
+        while let Ok((near, _)) = listener.accept().await {
+            tokio::spawn(relay_one_request(near, TcpStream::connect(&real).await.unwrap(), counted.clone()));
+        }
+    });
+    let submission = submission(&client, launch("sleep 60")).await;
+    client.submit(&submission).await.unwrap();
+    client.kill(submission.id, "enough").await.unwrap();
+    assert_eq!(client.application(submission.id).await.unwrap().state, ApplicationState::Killed);
+    assert!(hang_ups.load(Ordering::SeqCst) >= 3);
+}
+
+/// Hangs up when a second request comes.
+async fn relay_one_request(mut near: TcpStream, mut far: TcpStream, hang_ups: Arc<AtomicU32>) {
+    let (mut request, mut answer, mut is_answered) = ([0; 4096], [0; 4096], false);
+    loop {
+        tokio::select! {
+            read = near.read(&mut request) => match read {
+                Ok(1..) if is_answered => break,
+                Ok(length @ 1..) => far.write_all(&request[..length]).await.unwrap(),
+                _ => return,
+            },
+            Ok(length @ 1..) = far.read(&mut answer) => is_answered = near.write_all(&answer[..length]).await.is_ok(),
+        }
+    }
+    hang_ups.fetch_add(1, Ordering::SeqCst);
 }
 
 #[tokio::test]

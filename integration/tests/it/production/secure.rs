@@ -4,6 +4,7 @@ use std::process::Command;
 
 use newt_protocol::Status;
 
+use super::logins;
 use crate::cluster_faults::own_cluster::OwnCluster;
 use crate::cluster_faults::trial::{Trial, churn};
 use crate::harness::process::{Signal, signal};
@@ -18,6 +19,10 @@ fn jobs_run_under_kerberos_and_outlive_failovers() {
     let cluster = OwnCluster::at(path.into());
     what_is_missing_is_named(&cluster.sandbox());
     a_keytab_does_without_a_ticket(&cluster, &cluster.sandbox());
+    logins::a_server_must_prove_who_it_is(&cluster.sandbox());
+    logins::a_ticket_acts_for_the_proxied_user_or_not_at_all(&cluster, &cluster.sandbox());
+    logins::a_token_file_does_without_a_ticket(&cluster, &cluster.sandbox());
+    the_doctor_names_a_frozen_name_node(&cluster, &cluster.sandbox());
     a_job_stops_before_its_tokens_end_and_resumes_with_new_ones(&cluster, &cluster.sandbox());
     a_job_outlives_the_failover_of_both_masters(&cluster, &cluster.sandbox());
 }
@@ -33,7 +38,9 @@ fn start_cluster_and_run_again() {
         let directory =
             command.get_envs().find(|(name, _)| *name == "MINI_HADOOP_DIR").and_then(|(_, value)| value);
         let trust = format!("newt.ca-cert={}/conf/ca.pem", directory.unwrap().display());
-        command.envs([("MINI_HADOOP_PORT", "22000"), ("MINI_HADOOP_SETTINGS", &trust)])
+        let proxy = format!("hadoop.proxyuser.{}", whoami::username().unwrap());
+        let settings = format!("{trust}\n{proxy}.hosts=*\n{proxy}.users=guest");
+        command.envs([("MINI_HADOOP_PORT", "22000"), ("MINI_HADOOP_SETTINGS", &settings)])
     });
 
     let mut test = Command::new(std::env::current_exe().unwrap());
@@ -58,6 +65,8 @@ fn what_is_missing_is_named(sandbox: &Sandbox) {
 
 fn a_keytab_does_without_a_ticket(cluster: &OwnCluster, sandbox: &Sandbox) {
     let conf = cluster.path().join("conf").display().to_string();
+    let unknown = sandbox.newt("list --principal stranger").option("keytab", format!("{conf}/user.keytab"));
+    assert_says(&unknown.exits(1).stderr, &["gives no ticket for stranger"]);
     let login = format!(
         "--principal {} --keytab {conf}/user.keytab -D newt.ca-cert= --ca-cert {conf}/ca.pem",
         sandbox.cluster().user
@@ -69,6 +78,23 @@ fn a_keytab_does_without_a_ticket(cluster: &OwnCluster, sandbox: &Sandbox) {
         .exits(1);
     assert_says(&ended.error(), &["the butter has turned"]);
     assert!(!sandbox.read(&ended.job_dir().join("launch.json")).contains("user.keytab"));
+}
+
+fn the_doctor_names_a_frozen_name_node(cluster: &OwnCluster, sandbox: &Sandbox) {
+    let standby = std::fs::read_to_string(cluster.path().join("pids/nn2")).unwrap().trim().parse().unwrap();
+    signal(standby, Signal::STOP);
+    let found = sandbox.newt("doctor -D dfs.ha.namenodes.mini=nn2,nn1").exits(0).stdout;
+    signal(standby, Signal::CONT);
+    assert_says(
+        &found,
+        &[
+            "ok      NameNode",
+            "the NameNode at localhost:22008 does not answer",
+            "ok      DataNodes",
+            "not tried",
+        ],
+    );
+    assert_eq!(found.matches("Failover").count(), 1, "{found}");
 }
 
 fn a_job_stops_before_its_tokens_end_and_resumes_with_new_ones(cluster: &OwnCluster, sandbox: &Sandbox) {

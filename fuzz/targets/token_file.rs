@@ -1,4 +1,0 @@
-//! Hadoop's token files.
-#![no_main]
-
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| newt_yarn::fuzzing::token_file(bytes));
