@@ -33,6 +33,9 @@ pub enum Error {
     /// A file system failed.
     #[error(transparent)]
     Storage(#[from] newt_storage::Error),
+    /// The process may not open enough files.
+    #[error(transparent)]
+    Descriptors(#[from] crate::TooFewDescriptors),
     /// YARN failed.
     #[error(transparent)]
     Yarn(#[from] newt_yarn::Error),

@@ -10,6 +10,7 @@ use newt_yarn_xml::Settings;
 use serde::{Deserialize, Serialize};
 
 use crate::JobDir;
+use crate::address::reachable_host;
 use crate::error::{Error, Result};
 
 const EXECUTABLE_LINK: &str = "newt";
@@ -132,7 +133,7 @@ pub struct WorkerAssignment {
     pub secret: Secret,
     /// Its container's name.
     pub container: String,
-    /// The host name to listen on.
+    /// The name or address to listen on.
     pub host: String,
 }
 
@@ -153,11 +154,12 @@ impl WorkerAssignment {
 
     /// Reads what the NodeManager has set up.
     pub fn from_yarn() -> Result<WorkerAssignment> {
+        let assignment = YarnAssignment::of_this_container()?;
         Ok(WorkerAssignment {
-            job: YarnAssignment::of_this_container()?.job,
+            host: job_host(&assignment)?,
+            job: assignment.job,
             secret: secret_in(&Credentials::from_environment()?)?,
             container: yarn_variable("CONTAINER_ID")?,
-            host: own_host()?,
         })
     }
 }
@@ -166,9 +168,14 @@ pub(crate) fn secret_in(credentials: &Credentials) -> Result<Secret> {
     credentials.secret(Secret::ALIAS).and_then(Secret::from_bytes).ok_or(Error::Launch("the job's secret"))
 }
 
-/// The name to listen on. A node with several networks can name another than its NodeManager's.
-pub(crate) fn own_host() -> Result<String> {
-    env::var("NEWT_HOST").or_else(|_| yarn_variable("NM_HOST"))
+/// Where to listen on the NodeManager's network, over which YARN reaches this node.
+pub(crate) fn node_host(assignment: &YarnAssignment) -> Result<String> {
+    Ok(reachable_host(&yarn_variable("NM_HOST")?, assignment))
+}
+
+/// Where to listen for the job's own processes. A node with several networks can name another than YARN's.
+pub(crate) fn job_host(assignment: &YarnAssignment) -> Result<String> {
+    env::var("NEWT_HOST").ok().filter(|host| !host.is_empty()).map_or_else(|| node_host(assignment), Ok)
 }
 
 pub(crate) fn yarn_variable(name: &'static str) -> Result<String> {

@@ -3,7 +3,9 @@
 //! [`coordinator`] decides and does no I/O. A driver feeds it what happens and carries out what it asks, so
 //! `run` and `submit` share all of their logic.
 
+mod address;
 pub mod coordinator;
+mod descriptors;
 mod driver;
 mod error;
 mod launch;
@@ -11,6 +13,7 @@ mod porter;
 mod status;
 mod store;
 
+pub use descriptors::{TooFewDescriptors, reserve_descriptors};
 pub use driver::{Observer, run_locally, run_on_yarn, this_executable};
 pub use error::Error;
 pub use launch::{Assignment, Role, WorkerAssignment, YarnAssignment};

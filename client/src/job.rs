@@ -134,6 +134,7 @@ pub(crate) fn launch(
         spec.run.encrypt |= options.encrypt.is_none() && environment.wants_privacy();
         return Cluster::new(environment)?.submit(spec, home, yarn, terminal);
     }
+    newt_appmaster::reserve_descriptors(&spec).map_err(newt_appmaster::Error::from)?;
     let page = options.ui.map(page::listen).transpose()?;
     let directory =
         home.prepare(&environment.storage, &spec, || Ok(environment.local_jobs()?.join(&spec.job_id)))?;

@@ -1,34 +1,93 @@
 //! Turning a panic in a program's code into a failure.
 
+use std::backtrace::Backtrace;
 use std::cell::RefCell;
+use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static KEEPS_BACKTRACES: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    /// Set while this thread runs a program's code, and then holds the last panic's message.
-    static CAUGHT_PANIC: RefCell<Option<String>> = const { RefCell::new(None) };
+    /// Set while this thread runs a program's code, and then holds the last panic.
+    static CAUGHT: RefCell<Option<Caught>> = const { RefCell::new(None) };
+}
+
+#[derive(Default)]
+struct Caught {
+    message: String,
+    backtrace: Option<Backtrace>,
+}
+
+/// A panic as an error.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct Panic {
+    message: String,
+    /// What [`log_panic`] writes.
+    log_entry: Option<String>,
+}
+
+/// Turns [`log_panic`] on, for a process whose standard error is a log and not the user's terminal.
+pub fn keep_backtraces() {
+    KEEPS_BACKTRACES.store(true, Ordering::Relaxed);
 }
 
 /// Runs a program's code, and gives a panic as a message with its place. The panic is not printed, unless a
 /// backtrace was asked for: it may be the mere symptom of a lost peer.
 pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    catch(work).map_err(|caught| caught.message)
+}
+
+/// Runs a program's code, and gives a panic as an error that [`log_panic`] recognises.
+pub fn panic_as_error<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
+    catch(work).unwrap_or_else(|Caught { message, backtrace }| {
+        // Resolving symbols is slow, so it happens before the peers hear of the failure. Afterwards, their reports
+        // of a lost connection would overtake the report of its cause.
+        let log_entry = backtrace.map(|backtrace| {
+            let thread = std::thread::current();
+            format!(
+                "thread '{}' {message}\nstack backtrace:\n{backtrace}",
+                thread.name().unwrap_or("unnamed")
+            )
+        });
+        Err(Panic { message, log_entry }.into())
+    })
+}
+
+/// Writes the message and backtrace to standard error if `error` comes from a panic. Call it before reporting
+/// that error as the job's failure, since the report may end this process.
+pub fn log_panic(error: &anyhow::Error) {
+    if let Some(Panic { log_entry: Some(entry), .. }) = error.downcast_ref() {
+        let _ = io::stderr().write_all(entry.as_bytes());
+    }
+}
+
+fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Caught> {
     static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let print = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            let is_caught = CAUGHT_PANIC.with_borrow_mut(|caught| {
-                let place = info.location().map(|place| format!(" at {place}")).unwrap_or_default();
-                let message = format!("panicked{place}: {}", info.payload_as_str().unwrap_or("no message"));
-                caught.as_mut().map(|caught| *caught = message).is_some()
-            });
-            if !is_caught || std::env::var_os("RUST_BACKTRACE").is_some_and(|wanted| wanted != "0") {
-                print(info);
-            }
-        }));
-    });
+    HOOK.call_once(install_hook);
     // A library may catch panics of its own within a program's code.
-    let outer = CAUGHT_PANIC.replace(Some("panicked".into()));
+    let outer = CAUGHT.replace(Some(Caught { message: "panicked".into(), backtrace: None }));
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    let message = CAUGHT_PANIC.replace(outer).unwrap_or_default();
-    outcome.map_err(|_| message)
+    let caught = CAUGHT.replace(outer).unwrap_or_default();
+    outcome.map_err(|_| caught)
+}
+
+fn install_hook() {
+    let print = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        let prints_all = std::env::var_os("RUST_BACKTRACE").is_some_and(|wanted| wanted != "0");
+        let is_caught = CAUGHT.with_borrow_mut(|caught| {
+            let Some(caught) = caught else { return false };
+            let place = info.location().map(|place| format!(" at {place}")).unwrap_or_default();
+            caught.message = format!("panicked{place}: {}", info.payload_as_str().unwrap_or("no message"));
+            caught.backtrace =
+                (!prints_all && KEEPS_BACKTRACES.load(Ordering::Relaxed)).then(Backtrace::force_capture);
+            true
+        });
+        if !is_caught || prints_all {
+            print(info);
+        }
+    }));
 }

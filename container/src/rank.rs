@@ -13,7 +13,7 @@ use crate::buffer::Buffer;
 use crate::checkpoint::{Damage, Shelf, Snapshot, Unreachable, Upload};
 use crate::context::{Activity, Context};
 use crate::fabric::Seat;
-use crate::panic::catch_panic;
+use crate::panic::{log_panic, panic_as_error};
 use crate::saved_files::DamagedFile;
 use crate::{Comm, CommError, Next, Output, Program, codec};
 
@@ -78,9 +78,7 @@ impl Rank {
     /// Runs the program to its end. If it does not get there, this reports why, unless another rank has.
     pub fn live(mut self, engine: &Engine) -> Option<Finished> {
         let seat = Seat { clock: self.activity.waited.clone(), turns: self.context.fabric.turns.clone() };
-        let outcome = seat
-            .occupy(|| catch_panic(|| engine.0(&mut self)))
-            .unwrap_or_else(|panic| Err(anyhow::Error::msg(panic)));
+        let outcome = seat.occupy(|| panic_as_error(|| engine.0(&mut self)));
         let result = self.output.take().and_then(|output| output.result);
         let supersteps = self.comm.superstep();
         if self.comm.has_crashed() {
@@ -101,6 +99,7 @@ impl Rank {
         };
         // Once the epoch has ended, a stage's error or panic is only a symptom.
         if self.context.fabric.abort() {
+            log_panic(&error);
             let (rank, stage) = (self.comm.rank() as u32, self.activity.stage.lock().clone());
             let failure =
                 Failure { rank, stage, superstep: supersteps, message: format!("{error:#}"), result };

@@ -9,7 +9,7 @@ use rustix::process::{Signal, getpid, kill_process};
 
 pub use crate::context::Job;
 pub use crate::output::{check_file_name, check_part_suffix, result_json};
-pub use crate::panic::catch_panic;
+pub use crate::panic::{catch_panic, keep_backtraces, log_panic, panic_as_error};
 pub use crate::threads::PROGRAM_STACK;
 pub use crate::worker::{Service, serve};
 use crate::{Comm, Output};

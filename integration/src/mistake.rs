@@ -31,6 +31,8 @@ enum Kind {
     SwallowedEncoding,
     Error,
     Panic,
+    /// The other ranks panic too, when their barrier fails.
+    PanicAmongUnwraps,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -97,7 +99,8 @@ impl Mistake {
             Kind::Swallowed => _ = comm.barrier(),
             Kind::SwallowedEncoding => _ = comm.all_reduce(serde_json::json!("x".repeat(99)), |left, _| left),
             Kind::Error if is_last => bail!("the reactor is too hot"),
-            Kind::Panic if is_last => panic!("the reactor has melted"),
+            Kind::Panic | Kind::PanicAmongUnwraps if is_last => panic!("the reactor has melted"),
+            Kind::PanicAmongUnwraps => comm.barrier().expect("a barrier"),
             _ => {}
         }
         Ok(Next::Stage(Stage::Left))

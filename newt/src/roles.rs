@@ -4,7 +4,7 @@ use std::env;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use newt_appmaster::{Role, WorkerAssignment, run_on_yarn};
+use newt_appmaster::{Role, WorkerAssignment, reserve_descriptors, run_on_yarn};
 use newt_container::Site;
 use newt_protocol::ProgramId;
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -32,6 +32,7 @@ pub(crate) fn play(
         .try_init();
     if role != Role::LocalWorker {
         allocator::limit_arenas();
+        newt_container::runtime::keep_backtraces();
     }
     let outcome = match role {
         Role::AppMaster => run_on_yarn(programs).map(drop).map_err(Into::into),
@@ -52,6 +53,7 @@ fn serve(role: Role, engine: impl Fn(&str, &str) -> Result<Engine>) -> Result<()
         if is_local { WorkerAssignment::from_parent()? } else { WorkerAssignment::from_yarn()? };
     let directory = job.open();
     let spec = directory.spec()?.with_context(|| format!("{} holds no job", job.job_dir))?;
+    reserve_descriptors(&spec)?;
     let engine = engine(&spec.program.name, &spec.options)?;
     let machine_cores = std::thread::available_parallelism().map_or(1, usize::from);
     let free_cores =

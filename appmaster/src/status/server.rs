@@ -43,15 +43,16 @@ impl Audience {
         Audience::Hosts(hosts)
     }
 
-    async fn includes(&self, peer: IpAddr, request: &Request<Incoming>) -> bool {
+    async fn includes(&self, own: IpAddr, peer: IpAddr, request: &Request<Incoming>) -> bool {
         let Audience::Hosts(hosts) = self else {
             let asked_for =
                 request.headers().get(HOST).and_then(|host| host.to_str().ok()?.split(':').next());
             return matches!(asked_for, Some("localhost" | "127.0.0.1"));
         };
         for host in hosts {
-            if lookup_host((&**host, 0)).await.into_iter().flatten().any(|it| it.ip() == peer.to_canonical())
-            {
+            // A name with a loopback address is this machine's, whose calls come from the address that they go to.
+            let is_peer = |it: IpAddr| it == peer.to_canonical() || (it.is_loopback() && peer == own);
+            if lookup_host((&**host, 0)).await.into_iter().flatten().any(|it| is_peer(it.ip())) {
                 return true;
             }
         }
@@ -61,6 +62,7 @@ impl Audience {
 
 /// Answers for as long as the runtime lives.
 pub(crate) fn serve(listener: std::net::TcpListener, audience: Audience, board: Board) -> io::Result<()> {
+    let own = listener.local_addr()?.ip();
     let (mut porter, audience) = (Porter::new(listener, MOST_VISITORS)?, Arc::new(audience));
     tokio::spawn(async move {
         loop {
@@ -68,7 +70,7 @@ pub(crate) fn serve(listener: std::net::TcpListener, audience: Audience, board: 
             porter.attend(async move {
                 let service = service_fn(|request| {
                     let (audience, board) = (&audience, &board);
-                    async move { answer(audience.includes(peer.ip(), &request).await, &request, board) }
+                    async move { answer(audience.includes(own, peer.ip(), &request).await, &request, board) }
                 });
                 let visit = http1::Builder::new()
                     .keep_alive(false)

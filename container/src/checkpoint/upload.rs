@@ -10,7 +10,7 @@ use newt_protocol::{CheckpointId, Digest, Failure, Report, SavedRank, StorageFai
 use super::{AnySnapshot, FileError, Half};
 use crate::context::Context;
 use crate::fabric::Fabric;
-use crate::panic::catch_panic;
+use crate::panic::{log_panic, panic_as_error};
 
 /// Reading fixed data back needs room for a second copy, so it is done only up to this size.
 const MOST_FIXED_READ_BACK: u64 = 64 << 20;
@@ -35,13 +35,15 @@ pub(crate) fn upload_all(context: &Context, uploads: Receiver<Upload>) {
         if !upload.ticket.with_fixed {
             one_off = Duration::ZERO;
         }
-        let message = match catch_panic(|| upload.store(context, &mut one_off)) {
+        let message = match panic_as_error(|| Ok(upload.store(context, &mut one_off))).inspect_err(log_panic)
+        {
             Ok(Ok(Some(saved))) => {
                 (context.job.report)(Report::Saved(saved));
                 continue;
             }
             Ok(Ok(None)) => return,
-            Ok(Err(message)) | Err(message) => message,
+            Ok(Err(message)) => message,
+            Err(panic) => panic.to_string(),
         };
         let (rank, superstep) = (upload.rank, upload.snapshot.superstep());
         let failure = Failure { rank, stage: "checkpoint".into(), superstep, message, result: None };

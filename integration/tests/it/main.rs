@@ -7,6 +7,7 @@ mod cluster;
 mod cluster_faults;
 mod command_line;
 mod dama;
+mod descriptors;
 mod hdfs;
 mod input_outage;
 mod medoids;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{Receiver, TryRecvError};
 use std::sync::{Arc, Weak};
 use std::thread::{Builder, Scope};
 
@@ -102,7 +102,11 @@ impl Chain {
     /// Runs the program, and reports how it ended.
     pub(super) fn live(mut self, engine: &BatchEngine) {
         let job = self.pass.job.clone();
-        let outcome = caught(|| engine.0(&mut Jobs::new(job, Backend::Batch(&mut self), 0)));
+        let outcome = runtime::panic_as_error(|| engine.0(&mut Jobs::new(job, Backend::Batch(&mut self), 0)));
+        // Once the pass has been ended, a panic is only a symptom.
+        if let (Err(error), Ok(_) | Err(TryRecvError::Empty)) = (&outcome, self.orders.try_recv()) {
+            runtime::log_panic(error);
+        }
         self.pass.report(match outcome {
             Ok(()) => TaskReport::Ended { result: self.result },
             Err(error) => trouble(&error, None, self.result),
@@ -198,11 +202,14 @@ impl OpenStage<'_> {
             Task::new(self.pass.job.clone(), control.clone(), self.seed, index as usize, self.tasks);
         let name = format!("task-{index:05}-{}-{number}", self.pass.epoch.generation);
         let attempt = Attempt { pass: self.pass, stage: self.number, name };
-        let outcome = control.verdict(caught(|| (self.work)(&mut task, &attempt)));
+        let outcome = control.verdict(runtime::panic_as_error(|| (self.work)(&mut task, &attempt)));
         if crash == Some(Crash::After) {
             runtime::crash();
         }
         // The coordinator ignores what it hears of an attempt that it has cancelled.
+        if let (Err(error), Ok(())) = (&outcome, control.check()) {
+            runtime::log_panic(error);
+        }
         self.pass.report(match outcome {
             Ok(Product { receipt, has_file, draft }) => {
                 TaskReport::Done(number, TaskOutcome { receipt, has_file, draft, counters: task.counters })
@@ -212,10 +219,6 @@ impl OpenStage<'_> {
             }
         });
     }
-}
-
-fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    runtime::catch_panic(work).unwrap_or_else(|panic| Err(Error::msg(panic)))
 }
 
 /// Tells the program's own errors from those that trying again may cure.

@@ -12,7 +12,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use self::cluster::{Cluster, LogLinks};
 use super::{Driver, Observer, Signal, blocking, clerk};
 use crate::error::{Error, Result};
-use crate::launch::{own_host, secret_in, yarn_variable};
+use crate::launch::{job_host, node_host, secret_in, yarn_variable};
 use crate::status::{self, Audience};
 use crate::{Role, YarnAssignment};
 
@@ -20,25 +20,26 @@ use crate::{Role, YarnAssignment};
 /// program must be among this executable's `programs`.
 pub fn run_on_yarn(programs: Vec<ProgramId>) -> Result<Status> {
     let assignment = YarnAssignment::of_this_container()?;
-    let (credentials, host) = (Credentials::from_environment()?, own_host()?);
+    let (credentials, host) = (Credentials::from_environment()?, job_host(&assignment)?);
+    let page_host = node_host(&assignment)?;
     let settings = assignment.job.settings.clone().ok_or(Error::Launch("Hadoop's settings"))?;
     let links = LogLinks { scheme: settings.web_scheme(), user: assignment.job.user.clone() };
-    let node_host = yarn_variable("NM_HOST")?;
-    let own_node = format!("{node_host}:{}", yarn_variable("NM_HTTP_PORT")?);
-    let own_grant = links.event(&yarn_variable("CONTAINER_ID")?, &node_host, &own_node);
+    let node_name = yarn_variable("NM_HOST")?;
+    let own_node = format!("{node_name}:{}", yarn_variable("NM_HTTP_PORT")?);
+    let own_grant = links.event(&yarn_variable("CONTAINER_ID")?, &node_name, &own_node);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
-        let (for_workers, name) = (credentials.for_workers(), host.clone());
-        let prepared = blocking(move || prepare(&assignment, &programs, for_workers, &name)).await;
+        let for_workers = credentials.for_workers();
+        let prepared = blocking(move || prepare(&assignment, &programs, for_workers, &host)).await;
         let mut page = None;
         if let Ok(Prepared::Ready(driver, _)) = &prepared
-            && let Some(listener) = page_listener(&host, &driver.spec.run)
+            && let Some(listener) = page_listener(&page_host, &driver.spec.run)
         {
-            page = Some(format!("http://{host}:{}/", listener.local_addr()?.port()));
+            page = Some(format!("http://{}/", listener.local_addr()?));
             status::serve(listener, Audience::proxies(&settings), driver.board.clone())?;
         }
         let (mut master, registration) =
-            AppMaster::register(&settings, &credentials, &host, page.as_deref()).await?;
+            AppMaster::register(&settings, &credentials, &node_name, page.as_deref()).await?;
         let outcome = match prepared {
             Ok(Prepared::Over(summary)) => Ok(*summary),
             Ok(Prepared::Ready(driver, launch)) => {
@@ -88,6 +89,7 @@ fn prepare(
     if !programs.contains(&spec.program) {
         return Err(Error::OtherProgram(spec.program));
     }
+    crate::reserve_descriptors(&spec)?;
     let launch = clerk::persist(|| {
         assignment.launch(&directory, Role::YarnWorker, credentials.clone(), &spec.run.tenancy)
     })?;

@@ -1,6 +1,7 @@
 //! A cluster that is full, or has lost a machine. The cases take turns on one cluster of their own.
 
 use super::hosts::{Case, cases, on_hosts};
+use super::nodes;
 use super::own_cluster::OwnCluster;
 use super::trial::{Trial, assert_same_bytes, churn, survivors};
 use crate::harness::process::{Signal, signal};
@@ -18,10 +19,20 @@ fn jobs_outlive_scarcity_preemption_and_dead_daemons() {
         a_wait_in_a_full_queue_is_explained_and_can_be_bounded,
         a_preempted_job_checkpoints_on_the_notice,
         survivors_take_a_dead_nodes_ranks_until_it_returns,
+        nodes::nodes_whose_own_name_is_loopback_publish_an_address_that_others_reach,
+        nodes::a_node_on_which_the_masters_name_is_loopback_too_is_reached,
+        nodes::newt_host_moves_the_job_to_another_network_but_not_its_page,
+        nodes::containers_raise_their_limit_on_open_files_or_refuse_the_job,
+        nodes::the_logs_have_the_panic_that_failed_a_job_and_no_other,
         what_hdfs_refuses_comes_with_its_remedy,
         a_job_outlives_a_restart_of_the_resource_manager,
     ];
-    on_hosts("--hosts 3", &[("MINI_HADOOP_LOG_AGGREGATION", "true")], cases);
+    let variables = [
+        ("MINI_HADOOP_LOG_AGGREGATION", "true"),
+        ("MINI_HADOOP_LOOPBACK_NAMES", "node1 node2 node3"),
+        ("MINI_HADOOP_SETTINGS", nodes::SETTINGS),
+    ];
+    on_hosts("--hosts 3", &variables, cases);
 }
 
 fn a_container_over_its_memory_limit_ends_the_job(_: &OwnCluster, sandbox: &Sandbox) {

@@ -5,6 +5,7 @@ mod containers;
 mod daemons;
 mod datanodes;
 pub mod hosts;
+mod nodes;
 pub mod own_cluster;
 mod resume;
 pub mod trial;
