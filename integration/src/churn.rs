@@ -1,5 +1,6 @@
 //! A program whose every round changes all of its state, so that any mistake in a recovery shows.
 
+use std::cell::RefCell;
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -18,6 +19,9 @@ pub struct Churn {
     /// The size of each rank's state, in KiB
     #[arg(long, default_value_t = 1)]
     kib: usize,
+    /// Memory that each rank fills besides its state, in MiB
+    #[arg(long, default_value_t = 0)]
+    ballast: usize,
     /// Stop after this many rounds
     #[arg(long)]
     rounds: Option<u64>,
@@ -27,6 +31,11 @@ pub struct Churn {
     /// What the last rank does wrong in its tenth round
     #[arg(long)]
     vice: Option<Vice>,
+}
+
+thread_local! {
+    /// It lives as long as its rank's thread, and stays out of checkpoints.
+    static BALLAST: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
 #[derive(Clone, Copy, clap::ValueEnum, Serialize, Deserialize)]
@@ -59,6 +68,7 @@ impl Program for Churn {
 
     fn step(&self, (): (), digest: &u64, state: &mut State, comm: &mut Comm) -> Result<Next<()>> {
         state.round += 1;
+        BALLAST.with_borrow_mut(|ballast| ballast.resize(self.ballast << 20, 1));
         if let Some(vice) = self.vice.filter(|_| state.round == 10 && comm.rank() + 1 == comm.ranks()) {
             vice.indulge();
         }

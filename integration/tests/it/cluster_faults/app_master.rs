@@ -2,14 +2,13 @@
 
 use newt_protocol::Event;
 
+use super::own_cluster::OwnCluster;
 use super::trial::{Trial, await_exit, survivors};
 use crate::harness::Sandbox;
 use crate::harness::process::{Signal, signal};
 
-#[test]
-fn the_next_attempt_adopts_the_containers_and_can_replace_them() {
-    let Some(sandbox) = Sandbox::on_shared_cluster() else { return };
-    let mut job = Trial::submit(&sandbox, "--containers 3 --memory 512M --checkpoint-every 1s");
+pub fn the_next_attempt_adopts_the_containers_and_can_replace_them(_: &OwnCluster, sandbox: &Sandbox) {
+    let mut job = Trial::submit(sandbox, "--containers 3 --memory 512M --checkpoint-every 1s");
     let first = job.coordinator();
     let (members, _) = job.epoch();
     job.checkpoint();
@@ -27,11 +26,9 @@ fn the_next_attempt_adopts_the_containers_and_can_replace_them() {
     await_exit(&sandbox.workers(&job.job_dir));
 }
 
-#[test]
-fn orphans_exit_and_a_late_attempt_starts_new_workers() {
-    let Some(sandbox) = Sandbox::on_shared_cluster() else { return };
+pub fn orphans_exit_and_a_late_attempt_starts_new_workers(_: &OwnCluster, sandbox: &Sandbox) {
     let words = "--memory 512M --checkpoint-every 1s --heartbeat-timeout 5s --orphan-timeout 6s";
-    let mut job = Trial::submit(&sandbox, words);
+    let mut job = Trial::submit(sandbox, words);
     let first = job.coordinator();
     let (members, _) = job.epoch();
     job.checkpoint();

@@ -1,9 +1,11 @@
 //! A cluster that is full, or has lost a machine. The cases take turns on one cluster of their own.
 
+use newt_protocol::Event;
+
 use super::hosts::{Case, cases, on_hosts};
-use super::nodes;
 use super::own_cluster::OwnCluster;
 use super::trial::{Trial, assert_same_bytes, churn, survivors};
+use super::{decommissioning, nodes};
 use crate::harness::process::{Signal, signal};
 use crate::harness::{Sandbox, assert_says, wait_for};
 
@@ -16,9 +18,12 @@ fn jobs_outlive_scarcity_preemption_and_dead_daemons() {
     let cases: &[Case] = cases![
         a_container_over_its_memory_limit_ends_the_job,
         a_job_starts_with_fewer_containers_but_not_below_its_minimum,
+        ranks_that_do_not_fit_into_the_first_containers_wait_for_the_rest,
         a_wait_in_a_full_queue_is_explained_and_can_be_bounded,
         a_preempted_job_checkpoints_on_the_notice,
         survivors_take_a_dead_nodes_ranks_until_it_returns,
+        decommissioning::a_worker_leaves_a_decommissioned_node_after_a_checkpoint,
+        decommissioning::a_coordinator_on_a_decommissioned_node_checkpoints_for_its_successor,
         nodes::nodes_whose_own_name_is_loopback_publish_an_address_that_others_reach,
         nodes::a_node_on_which_the_masters_name_is_loopback_too_is_reached,
         nodes::newt_host_moves_the_job_to_another_network_but_not_its_page,
@@ -76,6 +81,23 @@ fn a_job_starts_with_fewer_containers_but_not_below_its_minimum(_: &OwnCluster, 
     assert_says(&ended.stderr, &["3 of 4 containers"]);
     assert_eq!(ended.summary().containers, Some(3));
     assert_same_bytes(sandbox, &ended.summary(), &sandbox.hdfs("out"), "");
+}
+
+fn ranks_that_do_not_fit_into_the_first_containers_wait_for_the_rest(_: &OwnCluster, sandbox: &Sandbox) {
+    // This leaves room for a coordinator and two containers of 384 MiB.
+    let hog = sandbox.submit("hold --containers 3 --memory 7424M");
+    let mut hog = hog.option("until", sandbox.file("room").path()).start();
+    assert_eq!(hog.await_ranks().len(), 3);
+
+    let mut job = Trial::submit(sandbox, "--ballast 200 --containers 4 --memory 384M --start-timeout 5s");
+    job.next("the wait", |event| {
+        matches!(event, Event::Notice { message } if message.contains("waiting for more than 2 of 4"))
+            .then_some(())
+    });
+    sandbox.write(&sandbox.file("room"), "");
+    hog.exits(0);
+    assert_eq!(job.epoch().0.len(), 4);
+    assert_eq!(job.finish().containers, Some(4));
 }
 
 fn a_wait_in_a_full_queue_is_explained_and_can_be_bounded(_: &OwnCluster, sandbox: &Sandbox) {
@@ -138,12 +160,11 @@ fn survivors_take_a_dead_nodes_ranks_until_it_returns(cluster: &OwnCluster, sand
         members.iter().partition(|&&pid| cluster.node_of(pid) == node);
     assert_eq!((victims.len(), others.len()), (1, 2));
     job.checkpoint();
-    cluster.run(&format!("stop nm{node}"));
-    victims.iter().for_each(|&pid| signal(pid, Signal::KILL));
+    cluster.run(&format!("stop node{node}"));
     let shrunk = job.restored_epoch();
     assert_eq!((&survivors(&others, &shrunk), shrunk.len()), (&others, 2));
 
-    cluster.run(&format!("start nm{node}"));
+    cluster.run(&format!("start node{node}"));
     while job.restored_epoch().len() < 3 {}
     let summary = job.finish();
     assert_eq!((summary.recoveries, summary.failures, summary.containers), (Some(1), Some(1), Some(3)));

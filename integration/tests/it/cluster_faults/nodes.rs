@@ -3,12 +3,13 @@
 use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::process::Command;
 
 use super::own_cluster::OwnCluster;
 use super::trial::Trial;
 use crate::descriptors::needed;
 use crate::harness::process::listening_addresses;
-use crate::harness::{Sandbox, assert_says};
+use crate::harness::{Sandbox, assert_says, skip};
 
 /// Has the shell that starts a container read [`Edit::profile`] first.
 pub const SETTINGS: &str = "yarn.nodemanager.admin-env=BASH_ENV=${hadoop.home.dir}/conf/profile";
@@ -89,6 +90,15 @@ pub fn nodes_whose_own_name_is_loopback_publish_an_address_that_others_reach(
 
 /// As on the one node of a small Debian cluster that also runs the masters. Here every node looks like that one.
 pub fn a_node_on_which_the_masters_name_is_loopback_too_is_reached(cluster: &OwnCluster, sandbox: &Sandbox) {
+    if Command::new("sh")
+        .args(["-c", "PATH=$PATH:/usr/sbin:/sbin nft --version"])
+        .output()
+        .unwrap()
+        .stdout
+        .is_empty()
+    {
+        return skip("nftables is not installed").unwrap_or(());
+    }
     let forward = "add table ip masters; \
         add chain ip masters out { type nat hook output priority -100; }; \
         add rule ip masters out ip daddr 127.0.1.2 dnat to 192.0.2.100; \
@@ -146,13 +156,13 @@ pub fn containers_raise_their_limit_on_open_files_or_refuse_the_job(cluster: &Ow
 pub fn the_logs_have_the_panic_that_failed_a_job_and_no_other(_: &OwnCluster, sandbox: &Sandbox) {
     sandbox.write(&sandbox.hdfs("in"), "line 1\nline 2\n");
     let batch = sandbox.submit("mill --flaw panic --ranks 3").option("input", sandbox.hdfs("in"));
-    for (job, message, function) in [
+    for (job, message, caller) in [
         (
             sandbox.submit("mistake --kind panic-among-unwraps"),
             "the reactor has melted",
-            "newt_trials::mistake",
+            "newt_container::rank",
         ),
-        (batch, "the stone has cracked", "newt_trials::mill"),
+        (batch, "the stone has cracked", "newt_mapreduce::batch"),
     ] {
         let ended = job.words("--containers 3 --memory 512M").exits(1);
         assert_says(&ended.error(), &[message]);
@@ -161,6 +171,6 @@ pub fn the_logs_have_the_panic_that_failed_a_job_and_no_other(_: &OwnCluster, sa
             panic!("expected one backtrace in:\n{logs}");
         };
         assert_says(before.lines().last().unwrap(), &["panicked at", message]);
-        assert_says(backtrace, &[function]);
+        assert_says(backtrace, &[caller]);
     }
 }

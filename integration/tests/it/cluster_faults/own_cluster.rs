@@ -18,12 +18,6 @@ pub struct OwnCluster {
 }
 
 impl OwnCluster {
-    pub fn up() -> OwnCluster {
-        OwnCluster::with("up", |command| {
-            command.envs([("MINI_HADOOP_PORT", "21960"), ("MINI_HADOOP_LOG_AGGREGATION", "true")])
-        })
-    }
-
     /// Starts it with these arguments, and the variables that `adjust` sets.
     pub fn with(words: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> OwnCluster {
         OwnCluster::try_with(words, adjust).expect("a cluster")

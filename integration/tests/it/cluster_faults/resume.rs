@@ -3,14 +3,16 @@
 use newt_protocol::{Status, Stored, Summary, layout};
 use newt_storage::Location;
 
+use super::own_cluster::OwnCluster;
 use super::trial::{RANKS, Trial, await_exit, input};
 use crate::harness::process::Signal;
 use crate::harness::{Sandbox, assert_says, wait_for};
 
-#[test]
-fn a_killed_job_goes_on_as_a_new_application_but_a_running_one_is_refused() {
-    let Some(sandbox) = Sandbox::on_shared_cluster() else { return };
-    let mut job = Trial::submit(&sandbox, "--containers 2 --memory 512M --checkpoint-every 1s");
+pub fn a_killed_job_goes_on_as_a_new_application_but_a_running_one_is_refused(
+    _: &OwnCluster,
+    sandbox: &Sandbox,
+) {
+    let mut job = Trial::submit(sandbox, "--containers 2 --memory 512M --checkpoint-every 1s");
     let (members, _) = job.epoch();
     job.checkpoint();
     let stored = wait_for("the summary", || sandbox.storage().read(&job.job_dir.join(layout::SUMMARY)).ok());
@@ -26,44 +28,40 @@ fn a_killed_job_goes_on_as_a_new_application_but_a_running_one_is_refused() {
     assert_says(&killed.stderr, &["resume", &job.job_dir.to_string()]);
     await_exit(&members);
 
-    let mut job = Trial::resume(&sandbox, &job.job_dir, &format!("--containers 3 --name {}", sandbox.name()));
+    let mut job = Trial::resume(sandbox, &job.job_dir, &format!("--containers 3 --name {}", sandbox.name()));
     assert_eq!(job.restored_epoch().len(), 3);
     assert_ne!(job.finish().application_id.unwrap(), id);
 }
 
-#[test]
-fn a_job_stops_at_its_time_limit_and_moves_to_a_laptop() {
-    let Some(sandbox) = Sandbox::on_shared_cluster() else { return };
-    let mut job = Trial::submit(&sandbox, "--memory 512M --time-limit 1s --checkpoint-every 1h");
+pub fn a_job_stops_at_its_time_limit_and_moves_to_a_laptop(_: &OwnCluster, sandbox: &Sandbox) {
+    let mut job = Trial::submit(sandbox, "--memory 512M --time-limit 1s --checkpoint-every 1h");
     let stopped = job.client.exits(1);
     assert_eq!((stopped.summary().status, stopped.summary().checkpoints), (Status::Killed, Some(1)));
     assert_says(&stopped.stderr, &["--time-limit", "resume", &job.job_dir.to_string()]);
 
     let copy = sandbox.file("copy");
-    move_directory(&sandbox, &job.job_dir, &copy);
+    move_directory(sandbox, &job.job_dir, &copy);
     sandbox.storage().remove(&sandbox.hdfs("input")).unwrap();
-    let words = format!("--containers 3 --output here --input {}", input(&sandbox, sandbox.file("")));
-    let mut job = Trial::resume(&sandbox, &copy, &words);
+    let words = format!("--containers 3 --output here --input {}", input(sandbox, sandbox.file("")));
+    let mut job = Trial::resume(sandbox, &copy, &words);
     assert_eq!(job.restored_epoch().len(), 3);
     assert_eq!(job.finish_at(&sandbox.file("here"), "").summary().application_id, None);
     assert!(!sandbox.exists(&sandbox.hdfs("out")));
 }
 
-#[test]
-fn a_job_moves_from_a_laptop_to_the_cluster() {
-    let Some(sandbox) = Sandbox::on_shared_cluster() else { return };
+pub fn a_job_moves_from_a_laptop_to_the_cluster(_: &OwnCluster, sandbox: &Sandbox) {
     let local = sandbox.run("churn --output here").option("ranks", RANKS);
-    let mut job = Trial::start(&sandbox, local.option("input", input(&sandbox, sandbox.file(""))));
+    let mut job = Trial::start(sandbox, local.option("input", input(sandbox, sandbox.file(""))));
     job.epoch();
     job.client.signal(Signal::INT);
     job.client.exits(1);
 
-    let (copy, moved) = (sandbox.hdfs("copy"), input(&sandbox, sandbox.hdfs("")));
-    move_directory(&sandbox, &job.job_dir, &copy);
+    let (copy, moved) = (sandbox.hdfs("copy"), input(sandbox, sandbox.hdfs("")));
+    move_directory(sandbox, &job.job_dir, &copy);
     sandbox.storage().remove(&sandbox.file("input")).unwrap();
     let paths = format!("--input {} --output {}", moved.path(), sandbox.hdfs("out").path());
     let words = format!("--yarn --containers 2 --memory 512M --name {} {paths}", sandbox.name());
-    let mut job = Trial::resume(&sandbox, &copy, &words);
+    let mut job = Trial::resume(sandbox, &copy, &words);
     assert_eq!(job.restored_epoch().len(), 2);
     assert!(job.finish().application_id.is_some());
     assert!(!sandbox.exists(&sandbox.file("here")));
