@@ -12,6 +12,10 @@
   <property><name>yarn.resourcemanager.recovery.enabled</name><value>true</value></property>
   <property><name>yarn.resourcemanager.fs.state-store.uri</name><value>file://${mini.data}/state</value></property>
 
+  <!-- By default these lie in /tmp, where all clusters would share them. -->
+  <property><name>yarn.node-attribute.fs-store.root-dir</name><value>file://${mini.data}/attributes</value></property>
+  <property><name>yarn.node-labels.fs-store.root-dir</name><value>file://${mini.data}/labels</value></property>
+
   <property><name>yarn.scheduler.minimum-allocation-mb</name><value>128</value></property>
   <property><name>yarn.scheduler.maximum-allocation-vcores</name><value>8</value></property>
 
