@@ -1,6 +1,7 @@
 //! Finding the files behind a program's path options, and telling later whether they have changed.
 
 use std::io::{self, BufReader};
+use std::path::Path;
 
 use newt_appmaster::JobDir;
 use newt_protocol::{FileSpec, INPUT_MARKER, InputSpec, layout};
@@ -57,8 +58,7 @@ fn collect_paths(marker: &str, field: &str, value: &Value, paths: &mut Vec<(Stri
 
 /// The files that `path`, the value of `option`, stands for.
 fn describe(storage: &Storage, option: &str, path: &str, bare: Bare) -> newt_storage::Result<InputSpec> {
-    let pattern = storage.resolve(path, bare)?;
-    let entries = storage.expand(&pattern)?;
+    let (pattern, entries) = list(storage, path, bare, Storage::expand)?;
     let (stride, mut budget) = (entries.len().div_ceil(MAX_FILES_SAMPLED), MAX_CHECKSUMMED_BYTES);
     let describe = |(index, entry): (usize, &Entry)| {
         let Entry { location, length, .. } = entry;
@@ -70,18 +70,26 @@ fn describe(storage: &Storage, option: &str, path: &str, bare: Bare) -> newt_sto
         Ok(file_spec(entry, &pattern, path, sample, crc32))
     };
     let files = entries.iter().enumerate().map(describe).collect::<newt_storage::Result<_>>()?;
-    Ok(InputSpec {
-        option: option.into(),
-        given: path.into(),
-        pattern: pattern.to_string(),
-        files,
-        blocks: Vec::new(),
-    })
+    Ok(InputSpec { option: option.into(), given: path.into(), pattern, files, blocks: Vec::new() })
 }
 
-fn file_spec(entry: &Entry, pattern: &Location, given: &str, sample: u32, crc32: Option<u32>) -> FileSpec {
+/// The complete form of a path, and its files. `expand` lists them, unless the path spans a view's mounts.
+fn list(
+    storage: &Storage,
+    path: &str,
+    bare: Bare,
+    expand: fn(&Storage, &Location) -> newt_storage::Result<Vec<Entry>>,
+) -> newt_storage::Result<(String, Vec<Entry>)> {
+    if let Some(found) = storage.expand_across_mounts(path, bare)? {
+        return Ok(found);
+    }
+    let pattern = storage.resolve(path, bare)?;
+    Ok((pattern.to_string(), expand(storage, &pattern)?))
+}
+
+fn file_spec(entry: &Entry, pattern: &str, given: &str, sample: u32, crc32: Option<u32>) -> FileSpec {
     let location = entry.location.to_string();
-    let name = if entry.location == *pattern { given.into() } else { location.clone() };
+    let name = if location == pattern { given.into() } else { location.clone() };
     let fingerprint = Some(Fingerprint::of(entry, crc32).to_string());
     FileSpec { name, location, length: entry.length, sample, fingerprint }
 }
@@ -121,13 +129,12 @@ pub(crate) fn find_again(
     let (storage, option) = (directory.storage(), &input.option);
     let (path, bare) = match new_path {
         Some(path) => (path.clone(), bare),
-        None => (directory.absolute(&input.pattern).to_string(), Bare::Local),
+        None if Path::new(&input.pattern).starts_with(layout::INPUTS) => {
+            (directory.location().join(&input.pattern).to_string(), Bare::Local)
+        }
+        None => (input.pattern.clone(), Bare::Local),
     };
-    let find = || {
-        let pattern = storage.resolve(&path, bare)?;
-        storage.expand_unchecked(&pattern).map(|entries| (pattern, entries))
-    };
-    let (pattern, mut entries) = find().map_err(|cause| {
+    let (pattern, mut entries) = list(storage, &path, bare, Storage::expand_unchecked).map_err(|cause| {
         let error = explain(storage, option.clone(), &path, bare, cause);
         ClientError::Refused(format!("{error}; if it has moved, give its new path with --{option}"))
     })?;
@@ -165,7 +172,7 @@ pub(crate) fn find_again(
     }
     input.blocks.clear();
     if new_path.is_some() {
-        input.pattern = pattern.to_string();
+        input.pattern = pattern;
     }
     Ok(is_only_sampled)
 }

@@ -25,8 +25,10 @@ pub(crate) fn check(storage: &Storage, spec: &JobSpec, job_dir: &Location) -> Re
         Some(entry) if !entry.is_dir => return refuse("already exists, and is a file"),
         // Its coordinator died just after the commit, and a successor only has to close the books.
         Some(_) if !output.download && is_output_of(storage, &target, &spec.job_id) => return Ok(()),
-        Some(_) if !is_link && storage.is_mount_point(&target)? => {
-            return refuse("is a mount point, which cannot be replaced; name a directory within it");
+        Some(_) if !is_link && storage.holds_mount_point(&target)? => {
+            return refuse(
+                "is a mount point or holds one, and cannot be replaced; name a directory within it",
+            );
         }
         Some(_) if !output.overwrite => return refuse("already exists; give --overwrite to replace it"),
         Some(_) if holds_input(storage, &target, spec)? => {

@@ -52,7 +52,7 @@ pub(crate) fn check(storage: &Storage, spec: &JobSpec, job_dir: &Location) -> Re
                 return refuse("is a directory");
             } else if existing.is_some() && holds_input(storage, &target, spec)? {
                 return refuse("is one of the job's inputs");
-            } else if existing.is_some() && storage.is_mount_point(&target)? {
+            } else if existing.is_some() && storage.holds_mount_point(&target)? {
                 return refuse("is a mount point, which cannot be replaced");
             } else if overlap(storage, &target, job_dir)? {
                 return refuse("clashes with the job directory");

@@ -23,7 +23,7 @@ pub(crate) trait FileSystem: Send + Sync {
     fn move_to_trash(&self, at: &Location, original: &Location) -> Outcome<bool>;
     fn contains(&self, dir: &Location, at: &Location) -> Outcome<bool>;
     fn is_same_file_system(&self, a: &Location, b: &Location) -> Outcome<bool>;
-    fn is_mount_point(&self, at: &Location) -> Outcome<bool>;
+    fn holds_mount_point(&self, at: &Location) -> Outcome<bool>;
 }
 
 /// A file open for reading.

@@ -187,9 +187,9 @@ impl Storage {
         self.compare(a, b, |file_system| file_system.is_same_file_system(a, b))
     }
 
-    /// Whether this is a root, a local mount point or the root of an encryption zone.
-    pub fn is_mount_point(&self, at: &Location) -> Result<bool> {
-        self.file_system(at).is_mount_point(at).map_err(|fault| fault.during("look up", at))
+    /// Whether this is a root, the root of an encryption zone, or a local mount point or a directory above one.
+    pub fn holds_mount_point(&self, at: &Location) -> Result<bool> {
+        self.file_system(at).holds_mount_point(at).map_err(|fault| fault.during("look up", at))
     }
 
     /// Fails if a job's containers could not read and write at a place, which need not exist. That is so in an

@@ -1,9 +1,11 @@
 //! Putting a job's files on the cluster, and handing it to the ResourceManager.
 
+use std::collections::BTreeSet;
+
 use bytesize::ByteSize;
 use newt_appmaster::{Assignment, Role, YarnAssignment};
 use newt_protocol::{JobSpec, Secret, Summary};
-use newt_storage::Location;
+use newt_storage::{Location, Storage};
 use newt_yarn::{Resources, Submission};
 
 use super::{APPLICATION_TYPE, Cluster, EXECUTABLES, base_of, executable, link};
@@ -44,6 +46,10 @@ impl Cluster {
         for file in &mut spec.output_files {
             file.download = is_out_of_reach(&file.location.parse()?);
         }
+        if let Home::Existing(location) | Home::New(Some(location)) = &home {
+            storage.check_usable_in_containers(location)?;
+        }
+        check_usable_in_containers(storage, &spec, &base)?;
         let contents = executable::read(yarn.executable.as_deref(), &self.settings)?;
         let application = self.runtime.block_on(self.rest.new_application())?;
         check_size(&spec, application.maximum)?;
@@ -97,6 +103,16 @@ impl Cluster {
             terminal.announce(&spec, directory.location())
         })
     }
+}
+
+/// Refuses an encryption zone whose keys the containers could not get, before anything is uploaded.
+fn check_usable_in_containers(storage: &Storage, spec: &JobSpec, base: &Location) -> Result<()> {
+    let inputs = spec.inputs.iter().flat_map(|input| &input.files);
+    let outputs =
+        spec.output.iter().map(|it| &it.location).chain(spec.output_files.iter().map(|it| &it.location));
+    let files = inputs.map(|file| &file.location).chain(outputs).filter_map(|it| it.parse::<Location>().ok());
+    let directories: BTreeSet<_> = files.filter_map(|file| file.parent()).chain([base.clone()]).collect();
+    Ok(directories.iter().try_for_each(|directory| storage.check_usable_in_containers(directory))?)
 }
 
 fn check_size(spec: &JobSpec, maximum: Resources) -> Result<()> {

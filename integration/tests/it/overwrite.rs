@@ -51,13 +51,14 @@ fn a_job_directory_is_known_through_a_link() {
 fn a_commit_that_is_bound_to_fail_is_refused_at_the_start() {
     let sandbox = Sandbox::local(Load::Light);
     symlink("nothing", sandbox.path().join("dangling")).unwrap();
-    let script = "mkdir point full frozen; touch a.svg b.svg; mount --bind a.svg b.svg; \
+    let script = "mkdir -p point full frozen above/deep; mount -t tmpfs none above/deep; touch a.svg b.svg; mount --bind a.svg b.svg; \
                   mount -t tmpfs -o size=64k none point; mount -t tmpfs -o size=64k none full; \
                   mount -t tmpfs -o ro none frozen";
     let Some(mounts) = Mounts::new(&sandbox, script) else { return };
     mounts.fill("full/ballast");
     for (options, why) in [
         ("--output point --overwrite", "is a mount point"),
+        ("--output above --overwrite", "or holds one"),
         ("--output dangling", "symbolic link to nothing"),
         ("--output frozen/new/out", "cannot be written"),
         ("--output full/out", "cannot be written"),

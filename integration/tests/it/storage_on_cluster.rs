@@ -7,6 +7,7 @@ use newt_protocol::{Event, Status, layout};
 use newt_storage::Location;
 
 use crate::cluster_faults::trial::{Trial, assert_same_bytes, input};
+use crate::harness::process::Signal;
 use crate::harness::{Gates, Sandbox, assert_says};
 
 /// Runs `scripts/mini-hadoop` on the shared cluster, and gives what it prints.
@@ -112,4 +113,21 @@ fn an_input_that_is_replaced_on_hdfs_fails_the_job() {
     sandbox.write(&input, "new line\n".repeat(2000));
     gates.open("load@1");
     assert_says(&job.exits(1).error(), &[input.path(), "replaced"]);
+}
+
+#[test]
+fn an_input_above_the_mount_points_of_a_view_has_the_files_of_all_and_is_found_again() {
+    let Some(sandbox) = Sandbox::on_shared_cluster() else { return };
+    let (gates, mut view) = (Gates::install(&sandbox), String::new());
+    for (point, target, lines) in [("/data", "top", 100), ("/data/deep/inner", "elsewhere", 11)] {
+        sandbox.write(&sandbox.hdfs(target).join("file"), "line\n".repeat(lines));
+        view += &format!(" -D fs.viewfs.mounttable.v.link.{point}={}", sandbox.hdfs(target));
+    }
+    gates.close("end");
+    let mut job = sandbox.run("mill --input viewfs://v/data").words(&view).start();
+    gates.await_rank(&mut job, "end", 0);
+    job.signal(Signal::KILL);
+    job.end();
+    gates.open("end");
+    assert_eq!(sandbox.resume(&job.job_dir(), &view).exits(0).summary().counters["lines"], 111);
 }

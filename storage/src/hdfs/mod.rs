@@ -198,7 +198,7 @@ impl FileSystem for Hdfs {
         wait(async { Ok(self.is_same_name_space(a, b).await? && self.zone(a).await? == self.zone(b).await?) })
     }
 
-    fn is_mount_point(&self, at: &Location) -> Outcome<bool> {
+    fn holds_mount_point(&self, at: &Location) -> Outcome<bool> {
         let Some(parent) = at.parent() else { return Ok(true) };
         Ok(!self.is_same_file_system(at, &parent)?)
     }

@@ -37,11 +37,11 @@ pub(super) fn is_same_mount(a: &Path, b: &Path) -> io::Result<bool> {
     Ok(mounts.of(&a) == mounts.of(&b) && device(&a).map(|it| it.dev()) == device(&b).map(|it| it.dev()))
 }
 
-/// Whether something is mounted on this name itself, and not on what it links to.
-pub(super) fn is_mount_point(at: &Path) -> io::Result<bool> {
+/// Whether something is mounted on this name or below it, and not on what it links to.
+pub(super) fn holds_mount_point(at: &Path) -> io::Result<bool> {
     let (Some(parent), Some(name)) = (at.parent(), at.file_name()) else { return Ok(true) };
     let at = resolve(parent)?.join(name);
-    Ok(Mounts::read().of(&at).is_some_and(|mount| mount.point == at))
+    Ok(Mounts::read().below(&at).next().is_some())
 }
 
 /// A mount point at or below a directory.

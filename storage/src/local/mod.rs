@@ -140,8 +140,8 @@ impl FileSystem for Local {
         Ok(identity::is_same_mount(Path::new(a.path()), Path::new(b.path()))?)
     }
 
-    fn is_mount_point(&self, at: &Location) -> Outcome<bool> {
-        Ok(identity::is_mount_point(Path::new(at.path()))?)
+    fn holds_mount_point(&self, at: &Location) -> Outcome<bool> {
+        Ok(identity::holds_mount_point(Path::new(at.path()))?)
     }
 }
 

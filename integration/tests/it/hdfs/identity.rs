@@ -37,7 +37,7 @@ pub fn spellings_of_one_hdfs_are_seen_through(_: &OwnCluster, sandbox: &Sandbox)
         assert!(storage.contains(&base.join(".."), b).unwrap() && storage.is_same_file_system(a, b).unwrap());
     }
     storage.rename(&base.join("dd"), &spellings[1].join("moved")).unwrap();
-    assert!(sandbox.exists(&base.join("moved/file")) && !storage.is_mount_point(&base).unwrap());
+    assert!(sandbox.exists(&base.join("moved/file")) && !storage.holds_mount_point(&base).unwrap());
 }
 
 /// The host's mounts are its own, and end with it.
@@ -67,7 +67,8 @@ pub fn bind_mounts_are_seen_through_and_never_emptied(_: &OwnCluster, sandbox: &
         assert_eq!(storage.contains(&at(dir), &at(inner)).unwrap(), expected, "{dir}, {inner}");
     }
     assert!(
-        storage.is_mount_point(&at("a part")).unwrap() && !storage.is_mount_point(&at("out/sub")).unwrap()
+        storage.holds_mount_point(&at("a part")).unwrap()
+            && !storage.holds_mount_point(&at("out/sub")).unwrap()
     );
     assert!(storage.is_same_file_system(&at("out/new"), &at("data")).unwrap());
     assert!(!storage.is_same_file_system(&at("out/new"), &at("whole/new")).unwrap());

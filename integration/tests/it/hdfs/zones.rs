@@ -28,7 +28,7 @@ pub fn a_job_runs_in_a_zone(cluster: &OwnCluster, sandbox: &Sandbox) {
     let stored = storage.read(&raw).unwrap();
     assert!(stored.len() == text.len() && stored != text.as_bytes());
 
-    assert!(storage.is_mount_point(&zone).unwrap() && !storage.is_mount_point(&output).unwrap());
+    assert!(storage.holds_mount_point(&zone).unwrap() && !storage.holds_mount_point(&output).unwrap());
     assert!(storage.is_same_file_system(&input, &zone.join("new/er")).unwrap());
     assert!(!storage.is_same_file_system(&input, &sandbox.hdfs("new")).unwrap());
     assert!(storage_with(cluster, user, &["fs.trash.interval=1"]).move_to_trash(&output, &output).unwrap());
@@ -55,4 +55,17 @@ pub fn containers_are_kept_out_of_a_zone_under_kerberos(cluster: &OwnCluster, sa
     assert_says(&error, &[&format!("encryption zone {}", zone.path()), "Kerberos"]);
     sandbox.write(&zone.join("file"), pattern(100_000));
     assert!(storage.read(&zone.join("file")).unwrap() == pattern(100_000));
+
+    let outside = sandbox.hdfs("outside");
+    sandbox.write(&outside.join("file"), "line\n");
+    for zoned in ["input", "output", "job-dir"] {
+        let place = |option: &str, name: &str| if option == zoned { &zone } else { &outside }.join(name);
+        let job = sandbox.submit_plain("copy --json").option("input", place("input", "file"));
+        let job = job.option("output", place("output", "out")).option("job-dir", place("job-dir", "job"));
+        assert_says(&job.exits(1).error(), &["encryption zone", "Kerberos"]);
+    }
+    assert_eq!(
+        [sandbox.list(&zone), sandbox.list(&outside)].concat().iter().filter(|it| *it != ".Trash").count(),
+        2
+    );
 }
