@@ -94,7 +94,7 @@ pub struct Records<T>(Collecting<T>);
 
 enum Collecting<T> {
     Resident(Vec<T>),
-    Stored(BlockWriter<BlobWriter>),
+    Stored(Box<BlockWriter<BlobWriter>>),
 }
 
 impl<T: Serialize> Records<T> {
@@ -120,7 +120,7 @@ impl<T: Serialize> Sink for Records<T> {
         Ok(Dataset(match &mut jobs.backend {
             Backend::Batch(chain) => Parts::Stored(chain.run(stage, &|task, attempt| match fill(
                 task,
-                Collecting::Stored(BlockWriter::new(attempt.blob())),
+                Collecting::Stored(Box::new(BlockWriter::new(attempt.blob()))),
             )? {
                 Collecting::Stored(blocks) => blocks.finish()?.finish(),
                 Collecting::Resident(_) => unreachable!("a program cannot make Records"),

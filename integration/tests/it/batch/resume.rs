@@ -45,7 +45,8 @@ fn drafts_that_were_cut_or_altered_are_written_again_and_one_that_was_only_touch
         let sandbox = trial.sandbox;
         let job_dir = trial.kill_coordinator(trial.start_held("--note note.txt", "end", 0, TASKS + 1).0);
         let staging = sandbox.list(&sandbox.file("")).into_iter().find(|name| name.starts_with(".newt-"));
-        let changes: [(_, _, fn(String) -> String); 4] = [
+        type Change = fn(String) -> String;
+        let changes: [(_, _, Change); 4] = [
             (sandbox.file(staging.as_ref().unwrap()), "task-00000", |text| text[..text.len() / 2].into()),
             (sandbox.file(staging.as_ref().unwrap()), "task-00001", |text| text.replacen('1', "2", 1)),
             (sandbox.file(staging.as_ref().unwrap()), "task-00002", |text| text),

@@ -59,7 +59,8 @@ fn one_that_is_only_added_to_or_written_again_as_it_was_is_read() {
 
 #[test]
 fn a_large_one_outlasts_chmod_but_no_write() {
-    let changes: [(fn(&Path), i32); 2] = [
+    type Change = fn(&Path);
+    let changes: [(Change, i32); 2] = [
         (|file| fs::set_permissions(file, Permissions::from_mode(0o600)).unwrap(), 0),
         (
             |file| {
