@@ -70,10 +70,11 @@ pub(super) fn a_ticket_acts_for_the_proxied_user_or_not_at_all(cluster: &OwnClus
     let id = start_holding(sandbox, proxied("guest"));
     let rest = RestClient::new(&Settings::load(&conf_dir, &[]).unwrap(), &sandbox.cluster().user).unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let page = wait_for("the page", || {
-        runtime.block_on(rest.through_proxy(id.parse().unwrap(), "status.json")).ok()
+    // The page is there a moment before the job's first status is.
+    wait_for("the job on its page", || {
+        let page = runtime.block_on(rest.through_proxy(id.parse().unwrap(), "status.json")).ok()?;
+        (serde_json::from_slice::<serde_json::Value>(&page).unwrap()["program"] == "hold").then_some(())
     });
-    assert_eq!(serde_json::from_slice::<serde_json::Value>(&page).unwrap()["program"], "hold");
     // A NodeManager would refuse the ticket's owner unless the job's access list named them. Under Kerberos it
     // then fails to open the file, for lack of Hadoop's native library.
     let logs = proxied("guest")(sandbox.newt("logs").arg(&id).words(HOMES)).start().end();

@@ -74,6 +74,9 @@ fn a_keytab_does_without_a_ticket(cluster: &OwnCluster, sandbox: &Sandbox) {
     let ended = churn(sandbox, "--vice abort --max-failures 0")
         .until_released()
         .words(&login)
+        .words(
+            "-D yarn.resourcemanager.scheduler.address.rm1= -D yarn.resourcemanager.scheduler.address.rm2=",
+        )
         .env("KRB5CCNAME", "FILE:none")
         .exits(1);
     assert_says(&ended.error(), &["the butter has turned"]);
