@@ -95,6 +95,10 @@ fn a_crash_names_its_rank_host_stage_and_last_words_and_logs_follow_it() {
 
     let panicked = sandbox.submit("mistake --kind panic").exits(1);
     assert_says(&panicked.error(), &["rank 1 failed in stage Blunder", "on localhost"]);
+    let logs = sandbox.newt("logs").arg(panicked.summary().application_id.unwrap()).exits(0).stdout;
+    let of_workers =
+        logs.split("==> ").filter(|file| file.contains(" stderr <==") && !file.contains("_000001 stderr"));
+    assert_says(&String::from_iter(of_workers), &["panicked at", "mistake.rs", "backtrace"]);
 }
 
 #[test]
