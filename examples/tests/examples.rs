@@ -38,7 +38,7 @@ fn run_every_way(executable: &str, directory: &Path, options: &str) -> [Ran; 3] 
 
 /// The numbers in each row of the tables that follow a heading of the benchmarks' public constants.
 fn npb_constants(heading: &str) -> Vec<(String, Vec<f64>)> {
-    let Some(data) = newt_needs::shared_data() else { return Vec::new() };
+    let Some(data) = newt_test_support::shared_data() else { return Vec::new() };
     let text = fs::read_to_string(data.join("npb-constants.md")).unwrap();
     let section = text.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
     let row = |class: &str| {
@@ -138,7 +138,7 @@ fn npb_cg_verifies() {
 fn a_main_gets_the_typed_result_of_its_job_here_and_on_yarn() {
     let directory = TempDir::new().unwrap();
     for place in ["here", "yarn"] {
-        if place == "yarn" && newt_needs::hadoop().is_none() {
+        if place == "yarn" && newt_test_support::hadoop().is_none() {
             return;
         }
         let mut command = Command::new(env!("CARGO_BIN_EXE_library"));

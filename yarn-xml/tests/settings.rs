@@ -35,7 +35,7 @@ fn assert_says<T: std::fmt::Debug>(result: Result<T, Error>, parts: &[&str]) {
 
 #[test]
 fn real_clusters_resolve_as_in_hadoop() {
-    let Some(data) = newt_needs::shared_data() else { return };
+    let Some(data) = newt_test_support::shared_data() else { return };
     let expected = fs::read_to_string(data.join("expected.json")).unwrap();
     let expected: Value = serde_json::from_str(&expected).unwrap();
     let sets = expected["hadoop_conf"].as_object().unwrap();

@@ -27,7 +27,8 @@ fn lose_block(file: &Location) {
     }
     let report = mini_hadoop(&format!("hdfs fsck {} -files -blocks", file.path()));
     let block = report.split([':', ' ']).find(|word| word.starts_with("blk_")).expect(&report);
-    let (block, data) = (block.rsplit_once('_').unwrap().0, newt_needs::hadoop().unwrap().join("../data"));
+    let (block, data) =
+        (block.rsplit_once('_').unwrap().0, newt_test_support::hadoop().unwrap().join("../data"));
     assert!(
         ["dn1", "dn2", "dn3"].map(|node| remove_below(&data.join(node), block)).iter().sum::<usize>() > 0
     );

@@ -62,7 +62,7 @@ fn the_same_bits_as_on_this_cpu() {
         .env(REPORT, files.path("report"))
         .output();
     let Ok(emulated) = emulated else {
-        return newt_needs::skip("qemu-x86_64 is missing (Debian: qemu-user)").unwrap_or(());
+        return newt_test_support::skip("qemu-x86_64 is missing (Debian: qemu-user)").unwrap_or(());
     };
     assert!(emulated.status.success(), "{}", String::from_utf8_lossy(&emulated.stdout));
     let (theirs, ours) = (fs::read_to_string(files.path("report")).unwrap(), outputs());

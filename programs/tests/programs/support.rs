@@ -5,8 +5,8 @@ use clap::Command;
 use newt::Program;
 use newt::testing::{Failure, Job, Outcome};
 use newt_formats::output::{Column, ParquetWriter, Value};
-pub use newt_needs::shared_data;
 use newt_programs::Cg;
+pub use newt_test_support::shared_data;
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use tempfile::TempDir;
 

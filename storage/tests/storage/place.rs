@@ -24,7 +24,7 @@ impl Place {
     }
 
     pub fn hdfs() -> Option<Place> {
-        newt_needs::hadoop().map(|conf_dir| Place::on_cluster(&conf_dir))
+        newt_test_support::hadoop().map(|conf_dir| Place::on_cluster(&conf_dir))
     }
 
     /// It acts as an ordinary user, since the superuser passes every permission check.

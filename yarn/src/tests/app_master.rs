@@ -9,7 +9,7 @@ use super::*;
 
 #[tokio::test]
 async fn containers_run_and_end_in_every_way() {
-    let Some(conf_dir) = newt_needs::hadoop() else { return };
+    let Some(conf_dir) = newt_test_support::hadoop() else { return };
     let settings = settings(&conf_dir, &[]);
     let client = RestClient::new(&settings, USER).unwrap();
     let application = Application::submit(&client).await;
@@ -61,7 +61,7 @@ async fn containers_run_and_end_in_every_way() {
 
 #[tokio::test]
 async fn refused_avoided_and_surplus_asks_leave_nothing_behind() {
-    let Some(conf_dir) = newt_needs::hadoop() else { return };
+    let Some(conf_dir) = newt_test_support::hadoop() else { return };
     let settings = settings(&conf_dir, &[]);
     let client = RestClient::new(&settings, USER).unwrap();
     let application = Application::submit(&client).await;
@@ -101,7 +101,7 @@ async fn refused_avoided_and_surplus_asks_leave_nothing_behind() {
 
 #[tokio::test]
 async fn the_next_attempt_adopts_the_survivors_and_the_last_is_shut_out() {
-    let Some(conf_dir) = newt_needs::hadoop() else { return };
+    let Some(conf_dir) = newt_test_support::hadoop() else { return };
     let settings = settings(&conf_dir, &[]);
     let client = RestClient::new(&settings, USER).unwrap();
     let application = Application::submit(&client).await;
@@ -162,7 +162,7 @@ async fn lossy_relay(target: String) -> (String, Arc<AtomicBool>) {
 
 #[tokio::test]
 async fn a_lost_answer_and_a_frozen_second_resource_manager_cost_nothing() {
-    let Some(conf_dir) = newt_needs::hadoop() else { return };
+    let Some(conf_dir) = newt_test_support::hadoop() else { return };
     let direct = settings(&conf_dir, &[]);
     let (relay, lose) = lossy_relay(direct.resource_managers().unwrap().remove(0).scheduler_address).await;
     let frozen = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -191,7 +191,7 @@ async fn a_lost_answer_and_a_frozen_second_resource_manager_cost_nothing() {
 
 #[tokio::test]
 async fn preferred_hosts_are_granted_and_an_absent_one_holds_nothing_up() {
-    let Some(conf_dir) = newt_needs::hadoop() else { return };
+    let Some(conf_dir) = newt_test_support::hadoop() else { return };
     let settings = settings(&conf_dir, &[]);
     let client = RestClient::new(&settings, USER).unwrap();
     let node = client.nodes().await.unwrap().remove(0);

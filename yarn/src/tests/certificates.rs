@@ -59,7 +59,7 @@ async fn serve(certificate: &Path, key: &Path, version: &'static SupportedProtoc
 #[tokio::test]
 async fn what_java_trusts_is_trusted_and_no_more() {
     if Command::new("openssl").arg("version").output().is_err() {
-        return newt_needs::skip("OpenSSL is not installed").unwrap_or(());
+        return newt_test_support::skip("OpenSSL is not installed").unwrap_or(());
     }
     let scratch = tempfile::tempdir().unwrap();
     let made = Command::new("bash").args(["-c", SCRIPT]).current_dir(&scratch).output().unwrap();

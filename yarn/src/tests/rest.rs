@@ -8,7 +8,7 @@ use super::*;
 
 #[tokio::test]
 async fn an_application_is_submitted_listed_and_killed() {
-    let Some(conf_dir) = newt_needs::hadoop() else { return };
+    let Some(conf_dir) = newt_test_support::hadoop() else { return };
     let client = RestClient::new(&settings(&conf_dir, &[]), USER).unwrap();
     let scratch = tempfile::tempdir().unwrap();
     let mark = scratch.path().join("ran");
@@ -42,7 +42,7 @@ async fn an_application_is_submitted_listed_and_killed() {
 
 #[tokio::test]
 async fn a_bad_submission_names_its_fault() {
-    let Some(conf_dir) = newt_needs::hadoop() else { return };
+    let Some(conf_dir) = newt_test_support::hadoop() else { return };
     let client = RestClient::new(&settings(&conf_dir, &[]), USER).unwrap();
     let mut submission = submission(&client, launch("true")).await;
 
@@ -79,7 +79,7 @@ async fn canned_server(head: &str, body: &str) -> String {
 
 #[tokio::test]
 async fn a_page_is_read_through_the_proxy_while_there_is_one() {
-    let Some(conf_dir) = newt_needs::hadoop() else { return };
+    let Some(conf_dir) = newt_test_support::hadoop() else { return };
     let settings = settings(&conf_dir, &[]);
     let client = RestClient::new(&settings, USER).unwrap();
     let application = Application::submit(&client).await;
@@ -98,7 +98,7 @@ async fn a_page_is_read_through_the_proxy_while_there_is_one() {
 
 #[tokio::test]
 async fn the_active_resource_manager_is_found() {
-    let Some(conf_dir) = newt_needs::hadoop() else { return };
+    let Some(conf_dir) = newt_test_support::hadoop() else { return };
     let real = settings(&conf_dir, &[]).resource_managers().unwrap().remove(0);
     let frozen = canned_server("", "").await;
     let standby = canned_server("200 OK", r#"{"clusterInfo":{"haState":"STANDBY"}}"#).await;
@@ -116,7 +116,7 @@ async fn the_active_resource_manager_is_found() {
 
 #[tokio::test]
 async fn a_request_on_a_connection_that_the_server_has_given_up_is_sent_again() {
-    let Some(conf_dir) = newt_needs::hadoop() else { return };
+    let Some(conf_dir) = newt_test_support::hadoop() else { return };
     let real = settings(&conf_dir, &[]).get("yarn.resourcemanager.webapp.address").unwrap().to_owned();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let relayed = [("yarn.resourcemanager.webapp.address", &*listener.local_addr().unwrap().to_string())];

@@ -28,7 +28,7 @@ pub fn on_hosts(options: &str, variables: &[(&str, &str)], cases: &[Case]) {
         return run_cases(&OwnCluster::at(path.into()), cases);
     }
     let given = env::var_os("NEWT_TEST_CLUSTER");
-    if given.is_none() && newt_needs::hadoop().is_none() {
+    if given.is_none() && newt_test_support::hadoop().is_none() {
         return;
     }
     let _share_of_the_machine = Sandbox::local(Load::Light);

@@ -9,7 +9,7 @@ mod sandbox;
 
 use std::time::{Duration, Instant};
 
-pub use newt_needs::skip;
+pub use newt_test_support::skip;
 
 pub use self::gates::Gates;
 pub use self::job::{Ended, Invocation, Running};
@@ -35,7 +35,7 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 
 /// The absolute path of a public test file. `None` means that the test should skip.
 pub fn shared_data(relative: &str) -> Option<String> {
-    Some(newt_needs::shared_data()?.join(relative).to_str().unwrap().into())
+    Some(newt_test_support::shared_data()?.join(relative).to_str().unwrap().into())
 }
 
 /// Asserts that `text` contains each of `parts`.

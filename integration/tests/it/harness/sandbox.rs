@@ -28,7 +28,7 @@ impl Sandbox {
 
     /// A sandbox on the cluster of `HADOOP_CONF_DIR`. `None` means that the test should skip.
     pub fn on_shared_cluster() -> Option<Sandbox> {
-        Some(Sandbox::on_cluster(newt_needs::hadoop()?, Load::Cluster))
+        Some(Sandbox::on_cluster(newt_test_support::hadoop()?, Load::Cluster))
     }
 
     /// A sandbox on the cluster with these settings.

@@ -53,7 +53,7 @@ fn start_holding<'a>(sandbox: &'a Sandbox, as_guest: impl Fn(Invocation<'a>) -> 
 #[test]
 fn without_kerberos_the_proxied_user_owns_everything() {
     let Some(sandbox) = Sandbox::on_shared_cluster() else { return };
-    assert_all_is_guests(&newt_needs::hadoop().unwrap(), &sandbox, |command| {
+    assert_all_is_guests(&newt_test_support::hadoop().unwrap(), &sandbox, |command| {
         command.env("HADOOP_USER_NAME", "scheduler").env("HADOOP_PROXY_USER", "guest")
     });
 }

@@ -53,14 +53,14 @@ fn the_resource_manager_says_where_its_scheduler_is() {
     let Some(sandbox) = Sandbox::on_shared_cluster() else { return };
     sandbox
         .submit("cg --laplace 4")
-        .words(sparse_settings(&sandbox, &newt_needs::hadoop().unwrap()))
+        .words(sparse_settings(&sandbox, &newt_test_support::hadoop().unwrap()))
         .exits(0);
 }
 
 #[test]
 #[ignore = "starts a second cluster, on ports from 22200"]
 fn jobs_run_under_labels_and_under_the_fair_scheduler() {
-    if newt_needs::hadoop().is_none() {
+    if newt_test_support::hadoop().is_none() {
         return;
     }
     let cluster = OwnCluster::with("up", |command| {

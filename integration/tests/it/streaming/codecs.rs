@@ -35,7 +35,7 @@ fn shell(sandbox: &Sandbox, script: &str) -> String {
 
 #[test]
 fn hadoops_codecs_and_ours_read_each_others_files() {
-    let Some(_) = newt_needs::hadoop() else { return };
+    let Some(_) = newt_test_support::hadoop() else { return };
     let (sandbox, text) = (Sandbox::local(Load::Light), text());
     sandbox.write(&sandbox.file("in"), &text);
     sandbox.write(&sandbox.file("empty"), "");
@@ -66,7 +66,7 @@ fn hadoops_codecs_and_ours_read_each_others_files() {
 #[test]
 fn files_pass_between_newt_and_the_zstd_and_lz4_commands() {
     if ["zstd", "lz4"].iter().any(|command| Command::new(command).arg("--version").output().is_err()) {
-        newt_needs::skip::<()>("zstd or lz4 is not installed");
+        newt_test_support::skip::<()>("zstd or lz4 is not installed");
         return;
     }
     let (sandbox, text) = (Sandbox::local(Load::Light), text());

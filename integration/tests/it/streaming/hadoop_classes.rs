@@ -53,7 +53,7 @@ pub fn java(sandbox: &Sandbox, class: &str) -> Command {
 
 #[test]
 fn identity_mapper_gives_the_parts_that_hadoop_gives() {
-    let Some(_) = newt_needs::hadoop() else { return };
+    let Some(_) = newt_test_support::hadoop() else { return };
     let sandbox = Sandbox::local(Load::Light);
     let lines = (0..40)
         .map(|line| format!("k{}{}{}", line * 7 % 41, [":v:w", "", ":"][line % 3], ["\n", "\r\n"][line % 2]));
@@ -83,7 +83,7 @@ fn identity_mapper_gives_the_parts_that_hadoop_gives() {
 
 #[test]
 fn each_part_has_the_keys_and_the_order_that_hadoop_gives_it() {
-    let Some(_) = newt_needs::hadoop() else {
+    let Some(_) = newt_test_support::hadoop() else {
         return;
     };
     let sandbox = Sandbox::local(Load::Light);

@@ -160,7 +160,7 @@ fn a_vector_that_was_written_reads_back() {
 /// line feed.
 #[test]
 fn files_of_four_writers_give_the_values_that_pyarrow_gives() {
-    let Some(data) = newt_needs::shared_data() else { return };
+    let Some(data) = newt_test_support::shared_data() else { return };
     let expected = [
         ("alltypes_dictionary", 2, 0x5d7c_b6c8),
         ("alltypes_plain", 8, 0x38c8_7a4c),

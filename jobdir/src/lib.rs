@@ -1,0 +1,1 @@
+//! The job directory: its layout, fencing and commits.

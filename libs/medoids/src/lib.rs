@@ -1,0 +1,1 @@
+//! k-medoids clustering on ranks and in MapReduce jobs.

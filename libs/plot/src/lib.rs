@@ -1,0 +1,1 @@
+//! Scales, ticks and SVG figures.

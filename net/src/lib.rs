@@ -1,0 +1,1 @@
+//! Authenticated connections between NEWT's processes.
