@@ -43,7 +43,7 @@ fn resource_managers(assignment: &YarnAssignment) -> Vec<IpAddr> {
 fn data_nodes(assignment: &YarnAssignment) -> Vec<IpAddr> {
     let Ok(executable) = assignment.executable.url.parse::<Location>() else { return Vec::new() };
     let files = assignment.job.open().storage().block_locations(&executable, "").unwrap_or_default();
-    let holders = files.into_values().flatten().flat_map(|block| block.holders);
+    let holders = files.into_values().flatten().flat_map(|block| block.data_nodes);
     holders.filter_map(|holder| holder.address.parse().ok()).collect()
 }
 

@@ -66,7 +66,7 @@ fn describe(storage: &Storage, option: &str, path: &str, bare: Bare) -> newt_sto
         let left = budget.checked_sub(least.max(*length)).inspect(|&left| budget = left);
         let crc32 = left.map(|_| storage.crc32(location, *length)).transpose()?;
         let is_sampled = crc32.is_none() && index.is_multiple_of(stride);
-        let sample = if is_sampled { storage.sample(location, *length)? } else { 0 };
+        let sample = if is_sampled { storage.sample_crc32(location, *length)? } else { 0 };
         Ok(file_spec(entry, &pattern, path, sample, crc32))
     };
     let files = entries.iter().enumerate().map(describe).collect::<newt_storage::Result<_>>()?;
@@ -192,10 +192,10 @@ fn compare(storage: &Storage, now: &Entry, then: &FileSpec, was: Option<Fingerpr
         }
         Some(was) if was.stamp == now.stamp => Likeness::Same,
         Some(was @ Fingerprint { crc32: Some(_), .. }) => {
-            storage.damage_to(now, &was)?.map_or(Likeness::Same, |_| differs())
+            storage.describe_change(now, &was)?.map_or(Likeness::Same, |_| differs())
         }
         _ => match then.sample() {
-            Some(sample) if storage.sample(&now.location, now.length)? != sample => differs(),
+            Some(sample) if storage.sample_crc32(&now.location, now.length)? != sample => differs(),
             _ => Likeness::SameSamples,
         },
     })

@@ -43,7 +43,7 @@ pub(crate) fn check<'a>(
         let at = location(job, name);
         let (file, recorded) = (job.storage.stat(&at)?, recorded.and_then(|recorded| recorded.get(name)));
         let fingerprint = match (file, recorded) {
-            (Some(file), Some(recorded)) => match job.storage.damage_to(&file, &recorded.parse()?)? {
+            (Some(file), Some(recorded)) => match job.storage.describe_change(&file, &recorded.parse()?)? {
                 Some(how) => return Err(damaged(name, format!("{at}: {how}"))),
                 None => recorded.clone(),
             },

@@ -6,7 +6,7 @@ pub struct Block {
     /// Where it starts in its file. It ends where the next one starts.
     pub offset: u64,
     /// The machines that hold it.
-    pub holders: Vec<DataNode>,
+    pub data_nodes: Vec<DataNode>,
 }
 
 /// A machine, as HDFS knows it.

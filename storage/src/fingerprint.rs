@@ -63,7 +63,7 @@ impl Storage {
     }
 
     /// How a file differs from what it was, if it does. It is read only if it has been touched or copied since.
-    pub fn damage_to(&self, file: &Entry, was: &Fingerprint) -> Result<Option<String>> {
+    pub fn describe_change(&self, file: &Entry, was: &Fingerprint) -> Result<Option<String>> {
         if file.length != was.length {
             return Ok(Some(format!("it has {} bytes, and had {}", file.length, was.length)));
         } else if file.stamp == was.stamp {

@@ -97,7 +97,12 @@ impl Login {
     /// Adds the token file's token for `hdfs://authority` to a job's credentials, and says whether there was one.
     ///
     /// It fails if there is none, and no ticket to get one with either.
-    pub fn lend_token(&self, settings: &Settings, authority: &str, job: &mut Credentials) -> Result<bool> {
+    pub fn copy_hdfs_token(
+        &self,
+        settings: &Settings,
+        authority: &str,
+        job: &mut Credentials,
+    ) -> Result<bool> {
         let Some(file) = &self.file else { return Ok(false) };
         let services = hdfs_services(settings, authority)?;
         let is_for_it = |token: &&Token| services.iter().any(|service| token.covers_service(service));

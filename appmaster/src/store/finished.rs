@@ -82,7 +82,7 @@ impl JobDir {
         }
         for (file, location, fingerprint) in files {
             let Some(file) = file else { return Ok(Some(format!("{location} is missing"))) };
-            if let Some(how) = self.storage.damage_to(&file, &fingerprint.parse()?)? {
+            if let Some(how) = self.storage.describe_change(&file, &fingerprint.parse()?)? {
                 return Ok(Some(format!("{location} is damaged ({how})")));
             }
         }

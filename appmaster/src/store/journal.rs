@@ -40,7 +40,7 @@ impl JobDir {
                 (None, _) => output_drafts.is_none() && matches!(draft.target, DraftTarget::Output(_)),
                 (Some(_), None) => true,
                 (Some(file), Some(fingerprint)) => {
-                    let damage = self.storage.damage_to(file, &fingerprint.parse()?)?;
+                    let damage = self.storage.describe_change(file, &fingerprint.parse()?)?;
                     let notice =
                         |how| format!("{} is damaged ({how}), so its task runs again", file.location);
                     notices.extend(damage.as_ref().map(notice));

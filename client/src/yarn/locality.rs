@@ -48,7 +48,7 @@ impl Cluster {
                 for (block, end) in blocks.iter().zip(ends).filter(|(block, end)| block.offset < *end) {
                     let name =
                         |holder| names.entry(holder).or_insert_with(|| yarn_name(holder, &nodes)).clone();
-                    let mut hosts: Vec<_> = block.holders.iter().map(name).collect();
+                    let mut hosts: Vec<_> = block.data_nodes.iter().map(name).collect();
                     hosts.sort();
                     hosts.dedup();
                     input.blocks.push(BlockSpec { bytes: base + block.offset..base + end, hosts });

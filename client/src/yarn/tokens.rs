@@ -37,7 +37,7 @@ impl Cluster {
             places.push(environment.storage.resolve(path, Bare::DefaultFs)?);
         }
         for authority in places.iter().filter_map(Location::authority).collect::<BTreeSet<_>>() {
-            if !environment.login.lend_token(settings, authority, &mut credentials)? {
+            if !environment.login.copy_hdfs_token(settings, authority, &mut credentials)? {
                 let tokens = environment.storage.delegation_token(authority, &self.renewer()?)?;
                 tokens.into_iter().for_each(|token| credentials.add_token(token));
             }

@@ -60,7 +60,7 @@ impl Hdfs {
         let listing = wait(self.cluster(dir)?.name_node().listing(dir.path(), after.as_bytes()))?;
         let block = |LocatedBlock { offset, holders, .. }| Block {
             offset,
-            holders: holders
+            data_nodes: holders
                 .into_iter()
                 .map(|it| DataNode { address: it.id.address, host: it.id.host })
                 .collect(),

@@ -20,7 +20,7 @@ const SAMPLE_BYTES: u64 = 16 << 10;
 pub struct Baseline {
     /// Its length, stamp and, unless the input is large, checksum.
     pub fingerprint: Fingerprint,
-    /// What [`Storage::sample`] gave, if the file was sampled.
+    /// What [`Storage::sample_crc32`] gave, if the file was sampled.
     pub sample: Option<u32>,
 }
 
@@ -29,7 +29,7 @@ pub(super) type Accepted = Mutex<HashMap<usize, Stamp>>;
 
 impl Storage {
     /// A checksum of samples from all over a file's first `length` bytes.
-    pub fn sample(&self, at: &Location, length: u64) -> Result<u32> {
+    pub fn sample_crc32(&self, at: &Location, length: u64) -> Result<u32> {
         let (samples, bytes) =
             if length <= MAX_WHOLE_SAMPLE_BYTES { (1, length) } else { (SAMPLES, SAMPLE_BYTES) };
         let mut hasher = crc32fast::Hasher::new();
@@ -135,7 +135,9 @@ impl Input {
         };
         let is_unchanged = match (was.crc32, sample) {
             (Some(crc32), _) => self.storage.crc32(location, was.length)? == crc32,
-            (None, Some(sample)) if seems_unwritten => self.storage.sample(location, was.length)? == sample,
+            (None, Some(sample)) if seems_unwritten => {
+                self.storage.sample_crc32(location, was.length)? == sample
+            }
             (None, _) => seems_unwritten,
         };
         if !is_unchanged {

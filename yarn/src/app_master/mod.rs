@@ -101,24 +101,28 @@ impl AppMaster {
     /// Sets the number of open asks, by adding or cancelling some. Asks of another size are cancelled.
     ///
     /// A grant closes its ask. A grant that crosses the cancellation of its ask is released unseen.
-    pub fn want(&mut self, count: usize, size: Resources) {
-        self.ledger.want(count, size);
+    pub fn set_pending(&mut self, count: usize, size: Resources) {
+        self.ledger.set_pending(count, size);
     }
 
     /// Has some open asks prefer hosts, each given with its rack and a count. The scheduler may still place them
     /// elsewhere, after a delay of its own.
-    pub fn prefer<'a>(&mut self, hosts: impl Iterator<Item = (&'a str, &'a str, usize)>, size: Resources) {
-        self.ledger.prefer(hosts, size);
+    pub fn prefer_hosts<'a>(
+        &mut self,
+        hosts: impl Iterator<Item = (&'a str, &'a str, usize)>,
+        size: Resources,
+    ) {
+        self.ledger.prefer_hosts(hosts, size);
     }
 
     /// Lets the open asks be met anywhere without delay.
-    pub fn stop_preferring(&mut self) {
-        self.ledger.stop_preferring();
+    pub fn relax_locality(&mut self) {
+        self.ledger.relax_locality();
     }
 
     /// The number of containers that are wanted and not yet granted.
-    pub fn open_asks(&self) -> usize {
-        self.ledger.open_asks()
+    pub fn pending(&self) -> usize {
+        self.ledger.pending()
     }
 
     /// Gives back a granted or surviving container, which kills whatever runs in it.
@@ -127,8 +131,8 @@ impl AppMaster {
     }
 
     /// Replaces the set of hosts on which no more containers are wanted.
-    pub fn avoid_hosts(&mut self, hosts: &BTreeSet<String>) {
-        self.ledger.avoid_hosts(hosts);
+    pub fn set_blacklist(&mut self, hosts: &BTreeSet<String>) {
+        self.ledger.set_blacklist(hosts);
     }
 
     /// One heartbeat, with `progress` from 0 to 1. A silent ResourceManager gets 10 s for each exchange.

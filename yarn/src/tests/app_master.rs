@@ -68,23 +68,23 @@ async fn refused_avoided_and_surplus_asks_leave_nothing_behind() {
     let (mut master, registration) = application.register(&settings).await;
     let held = async |count| (containers_held(&settings, application.id).await == count).then_some(());
 
-    master.want(1, Resources { memory_mb: registration.maximum.memory_mb + 1, cores: 1 });
+    master.set_pending(1, Resources { memory_mb: registration.maximum.memory_mb + 1, cores: 1 });
     let error = master.allocate(0.0).await.unwrap_err();
     assert!(error.thrown("InvalidResourceRequestException").is_some() && !error.is_transient(), "{error}");
 
     // Another application gets its master meanwhile, which shows that the nodes were offering room.
-    master.avoid_hosts(&BTreeSet::from(["localhost".into()]));
-    master.want(1, SMALL);
+    master.set_blacklist(&BTreeSet::from(["localhost".into()]));
+    master.set_pending(1, SMALL);
     master.allocate(0.0).await.unwrap();
     let witness = Application::submit(&client).await;
     witness.credentials().await;
     client.kill(witness.id, "it has served").await.unwrap();
     assert!(master.allocate(0.0).await.unwrap().granted.is_empty());
 
-    master.avoid_hosts(&BTreeSet::new());
+    master.set_blacklist(&BTreeSet::new());
     assert!(master.allocate(0.0).await.unwrap().granted.is_empty());
     eventually("a grant that has not been fetched", async || held(2).await).await;
-    master.want(0, SMALL);
+    master.set_pending(0, SMALL);
     eventually("the surplus to be released", async || {
         let gone = held(1).await;
         let allocation = heartbeat(&mut master).await;
@@ -173,7 +173,7 @@ async fn a_lost_answer_and_a_frozen_second_resource_manager_cost_nothing() {
     // To the second session it is as if the answer to its registration had been lost.
     application.register(&direct).await;
     let (mut master, _) = application.register(&relayed).await;
-    master.want(1, SMALL);
+    master.set_pending(1, SMALL);
     assert!(master.allocate(0.0).await.unwrap().granted.is_empty());
     eventually("a grant", async || (containers_held(&direct, application.id).await == 2).then_some(())).await;
 
@@ -198,11 +198,11 @@ async fn preferred_hosts_are_granted_and_an_absent_one_holds_nothing_up() {
     let application = Application::submit(&client).await;
     let (mut master, _) = application.register(&settings).await;
     for (host, rack, gives_up) in [(&*node.host, &*node.rack, false), ("absent", "/absent", true)] {
-        master.want(2, SMALL);
-        master.prefer([(host, rack, 2)].into_iter(), SMALL);
+        master.set_pending(2, SMALL);
+        master.prefer_hosts([(host, rack, 2)].into_iter(), SMALL);
         assert!(master.allocate(0.0).await.unwrap().granted.is_empty());
         if gives_up {
-            master.stop_preferring();
+            master.relax_locality();
         }
         assert!(granted(&mut master, 2).await.iter().all(|container| container.host == node.host));
     }

@@ -125,11 +125,11 @@ async fn heartbeat(master: &mut AppMaster) -> Allocation {
 }
 
 async fn granted(master: &mut AppMaster, count: usize) -> Vec<Container> {
-    master.want(count, SMALL);
+    master.set_pending(count, SMALL);
     let mut containers = Vec::new();
     eventually("grants", async || {
         containers.extend(heartbeat(master).await.granted);
-        (master.open_asks() == 0).then_some(())
+        (master.pending() == 0).then_some(())
     })
     .await;
     assert_eq!(containers.len(), count);

@@ -100,7 +100,7 @@ async fn a_sealed_session_outlasts_new_keys_and_a_restart() {
     application.start_sleeper(&master, &after_roll).await;
 
     cluster.run("stop rm");
-    master.want(1, SMALL);
+    master.set_pending(1, SMALL);
     master.release(released.id);
     assert!(master.allocate(0.0).await.unwrap_err().is_transient());
     assert!(client.application(application.id).await.unwrap_err().is_transient());

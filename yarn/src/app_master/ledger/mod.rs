@@ -58,9 +58,9 @@ struct Told {
 }
 
 impl Ledger {
-    pub fn want(&mut self, count: usize, size: Resources) {
+    pub fn set_pending(&mut self, count: usize, size: Resources) {
         self.open_asks.retain(|_, ask| ask.size == size);
-        let mut open = self.open_asks();
+        let mut open = self.pending();
         // The oldest asks are the likeliest to have a grant on its way.
         while open > count {
             open -= self.open_asks.pop_last().map_or(0, |(_, ask)| ask.missing);
@@ -68,8 +68,12 @@ impl Ledger {
         (open..count).for_each(|_| self.add(Ask::anywhere(size)));
     }
 
-    pub fn prefer<'a>(&mut self, hosts: impl Iterator<Item = (&'a str, &'a str, usize)>, size: Resources) {
-        let (open, mut ask) = (self.open_asks(), Ask { missing: 0, ..Ask::anywhere(size) });
+    pub fn prefer_hosts<'a>(
+        &mut self,
+        hosts: impl Iterator<Item = (&'a str, &'a str, usize)>,
+        size: Resources,
+    ) {
+        let (open, mut ask) = (self.pending(), Ask { missing: 0, ..Ask::anywhere(size) });
         for (host, rack, count) in hosts {
             let count = count.min(open - ask.missing);
             ask.missing += count;
@@ -79,12 +83,12 @@ impl Ledger {
             }
         }
         if ask.missing > 0 {
-            self.want(open - ask.missing, size);
+            self.set_pending(open - ask.missing, size);
             self.add(ask);
         }
     }
 
-    pub fn stop_preferring(&mut self) {
+    pub fn relax_locality(&mut self) {
         let choosy: Vec<_> = self.open_asks.extract_if(.., |_, ask| !ask.places.is_empty()).collect();
         for (_, Ask { size, missing, .. }) in choosy {
             (0..missing).for_each(|_| self.add(Ask::anywhere(size)));
@@ -96,7 +100,7 @@ impl Ledger {
         self.open_asks.insert(self.last_request_id, ask);
     }
 
-    pub fn open_asks(&self) -> usize {
+    pub fn pending(&self) -> usize {
         self.open_asks.values().map(|ask| ask.missing).sum()
     }
 
@@ -106,7 +110,7 @@ impl Ledger {
         }
     }
 
-    pub fn avoid_hosts(&mut self, hosts: &BTreeSet<String>) {
+    pub fn set_blacklist(&mut self, hosts: &BTreeSet<String>) {
         self.blacklist.clone_from(hosts);
     }
 

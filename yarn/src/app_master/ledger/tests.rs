@@ -33,42 +33,42 @@ fn hosts(names: &[&str]) -> BTreeSet<String> {
 #[test]
 fn an_ask_is_sent_once_and_closed_by_its_grant() {
     let mut ledger = Ledger::default();
-    ledger.want(3, SIZE);
-    ledger.want(2, SIZE);
+    ledger.set_pending(3, SIZE);
+    ledger.set_pending(2, SIZE);
     assert_eq!(asks(&ledger.request(0.0)), [(1, 1), (2, 1)]);
     assert_eq!(answer(&mut ledger, &[(7, 2)], &[]).granted[0].id, id(7));
-    assert_eq!(ledger.open_asks(), 1);
+    assert_eq!(ledger.pending(), 1);
     let request = ledger.request(f32::NAN);
     assert_eq!((asks(&request), request.response_id(), request.progress()), (vec![], 1, 0.0));
     answer(&mut ledger, &[], &[]);
-    ledger.want(1, Resources { cores: 2, ..SIZE });
+    ledger.set_pending(1, Resources { cores: 2, ..SIZE });
     assert_eq!(asks(&ledger.request(0.0)), [(1, 0), (4, 1)]);
 }
 
 #[test]
 fn preferred_hosts_share_one_ask_whose_rest_can_go_anywhere() {
     let mut ledger = Ledger::default();
-    ledger.want(4, SIZE);
-    ledger.prefer([("a", "/r", 2), ("b", "/r", 1)].into_iter(), SIZE);
+    ledger.set_pending(4, SIZE);
+    ledger.prefer_hosts([("a", "/r", 2), ("b", "/r", 1)].into_iter(), SIZE);
     let request = ledger.request(0.0);
     assert_eq!(asks(&request), [(1, 1), (5, 3), (5, 2), (5, 1), (5, 3)]);
     assert!(request.asks.iter().map(|ask| ask.resource_name()).eq(["*", "/r", "a", "b", "*"]));
     assert_eq!(answer(&mut ledger, &[(7, 1), (8, 5)], &[]).granted.len(), 2);
-    ledger.want(2, SIZE);
+    ledger.set_pending(2, SIZE);
     assert_eq!(asks(&ledger.request(0.0)), []);
     answer(&mut ledger, &[], &[]);
-    ledger.stop_preferring();
+    ledger.relax_locality();
     assert_eq!(asks(&ledger.request(0.0)), [(5, 0), (6, 1), (7, 1)]);
     assert!(answer(&mut ledger, &[(9, 5)], &[]).granted.is_empty());
-    assert_eq!(ledger.open_asks(), 2);
+    assert_eq!(ledger.pending(), 2);
 }
 
 #[test]
 fn a_surplus_container_is_released_and_never_shown() {
     let mut ledger = Ledger::default();
-    ledger.want(1, SIZE);
+    ledger.set_pending(1, SIZE);
     ledger.request(0.0);
-    ledger.want(0, SIZE);
+    ledger.set_pending(0, SIZE);
     assert!(answer(&mut ledger, &[(7, 1)], &[]).granted.is_empty());
     let request = ledger.request(0.0);
     assert_eq!((asks(&request), request.releases), (vec![], vec![id(7).to_message()]));
@@ -79,11 +79,11 @@ fn a_surplus_container_is_released_and_never_shown() {
 #[test]
 fn changes_wait_while_a_request_is_unanswered() {
     let mut ledger = Ledger::default();
-    ledger.want(1, SIZE);
-    ledger.avoid_hosts(&hosts(&["a", "b"]));
+    ledger.set_pending(1, SIZE);
+    ledger.set_blacklist(&hosts(&["a", "b"]));
     let first = ledger.request(0.1);
-    ledger.want(2, SIZE);
-    ledger.avoid_hosts(&hosts(&["b", "c"]));
+    ledger.set_pending(2, SIZE);
+    ledger.set_blacklist(&hosts(&["b", "c"]));
     assert_eq!(ledger.request(0.2), first);
     answer(&mut ledger, &[], &[]);
     let next = ledger.request(0.2);
@@ -96,15 +96,15 @@ fn changes_wait_while_a_request_is_unanswered() {
     ledger.rejected();
     assert_eq!(ledger.request(0.2), next);
     ledger.rejected();
-    ledger.want(0, SIZE);
+    ledger.set_pending(0, SIZE);
     assert_eq!(asks(&ledger.request(0.2)), [(1, 0)]);
 }
 
 #[test]
 fn a_restarted_resource_manager_is_told_everything_again() {
     let mut ledger = Ledger::default();
-    ledger.want(4, SIZE);
-    ledger.avoid_hosts(&hosts(&["a"]));
+    ledger.set_pending(4, SIZE);
+    ledger.set_blacklist(&hosts(&["a"]));
     ledger.request(0.0);
     answer(&mut ledger, &[(5, 1), (6, 2), (7, 3)], &[]);
     ledger.release(id(5));
