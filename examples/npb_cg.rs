@@ -3,8 +3,8 @@
 mod npb;
 
 use newt::prelude::*;
-use newt_programs::linear::{Matrix, Preconditioner, Solver, Stop};
-use newt_programs::sparse::SparseRows;
+use newt_linalg::linear::{Matrix, Preconditioner, Solver, Stop};
+use newt_linalg::sparse::SparseRows;
 
 use crate::npb::{Class, Random};
 

@@ -12,8 +12,8 @@ use newt_formats::vector::{self, VectorOptions};
 use newt_parallel::memory;
 use serde::{Deserialize, Serialize};
 
-use crate::plot;
-use crate::solver::{self, Cube, Goal, Operator, RightHandSide, Solver, Stencil};
+use crate::plot_option::svg_path;
+use newt_linalg::cg::{self, Cube, Operator, RightHandSide, Solver, Stencil, StoppingCriteria};
 
 /// What starting and checking a solve costs, counted in iterations.
 const STEP_OVERHEAD: u64 = 4;
@@ -65,7 +65,7 @@ pub struct Heat {
     tolerance: f64,
 
     /// Draw the middle slice of the last field
-    #[arg(long, value_name = "FILE.svg", value_parser = plot::svg_path)]
+    #[arg(long, value_name = "FILE.svg", value_parser = svg_path)]
     plot: Option<OutputPath>,
 
     /// The format of the output
@@ -203,7 +203,7 @@ impl Heat {
         comm: &mut Comm,
         out: &mut Output,
     ) -> Result<()> {
-        let (size, side, z) = (self.size, self.size.min(plot::MAX_SIDE), self.size / 2);
+        let (size, side, z) = (self.size, self.size.min(newt_plot::MAX_SIDE), self.size / 2);
         let cells = (0..side).map(|cell| Blocks::new(size, side).range(cell));
         let shown: Vec<usize> = cells.clone().map(|cell| cell.start.midpoint(cell.end)).collect();
         let own = stencil.layout().partition().range(comm.rank());
@@ -216,14 +216,14 @@ impl Heat {
         let edges: Vec<f64> =
             cells.map(|cell| cell.start).chain([size]).map(|edge| (edge as f64 + 0.5) * h).collect();
         let sample = if side < size { format!("A sample of {side} x {side} of ") } else { String::new() };
-        let slice = plot::Field {
+        let slice = newt_plot::Field {
             title: &format!("Temperature at step {}", self.steps),
             note: &format!("{sample}{size} x {size} points in the slice at z = {:.3}", (z + 1) as f64 * h),
             quantity: "temperature",
             edges: &edges,
             values: &values.concat(),
         };
-        out.write_to(path, |svg| Ok(plot::field(svg, &slice)?))
+        out.write_to(path, |svg| Ok(newt_plot::field(svg, &slice)?))
     }
 }
 
@@ -255,8 +255,11 @@ impl Program for Heat {
         )?;
         let stencil = Stencil::new(comm, cube, self.shift())?;
         let field = self.initial_field(comm, &stencil)?;
-        let goal =
-            Goal { tolerance: self.tolerance, max_iterations: 100 * cube.points() as u64, exact: false };
+        let goal = StoppingCriteria {
+            tolerance: self.tolerance,
+            max_iterations: 100 * cube.points() as u64,
+            exact: false,
+        };
         let mut solver = Solver::new(stencil.layout(), goal);
         solver.x_mut().copy_from_slice(&field);
         let simulation = Simulation { solver, b: Vec::new(), solving: false, steps: 0, cg_iterations: 0 };
@@ -270,7 +273,7 @@ impl Program for Heat {
         state: &mut Simulation,
         comm: &mut Comm,
     ) -> Result<Next<Stage>> {
-        let mut budget = solver::iterations_per_stage(stencil);
+        let mut budget = cg::iterations_per_stage(stencil);
         while budget > 0 && state.steps < self.steps {
             let shift = self.shift() / self.steps_at_once(state.steps) as f64;
             let operator = stencil.shifted(shift);

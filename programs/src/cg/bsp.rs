@@ -9,9 +9,9 @@ use newt_parallel::memory;
 use serde::{Deserialize, Serialize};
 
 use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square};
-use crate::matrix_market::MatrixFile;
-use crate::solver::{self, Cube, Solver, Stencil, StoredMatrix};
-use crate::sparse::checks;
+use newt_linalg::cg::{self, Cube, Solver, Stencil, StoredMatrix};
+use newt_linalg::matrix_market::MatrixFile;
+use newt_linalg::sparse::checks;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Stage {
@@ -82,8 +82,8 @@ impl Program for Cg {
 
     fn step(&self, _: Stage, system: &System, solver: &mut Solver, comm: &mut Comm) -> Result<Next<Stage>> {
         let outcome = match &system.matrix {
-            Matrix::Stored(a) => solver.advance(comm, a, system.b(), solver::iterations_per_stage(a))?,
-            Matrix::Stencil(a) => solver.advance(comm, a, system.b(), solver::iterations_per_stage(a))?,
+            Matrix::Stored(a) => solver.advance(comm, a, system.b(), cg::iterations_per_stage(a))?,
+            Matrix::Stencil(a) => solver.advance(comm, a, system.b(), cg::iterations_per_stage(a))?,
         };
         comm.progress(self.fraction_done(&solver.course), "residual", solver.course.relative_residual());
         Ok(Next::stage_if(outcome.is_none(), Stage::Iterate))
@@ -91,7 +91,7 @@ impl Program for Cg {
 
     fn finish(&self, system: &System, solver: &Solver, comm: &mut Comm, out: &mut Output) -> Result<()> {
         let (course, unknowns) = (&solver.course, system.layout().partition().rows());
-        let mut most = [solver::largest(solver.x()), course.time().as_secs_f64()];
+        let mut most = [cg::largest(solver.x()), course.time().as_secs_f64()];
         comm.all_reduce_slice(&mut most, f64::max)?;
         conclude(course, unknowns, most, system.read_seconds, |summary| out.result(summary))?;
         if let Some(path) = self.plot.as_ref().filter(|_| comm.rank() == 0) {

@@ -11,11 +11,11 @@ use newt_parallel::shares::Shares;
 use serde::{Deserialize, Serialize};
 
 use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square};
-use crate::matrix_market::MatrixFile;
-use crate::solver::{
-    self, Course, Cube, Operator, Product, ScaledResidual, Space, Stencil, StoredMatrix, Vectors, Wanted,
+use newt_linalg::cg::{
+    self, CgState, CgVectors, Cube, Operator, Product, ScaledResidual, Stencil, StoredMatrix, Vectors, Wanted,
 };
-use crate::sparse::{Partition, SparseRows, checks};
+use newt_linalg::matrix_market::MatrixFile;
+use newt_linalg::sparse::{Partition, SparseRows, checks};
 
 /// Evaluates an expression with a system's matrix as its own type of operator.
 macro_rules! with_operator {
@@ -50,7 +50,7 @@ struct Border {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Solve {
-    course: Course,
+    course: CgState,
     pieces: Shares<Piece>,
 }
 
@@ -111,7 +111,7 @@ impl Parts<'_, '_> {
     }
 }
 
-impl Space for Parts<'_, '_> {
+impl CgVectors for Parts<'_, '_> {
     fn compute_residual(&mut self, scale: f64) -> Result<()> {
         self.step(
             "compute the residual",
@@ -242,10 +242,10 @@ impl Iterative for Cg {
             Ok(Piece { vectors, s: Product::default(), terms: [0.0; 5] })
         })?;
         let largest = pieces.glean(jobs, "scale b", |piece| piece.vectors.largest_of_r())?;
-        let scale = solver::scale_for(solver::largest(&largest));
+        let scale = cg::scale_for(cg::largest(&largest));
         let squares = pieces.glean(jobs, "measure b", |piece| piece.vectors.squares_of_r(scale))?;
 
-        let mut course = Course::new(self.goal(problem.unknowns));
+        let mut course = CgState::new(self.goal(problem.unknowns));
         let b_norm = squares.iter().sum::<f64>().sqrt();
         course.begin(
             &mut Parts { program: self, jobs, problem: &problem, pieces: &mut pieces },
@@ -272,9 +272,8 @@ impl Iterative for Cg {
 
     fn finish(&self, problem: &Problem, Solve { course, pieces }: &Solve, jobs: &mut Jobs) -> Result<()> {
         let inverse = course.inverse_scale();
-        let largest =
-            pieces.glean(jobs, "measure x", |piece| solver::largest(piece.vectors.x()) * inverse)?;
-        let most = [solver::largest(&largest), course.time().as_secs_f64()];
+        let largest = pieces.glean(jobs, "measure x", |piece| cg::largest(piece.vectors.x()) * inverse)?;
+        let most = [cg::largest(&largest), course.time().as_secs_f64()];
         conclude(course, problem.unknowns, most, None, |summary| jobs.result(summary))?;
         if let Some(path) = &self.plot {
             jobs.write_to(path, |svg| self.draw(svg, course, problem.unknowns))?;

@@ -13,10 +13,12 @@ use newt_formats::vector::VectorOptions;
 use newt_parallel::engine::EngineName;
 use serde::{Deserialize, Serialize};
 
-use crate::linear::Preconditioner;
-use crate::matrix_market::MatrixFile;
-use crate::plot;
-use crate::solver::{Course, Cube, Goal, Layout, Operator, Outcome, RightHandSide, Stencil, StoredMatrix};
+use crate::plot_option::svg_path;
+use newt_linalg::cg::{
+    CgState, Cube, Layout, Operator, Outcome, RightHandSide, Stencil, StoppingCriteria, StoredMatrix,
+};
+use newt_linalg::linear::Preconditioner;
+use newt_linalg::matrix_market::MatrixFile;
 
 /// Of either form.
 const STATE_VERSION: u32 = 3;
@@ -62,7 +64,7 @@ pub struct Cg {
     preconditioner: Preconditioner,
 
     /// Draw the relative residual of each iteration
-    #[arg(long, value_name = "FILE.svg", value_parser = plot::svg_path)]
+    #[arg(long, value_name = "FILE.svg", value_parser = svg_path)]
     plot: Option<OutputPath>,
 
     /// What runs the solver
@@ -140,12 +142,12 @@ impl Cg {
         ((cube.points() / parts) as u64 * numbers_per_row * 8, format!("--laplace {}", cube.side))
     }
 
-    fn goal(&self, unknowns: usize) -> Goal {
+    fn goal(&self, unknowns: usize) -> StoppingCriteria {
         let max_iterations = self.iterations.or(self.max_iterations).unwrap_or(100 * unknowns as u64);
-        Goal { tolerance: self.tolerance, max_iterations, exact: self.iterations.is_some() }
+        StoppingCriteria { tolerance: self.tolerance, max_iterations, exact: self.iterations.is_some() }
     }
 
-    fn check_row_sums(&self, course: &Course) -> Result<()> {
+    fn check_row_sums(&self, course: &CgState) -> Result<()> {
         match &self.matrix {
             Some(path) if self.rhs.is_none() && course.b_is_zero() => {
                 bail!("{path}: the matrix is not positive definite: every row sums to zero")
@@ -154,7 +156,7 @@ impl Cg {
         }
     }
 
-    fn fraction_done(&self, course: &Course) -> f64 {
+    fn fraction_done(&self, course: &CgState) -> f64 {
         let done = match self.iterations {
             Some(total) => course.iterations() as f64 / total as f64,
             None => libm::log(course.relative_residual()) / libm::log(self.tolerance),
@@ -162,9 +164,9 @@ impl Cg {
         if done.is_nan() { 0.0 } else { done.clamp(0.0, 1.0) }
     }
 
-    fn draw(&self, svg: &mut dyn Write, course: &Course, unknowns: usize) -> Result<()> {
+    fn draw(&self, svg: &mut dyn Write, course: &CgState, unknowns: usize) -> Result<()> {
         let title = format!("Conjugate gradients on {unknowns} unknowns");
-        Ok(plot::convergence(svg, &title, &course.history(), self.tolerance)?)
+        Ok(newt_plot::convergence(svg, &title, &course.history(), self.tolerance)?)
     }
 }
 
@@ -185,7 +187,7 @@ fn refuse_for(file: &MatrixFile, fault: Option<String>) -> Result<()> {
 /// Gives `report` the result of a solve that has ended, and then fails if the solve has. `largest` is the maximum
 /// norm of x.
 fn conclude(
-    course: &Course,
+    course: &CgState,
     unknowns: usize,
     [largest, seconds]: [f64; 2],
     read_seconds: Option<f64>,

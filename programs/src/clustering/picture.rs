@@ -9,7 +9,7 @@ use super::any_points::AnyPoints;
 use super::dataset::Dataset;
 use super::task::Task;
 use crate::medoids::{Points, draw_sample};
-use crate::plot::{self, Clusters, MAX_POINTS};
+use newt_plot::{Clusters, MAX_POINTS};
 
 /// Wide tables get a smaller sample, so that drawing needs little memory.
 const MAX_VALUES: usize = 1 << 22;
@@ -60,6 +60,6 @@ impl Sample {
             medoids: centres.columns(),
             total_points: total_points as u64,
         };
-        Ok(plot::clusters(svg, &figure)?)
+        Ok(newt_plot::clusters(svg, &figure)?)
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::labels;
 use super::matrix::Fault;
 use crate::medoids::{TextMetric, VectorMetric, Vectors};
-use crate::plot;
+use crate::plot_option::svg_path;
 use crate::table::{Column, Demands, TableOptions};
 
 /// Two rows of two numbers are too easily a matrix of distances by chance.
@@ -48,7 +48,7 @@ pub(super) struct Task {
     pub standardize: bool,
 
     /// Draw the clusters; for a large input, a random sample of them
-    #[arg(long, value_name = "FILE.svg", value_parser = plot::svg_path)]
+    #[arg(long, value_name = "FILE.svg", value_parser = svg_path)]
     pub plot: Option<OutputPath>,
 
     /// What runs the search; all give the same answer

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use self::graph::Graph;
 use self::matrix::Matrix;
 use self::points::Points;
-use crate::sparse::MAX_DIMENSION;
+use newt_linalg::sparse::MAX_DIMENSION;
 
 /// A line of this many numbers is well within the longest that can be read.
 const MAX_DIMENSIONS: usize = 1_000_000;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use newt_parallel::random::Random;
 
-use crate::sparse::SparseRows;
+use newt_linalg::sparse::SparseRows;
 
 /// Chains that advance in turn, so that their waits for memory overlap.
 const LANES: usize = 8;

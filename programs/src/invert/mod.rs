@@ -19,7 +19,7 @@ use self::chains::Chains;
 use self::plan::Plan;
 use self::rows::RowList;
 use self::sums::{SparseRow, Sums};
-use crate::matrix_market::MatrixFile;
+use newt_linalg::matrix_market::MatrixFile;
 
 /// Roughly what one core does. It serves only for a warning.
 const STEPS_PER_MINUTE: f64 = 1e10;

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use newt_programs::plot::{self, Clusters};
+use newt_plot::Clusters;
 use newt_programs::{Cg, Heat};
 use roxmltree::{Document, Node};
 
@@ -32,7 +32,7 @@ fn two_clusters(title: &str, dimensions: usize, total_points: u64) -> String {
         total_points,
     };
     let mut svg = Vec::new();
-    plot::clusters(&mut svg, &plot).unwrap();
+    newt_plot::clusters(&mut svg, &plot).unwrap();
     String::from_utf8(svg).unwrap()
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use newt::{Comm, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::solver::{self, Goal, Operator, Outcome, RightHandSide, StoredMatrix};
+use crate::cg::{self, Operator, Outcome, RightHandSide, StoppingCriteria, StoredMatrix};
 use crate::sparse::{Partition, SparseRows, checks};
 
 /// This rank's rows of a symmetric positive definite matrix, stored for fast products.
@@ -37,7 +37,7 @@ pub enum Stop {
 /// This rank's part of one solve of Ax = b.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Solver {
-    inner: solver::Solver,
+    inner: cg::Solver,
     b: Arc<Vec<f64>>,
 }
 
@@ -72,11 +72,17 @@ impl Solver {
         let goal = match stop {
             Stop::Tolerance(tolerance) => {
                 ensure!(tolerance > 0.0 && tolerance < 1.0, "the tolerance must be above 0 and below 1");
-                Goal { tolerance, max_iterations: 100 * a.partition().rows() as u64, exact: false }
+                StoppingCriteria {
+                    tolerance,
+                    max_iterations: 100 * a.partition().rows() as u64,
+                    exact: false,
+                }
             }
-            Stop::Iterations(max_iterations) => Goal { tolerance: f64::EPSILON, max_iterations, exact: true },
+            Stop::Iterations(max_iterations) => {
+                StoppingCriteria { tolerance: f64::EPSILON, max_iterations, exact: true }
+            }
         };
-        let mut inner = solver::Solver::new(a.0.layout(), goal);
+        let mut inner = cg::Solver::new(a.0.layout(), goal);
         inner.begin(comm, &a.0, RightHandSide::Given(&b))?;
         Ok(Solver { inner, b: Arc::new(b) })
     }
@@ -85,7 +91,7 @@ impl Solver {
     ///
     /// Cost per iteration: one neighbour exchange and one all-reduce.
     pub fn advance(&mut self, comm: &mut Comm, a: &Matrix) -> Result<Option<&[f64]>> {
-        Ok(self.iterate(comm, a, solver::iterations_per_stage(&a.0))?.map(|_| self.inner.x()))
+        Ok(self.iterate(comm, a, cg::iterations_per_stage(&a.0))?.map(|_| self.inner.x()))
     }
 
     /// Iterates to the end, with no checkpoint on the way, and gives this rank's entries of x.

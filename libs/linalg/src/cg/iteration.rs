@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::sweep::Part;
 use super::{
-    Course, Goal, Layout, Operator, Outcome, Product, RightHandSide, ScaledResidual, Space, Vectors,
-    scale_for,
+    CgState, CgVectors, Layout, Operator, Outcome, Product, RightHandSide, ScaledResidual, StoppingCriteria,
+    Vectors, scale_for,
 };
 
 /// What a checkpoint leaves out, since it can be had again without communication.
@@ -25,7 +25,7 @@ impl Clone for Scratch {
 /// One rank's part of a solve. Every rank must make the same calls, with the same operator and b throughout.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Solver {
-    pub course: Course,
+    pub course: CgState,
     vectors: Vectors,
     #[serde(skip)]
     scratch: Scratch,
@@ -40,8 +40,8 @@ pub fn iterations_per_stage(operator: &impl Operator) -> u64 {
 
 impl Solver {
     /// A solver whose first guess is zero.
-    pub fn new(layout: &Layout, goal: Goal) -> Self {
-        Self { course: Course::new(goal), vectors: Vectors::zero(layout), scratch: Scratch::default() }
+    pub fn new(layout: &Layout, goal: StoppingCriteria) -> Self {
+        Self { course: CgState::new(goal), vectors: Vectors::zero(layout), scratch: Scratch::default() }
     }
 
     /// Starts a solve, with [`Solver::x`] as the first guess.
@@ -98,7 +98,7 @@ struct Ranks<'a, A> {
     scratch: &'a mut Scratch,
 }
 
-impl<A: Operator> Space for Ranks<'_, A> {
+impl<A: Operator> CgVectors for Ranks<'_, A> {
     fn compute_residual(&mut self, scale: f64) -> Result<()> {
         let (layout, Scratch { s, outgoing }) = (self.operator.layout(), &mut *self.scratch);
         self.vectors.load(self.operator, self.b);

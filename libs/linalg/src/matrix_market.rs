@@ -33,7 +33,8 @@ impl MatrixFile {
         Ok(Self { entries: on_first_rank(comm, || Entries::matrix(&input, path.as_str()))?, input })
     }
 
-    pub(crate) fn open_for_jobs(jobs: &Jobs, path: &InputPath) -> Result<Self> {
+    /// Like [`Self::open`], in a MapReduce program.
+    pub fn open_for_jobs(jobs: &Jobs, path: &InputPath) -> Result<Self> {
         let input = jobs.input(path)?;
         Ok(Self { entries: Entries::matrix(&input, path.as_str())?, input })
     }
@@ -88,11 +89,7 @@ impl MatrixFile {
     }
 
     /// Like [`Self::read`] for a square matrix, with as many parts as there are reducers.
-    pub(crate) fn read_by_jobs(
-        &self,
-        jobs: &mut Jobs,
-        path: &InputPath,
-    ) -> Result<(Shares<SparseRows>, Partition)> {
+    pub fn read_by_jobs(&self, jobs: &mut Jobs, path: &InputPath) -> Result<(Shares<SparseRows>, Partition)> {
         self.check_size(jobs.memory_limit(), jobs.reducers())?;
         let (owners, splits) = (Partition::even(self.rows(), jobs.reducers()), jobs.lines(path)?);
         let read = self.entries.by_jobs(jobs, &splits, &owners, identity, |part, batches| {
@@ -110,7 +107,7 @@ impl MatrixFile {
     }
 
     /// Reads, on this thread, a square matrix that has at least as many entries as rows.
-    pub(crate) fn read_whole(&self) -> Result<SparseRows> {
+    pub fn read_whole(&self) -> Result<SparseRows> {
         let Header { rows, columns, entries, .. } = self.entries.header;
         if rows != columns {
             return Err(self.refuse(&format!("the matrix is not square: {rows} x {columns}")));

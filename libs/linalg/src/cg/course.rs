@@ -24,7 +24,7 @@ const MAX_STALLS: i32 = 4;
 const MIN_BETA: f64 = 1e-14;
 
 /// The vectors of a solve, on all ranks or in all parts.
-pub trait Space {
+pub trait CgVectors {
     /// Sets r to `scale` times b, less Ax.
     fn compute_residual(&mut self, scale: f64) -> Result<()>;
 
@@ -37,7 +37,7 @@ pub trait Space {
 
 /// When to stop.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Goal {
+pub struct StoppingCriteria {
     /// For the norm of b - Ax, relative to that of b, and for the [`ScaledResidual`].
     pub tolerance: f64,
     pub max_iterations: u64,
@@ -67,14 +67,14 @@ struct Products {
     /// s·M⁻¹s
     ss: f64,
     zr: f64,
-    /// r·r, or more where [`Course::confirm`] has found that too small.
+    /// r·r, or more where [`CgState::confirm`] has found that too small.
     rr: f64,
 }
 
 /// How a solve is going. It is the same everywhere, but for the time and the history.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Course {
-    goal: Goal,
+pub struct CgState {
+    goal: StoppingCriteria,
     products: Products,
     /// The power of two that brings b near one while the solve runs, so that its squares stay in range.
     scale: f64,
@@ -95,8 +95,8 @@ pub fn scale_for(largest: f64) -> f64 {
     libm::scalbn(1.0, -libm::frexp(largest).1.clamp(-1000, 1000))
 }
 
-impl Course {
-    pub fn new(goal: Goal) -> Self {
+impl CgState {
+    pub fn new(goal: StoppingCriteria) -> Self {
         Self {
             goal,
             products: Products::default(),
@@ -112,7 +112,7 @@ impl Course {
         }
     }
 
-    /// Has the solve that has just begun remember its residuals, for [`Course::history`].
+    /// Has the solve that has just begun remember its residuals, for [`CgState::history`].
     pub fn keep_history(&mut self) {
         self.history = Some(History::default());
         self.record();
@@ -132,7 +132,7 @@ impl Course {
     }
 
     /// Starts a solve. The first guess and `b_norm` must be scaled already.
-    pub fn begin(&mut self, space: &mut impl Space, scale: f64, b_norm: f64) -> Result<()> {
+    pub fn begin(&mut self, space: &mut impl CgVectors, scale: f64, b_norm: f64) -> Result<()> {
         *self = Self { scale, b_norm, ..Self::new(self.goal) };
         self.restart(space)
     }
@@ -143,7 +143,7 @@ impl Course {
     }
 
     /// Runs at most `budget` iterations. Returns the outcome if the solve has ended.
-    pub fn advance(&mut self, space: &mut impl Space, budget: u64) -> Result<Option<Outcome>> {
+    pub fn advance(&mut self, space: &mut impl CgVectors, budget: u64) -> Result<Option<Outcome>> {
         let pause = self.iterations.saturating_add(budget);
         while self.outcome.is_none() {
             if let Some(outcome) = self.verdict() {
@@ -209,7 +209,7 @@ impl Course {
         }
     }
 
-    fn iterate(&mut self, space: &mut impl Space) -> Result<()> {
+    fn iterate(&mut self, space: &mut impl CgVectors) -> Result<()> {
         self.iterations += 1;
         if self.relative_residual() <= SPENT {
             // x is exact, and only the count of iterations is wanted: do the work, but stay in place.
@@ -224,14 +224,14 @@ impl Course {
         self.confirm(space, self.aim())
     }
 
-    fn sweep(&mut self, space: &mut impl Space, alpha: f64, beta: f64) -> Result<()> {
+    fn sweep(&mut self, space: &mut impl CgVectors, alpha: f64, beta: f64) -> Result<()> {
         let [ps, zs, ss, zr, rr] = space.sweep(alpha, beta)?;
         self.products = Products { ps, zs, ss, zr, rr };
         Ok(())
     }
 
     /// Computes the true residual, and takes the first direction from it.
-    fn restart(&mut self, space: &mut impl Space) -> Result<()> {
+    fn restart(&mut self, space: &mut impl CgVectors) -> Result<()> {
         space.compute_residual(self.scale)?;
         self.r_is_true = true;
         self.sweep(space, 0.0, 0.0)?;
@@ -239,7 +239,7 @@ impl Course {
     }
 
     /// If the plain residual is within `limit` but the scaled one is not, the scaled one takes its place.
-    fn confirm(&mut self, space: &mut impl Space, limit: f64) -> Result<()> {
+    fn confirm(&mut self, space: &mut impl CgVectors, limit: f64) -> Result<()> {
         if !self.b_is_zero()
             && self.relative_residual() <= limit
             && let Some(scaled) = space.scaled_residual(self.scale)?

@@ -8,6 +8,7 @@ mod lanes;
 mod layout;
 mod mirror;
 mod pass;
+mod prefetch;
 mod scaled;
 mod slices;
 mod stencil;
@@ -19,7 +20,7 @@ mod vectors;
 
 use lanes::Shared;
 
-pub use course::{Course, Goal, Outcome, Space, scale_for};
+pub use course::{CgState, CgVectors, Outcome, StoppingCriteria, scale_for};
 pub use iteration::{Solver, iterations_per_stage};
 pub use layout::{Layout, Wanted};
 pub use scaled::ScaledResidual;

@@ -77,7 +77,7 @@ impl SparseRows {
 
     /// Appends the columns and values of `row`.
     #[inline]
-    pub(crate) fn copy_row(&self, row: usize, entries: &mut Vec<(u32, f64)>) {
+    pub fn copy_row(&self, row: usize, entries: &mut Vec<(u32, f64)>) {
         let (columns, values) = self.row(row);
         entries.extend(columns.iter().copied().zip(values.iter().copied()));
     }

@@ -2,7 +2,7 @@
 
 mod assemble;
 mod balance;
-pub(crate) mod checks;
+pub mod checks;
 mod rows;
 
 pub(crate) use assemble::Flaw;

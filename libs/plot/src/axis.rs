@@ -7,7 +7,7 @@ const NARROWEST: f64 = 1e-9;
 const MOST_STEPS: f64 = 8.0;
 const DIGIT_WIDTH: f64 = 8.0;
 
-pub(super) struct Axis {
+pub(crate) struct Axis {
     pub title: String,
     low: f64,
     high: f64,
@@ -76,7 +76,7 @@ fn scientific(value: f64) -> String {
 }
 
 /// The least and the greatest of the finite values, or zeros.
-pub(super) fn extent(values: impl Iterator<Item = f64>) -> (f64, f64) {
+pub(crate) fn extent(values: impl Iterator<Item = f64>) -> (f64, f64) {
     let values = values.filter(|value| value.is_finite()).map(|value| value.clamp(-LARGEST, LARGEST));
     values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default()
 }

@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use super::axis::Axis;
-use super::colour::Colour;
-use super::figure::Figure;
-use super::projection::Projection;
+use crate::axis::Axis;
+use crate::colour::Colour;
+use crate::figure::Figure;
+use crate::projection::Projection;
 
 /// How large a sample to bring to [`clusters`].
 pub const MAX_POINTS: usize = 10_000;

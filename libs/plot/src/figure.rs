@@ -3,10 +3,10 @@
 use std::fmt;
 use std::io::{self, Write};
 
-use super::axis::Axis;
+use crate::axis::Axis;
 
-pub(super) const TOP: f64 = 70.0;
-pub(super) const FRAME_HEIGHT: f64 = 520.0;
+pub(crate) const TOP: f64 = 70.0;
+pub(crate) const FRAME_HEIGHT: f64 = 520.0;
 const BELOW_FRAME: f64 = 60.0;
 /// The most characters of a title, and of an axis' title.
 const LONGEST_TEXT: usize = 72;
@@ -33,7 +33,7 @@ impl fmt::Display for Text<'_> {
     }
 }
 
-pub(super) struct Figure<'a> {
+pub(crate) struct Figure<'a> {
     pub title: &'a str,
     /// A second, smaller line. It is written as it is, so it holds no user's text.
     pub note: &'a str,
@@ -111,11 +111,11 @@ impl Figure<'_> {
 }
 
 /// Where a value of an upright axis is on the page.
-pub(super) fn page_y(axis: &Axis, value: f64) -> f64 {
+pub(crate) fn page_y(axis: &Axis, value: f64) -> f64 {
     TOP + FRAME_HEIGHT * (1.0 - axis.fraction(value))
 }
 
-pub(super) fn write_upright_title(out: &mut dyn Write, x: f64, axis: &Axis) -> io::Result<()> {
+pub(crate) fn write_upright_title(out: &mut dyn Write, x: f64, axis: &Axis) -> io::Result<()> {
     let (y, title) = (TOP + FRAME_HEIGHT / 2.0, Text(&axis.title));
     writeln!(
         out,

@@ -3,11 +3,11 @@
 use std::fmt;
 
 /// The golden ratio's fraction. Its multiples, modulo one, stay far apart.
-pub(super) const GOLDEN: f64 = 0.618_033_988_749_895;
+pub(crate) const GOLDEN: f64 = 0.618_033_988_749_895;
 
 /// Red, green and blue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Colour([u8; 3]);
+pub(crate) struct Colour([u8; 3]);
 
 impl Colour {
     /// One of any number of colours that tell groups apart.

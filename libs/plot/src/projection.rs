@@ -1,7 +1,7 @@
 //! The first two principal components of a sample, by power iteration.
 
-use super::axis::extent;
-use super::colour::GOLDEN;
+use crate::axis::extent;
+use crate::colour::GOLDEN;
 
 /// Iteration is slow only between directions of almost equal variance, and a picture may use either.
 const MOST_ITERATIONS: usize = 60;
@@ -9,7 +9,7 @@ const SETTLED: f64 = 1e-10;
 /// A direction with less than this share of the variance shows only rounding errors.
 const NEGLIGIBLE: f64 = 1e-14;
 
-pub(super) struct Projection {
+pub(crate) struct Projection {
     means: Vec<f64>,
     /// The largest distance from a mean. Dividing by it keeps squares in range.
     scale: f64,

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use super::axis::{Axis, extent};
-use super::colour::Colour;
-use super::figure::Figure;
+use crate::axis::{Axis, extent};
+use crate::colour::Colour;
+use crate::figure::Figure;
 
 /// Draws relative residuals on a logarithmic scale. `points` are iterations with their residuals, in order.
-pub(crate) fn convergence(
+pub fn convergence(
     out: &mut dyn Write,
     title: &str,
     points: &[(u64, f64)],

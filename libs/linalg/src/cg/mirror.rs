@@ -9,7 +9,7 @@ use super::lanes::LANES;
 pub type Step = (u32, [f64; LANES]);
 
 /// What a borrowed step keeps: its base, and the two stored steps that its lanes are split over.
-pub type Loan = [u32; 3];
+pub type MirroredDiagonal = [u32; 3];
 
 /// A slice counts its loans in a byte.
 const MAX_LOANS: usize = u8::MAX as usize;
@@ -36,7 +36,7 @@ impl Lenders {
     }
 
     /// The loans for as many leading `steps` of the next group as have one. The rest must follow `stored`.
-    pub fn borrow(&self, steps: &[Step], stored: &[[f64; LANES]]) -> Vec<Loan> {
+    pub fn borrow(&self, steps: &[Step], stored: &[[f64; LANES]]) -> Vec<MirroredDiagonal> {
         let diagonal = self.origin + (self.groups.len() * LANES) as u32;
         let values = |step: usize| stored.get(step).unwrap_or_else(|| &steps[step - stored.len()].1);
         let mut loans = Vec::new();
@@ -76,7 +76,7 @@ impl Lenders {
 
 /// The values of a borrowed step.
 #[inline(always)]
-pub fn borrowed(stored: &[f64], [base, low, high]: Loan) -> [f64; LANES] {
+pub fn borrowed(stored: &[f64], [base, low, high]: MirroredDiagonal) -> [f64; LANES] {
     const FROM_LOW: [u64; 2 * LANES] = [!0, !0, !0, !0, !0, !0, !0, !0, 0, 0, 0, 0, 0, 0, 0, 0];
     let shift = base as usize % LANES;
     let eight = |step: u32| stored[step as usize * LANES + shift..][..LANES].as_chunks::<LANES>().0[0];

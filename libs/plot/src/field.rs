@@ -2,19 +2,21 @@
 
 use std::io::{self, Write};
 
-use super::axis::{Axis, extent};
-use super::colour::Colour;
-use super::figure::{FRAME_HEIGHT, Figure, TOP, page_y, write_upright_title};
+use crate::axis::{Axis, extent};
+use crate::colour::Colour;
+use crate::figure::{FRAME_HEIGHT, Figure, TOP, page_y, write_upright_title};
 
 /// The most cells to draw along a side.
-pub(crate) const MAX_SIDE: usize = 160;
+pub const MAX_SIDE: usize = 160;
 
 const LEVELS: usize = 128;
 const SCALE_WIDTH: f64 = 18.0;
 
 /// What [`field`] draws.
-pub(crate) struct Field<'a> {
+pub struct Field<'a> {
+    /// The heading.
     pub title: &'a str,
+    /// A second, smaller line. It is not escaped, so it must hold no text from a user.
     pub note: &'a str,
     /// What the values are.
     pub quantity: &'a str,
@@ -34,7 +36,8 @@ fn write_patch(
     writeln!(out, r#"<path d="M{left:.1} {top:.1}H{right:.1}V{bottom:.1}H{left:.1}z" fill="{colour}"/>"#)
 }
 
-pub(crate) fn field(out: &mut dyn Write, plot: &Field) -> io::Result<()> {
+/// Draws a field as a colour map, with its scale beside it.
+pub fn field(out: &mut dyn Write, plot: &Field) -> io::Result<()> {
     let (low, high) = extent(plot.values.iter().copied());
     let scale = Axis::linear(plot.quantity, low, high);
     let level = |value: &f64| ((scale.fraction(*value) * LEVELS as f64) as usize).min(LEVELS - 1);

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lanes::{LANES, Lanes, Shared};
 use super::mirror::{Lenders, Step, borrowed};
-use crate::prefetch::prefetch;
+use super::prefetch::prefetch;
 
 /// The rows in a block. Within it, a row's number fits in a byte.
 pub const BLOCK_ROWS: usize = 256;

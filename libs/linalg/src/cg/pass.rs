@@ -5,7 +5,7 @@ use std::cell::Cell;
 use pulp::Simd;
 
 use super::lanes::{LANES, Lanes, Shared};
-use crate::prefetch::prefetch;
+use super::prefetch::prefetch;
 
 /// How many groups ahead of their use the vectors are asked for. The CPU's own guesses keep up with fewer streams.
 const GROUPS_AHEAD: usize = 32;
