@@ -1,13 +1,17 @@
-//! Makes the Rust in the manual run as tests.
+//! Runs the manual's Rust blocks as doctests.
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/programming-guide.md")]
-struct ProgrammingGuide;
+#[doc = include_str!("../docs/guides/write-bsp.md")]
+struct WriteBsp;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/mapreduce.md")]
-struct MapReduce;
+#[doc = include_str!("../docs/guides/write-mapreduce.md")]
+struct WriteMapReduce;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guides/use-libraries.md")]
+struct UseLibraries;

@@ -1,5 +1,5 @@
 """Measures NEWT beside its peers, in turn on the same cores, checks that their answers agree, and prints the
-tables. It also writes them into docs/performance.md, and those of `dama` into docs/dama.md.
+tables. It also writes them into docs/performance.md.
 
 The peers' sources are read from ../shared/peers. Groups that need Hadoop or a slow network make them in a network
 namespace of their own. NEWT_BENCH_SCALE=0.1 shrinks the largest inputs for a trial, and then nothing is written.

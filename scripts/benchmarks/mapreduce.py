@@ -1,4 +1,4 @@
-"""MapReduce beside Hadoop's own, Spark and a loop in C: whole commands, from their start to their exit."""
+"""MapReduce beside Hadoop's own and a loop in C: whole commands, from their start to their exit."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from .cluster import MINI_HADOOP, hadoop, hdfs, out_of_step
 from .common import PEERS, SCALE, Bench, header, output_of, row, speedup, spread
-from .peers import built, pairs_of
+from .peers import built
 from .processes import seconds_of, timed
 
 # The mini-Hadoop's replication, which TeraSort would lower for its output.
@@ -14,7 +14,6 @@ REPLICATION = 2
 TUNED = ["-Dmapreduce.job.running.map.limit=2", "-Dmapreduce.task.io.sort.mb=400", "-Dmapreduce.job.reduces=2"]
 MEGABYTES = round(1000 * SCALE)
 RECORD_BYTES = 100
-ROUNDS = 50_000
 SEMIPRIME, ITS_FACTOR = "1000000016000000063", "1000000007"
 
 
@@ -71,16 +70,6 @@ def on_yarn(bench: Bench) -> None:
 
 def local(bench: Bench) -> None:
     table_header()
-    edges = bench.scratch / "edges"
-    edges.write_text("0 1\n1 0\n")
-    spark = pairs_of(sys.executable, PEERS / "spark_local.py", "iterate", "--reps", 30)
-    fastest = min(float(value) for name, value in spark.items() if name.endswith("_ms"))
-    for containers in (1, 2):
-        job = ["pagerank", "--input", edges, "--iterations", ROUNDS, "--ranks", 2, "--containers", containers]
-        rounds = [1e3 * bench.run(*job)["seconds"]["run"] / ROUNDS for _ in range(bench.repeats)]
-        work = f"One round, 2 ranks in {'one container' if containers == 1 else 'two containers'}, ms"
-        table_row(work, rounds, "Spark's fastest", [fastest])
-
     ours, theirs = [], []
     for _ in range(bench.repeats):
         our_seconds, summary = timed(*bench.words("factor", SEMIPRIME))

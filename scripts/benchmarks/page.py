@@ -6,7 +6,7 @@ END = "<!-- end -->"
 
 
 def replace(group: str, tables: str) -> None:
-    page = ROOT / "docs" / ("dama.md" if group == "dama" else "performance.md")
+    page = ROOT / "docs" / "performance.md"
     start = f"<!-- scripts/bench {group} -->"
     before, found, rest = page.read_text().partition(start)
     _, closed, after = rest.partition(END)
