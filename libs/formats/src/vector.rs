@@ -7,9 +7,9 @@ use anyhow::{anyhow, bail, ensure};
 use newt::mapreduce::Jobs;
 use newt::{Comm, Input, InputPath, Result};
 use newt_parallel::partition::Partition;
+use newt_parallel::partitioned::Partitioned;
 use newt_parallel::ranks::{first_of_ranks, on_first_rank};
 use newt_parallel::route::{self, Entry};
-use newt_parallel::shares::Shares;
 use serde::{Deserialize, Serialize};
 
 use crate::Dialect;
@@ -201,7 +201,7 @@ pub fn read(
                 |at| reader.place(&input, at),
             )?;
             check_length(path, owners.rows(), total)?;
-            route::collect(comm, owners, route::each(entries_of(&block, rows.first(), &reader, path)?))?
+            route::collect(comm, owners, route::from_iter(entries_of(&block, rows.first(), &reader, path)?))?
         }
     };
     let vector = add_up(own.clone(), lists);
@@ -217,7 +217,7 @@ pub fn read_by_jobs(
     path: &InputPath,
     owners: &Partition,
     options: &VectorOptions,
-) -> Result<Shares<Vec<f64>>> {
+) -> Result<Partitioned<Vec<f64>>> {
     let (splits, path) = (jobs.lines(path)?, path.as_str());
     let (input, build) = (splits.input(), |part, lists| add_up(owners.range(part), lists));
     let vector = match Source::open(input, path, owners.rows(), options)? {
@@ -227,7 +227,7 @@ pub fn read_by_jobs(
             let parse = |share| reader.parse(input, share).map(|(block, tally)| (Arc::new(block), tally));
             let pieces = driver::jobs::read(jobs, &splits, path, parse, |at| reader.place(input, at))?;
             check_length(path, owners.rows(), pieces.total())?;
-            Shares::scatter_from(
+            Partitioned::scatter_from(
                 jobs,
                 "place the values",
                 pieces,
@@ -239,7 +239,7 @@ pub fn read_by_jobs(
             )?
         }
     };
-    let overflows = vector.glean(jobs, "check the values", |values| first_overflow(values))?;
+    let overflows = vector.map_collect(jobs, "check the values", |values| first_overflow(values))?;
     refuse_overflow(
         vector,
         path,
@@ -252,7 +252,7 @@ pub fn read_whole(input: &Input, path: &str, length: usize, options: &VectorOpti
     let mut vector = vec![0.0; length];
     let mut add = |entry: Entry| vector[as_column(entry).row as usize] += entry.value;
     match Source::open(input, path, length, options)? {
-        Source::Entries(entries) => entries.each(input, |_, entry| add(entry))?,
+        Source::Entries(entries) => entries.for_each(input, |_, entry| add(entry))?,
         Source::Table(reader) => {
             let (block, tally) = reader.parse(input, Share::whole(input))?;
             driver::check_whole(&tally, path, |at| reader.place(input, at))?;

@@ -12,8 +12,8 @@ use newt::{Comm, Input, InputPath, Position, Result};
 use newt_formats::entries::{Entries, Format, Header, Symmetry};
 use newt_formats::vector::{self, VectorOptions};
 use newt_parallel::memory;
+use newt_parallel::partitioned::Partitioned;
 use newt_parallel::ranks::on_first_rank;
-use newt_parallel::shares::Shares;
 
 use crate::sparse::{Flaw, Partition, SparseRows};
 
@@ -89,17 +89,21 @@ impl MatrixFile {
     }
 
     /// Like [`Self::read`] for a square matrix, with as many parts as there are reducers.
-    pub fn read_by_jobs(&self, jobs: &mut Jobs, path: &InputPath) -> Result<(Shares<SparseRows>, Partition)> {
+    pub fn read_by_jobs(
+        &self,
+        jobs: &mut Jobs,
+        path: &InputPath,
+    ) -> Result<(Partitioned<SparseRows>, Partition)> {
         self.check_size(jobs.memory_limit(), jobs.reducers())?;
         let (owners, splits) = (Partition::even(self.rows(), jobs.reducers()), jobs.lines(path)?);
         let read = self.entries.by_jobs(jobs, &splits, &owners, identity, |part, batches| {
             SparseRows::assemble(owners.clone(), part, batches, self.entries.header.mirror())
         })?;
-        let flaws = read.glean(jobs, "check the entries", |rows| rows.as_ref().err().copied())?;
+        let flaws = read.map_collect(jobs, "check the entries", |rows| rows.as_ref().err().copied())?;
         if let Some(flaw) = flaws.into_iter().flatten().min() {
             bail!(self.explain(flaw)?);
         }
-        let rows = Shares::make(jobs, "keep the rows", |part| match &*read.get(part)? {
+        let rows = Partitioned::from_fn(jobs, "keep the rows", |part| match &*read.get(part)? {
             Ok(rows) => Ok(rows.clone()),
             Err(_) => bail!("{path} changed while it was being read"),
         })?;
@@ -113,7 +117,7 @@ impl MatrixFile {
             return Err(self.refuse(&format!("the matrix is not square: {rows} x {columns}")));
         }
         let mut given = Vec::new();
-        self.entries.each(&self.input, |_, entry| given.push(entry))?;
+        self.entries.for_each(&self.input, |_, entry| given.push(entry))?;
         // Rows take memory, so the header's word for their number is not enough.
         if entries < rows as u64 {
             return Err(self.refuse(&format!("{entries} entries cannot fill the diagonal of {rows} rows")));
@@ -136,7 +140,7 @@ impl MatrixFile {
             Flaw::BothTriangles(place) => place,
         };
         let mut places: Vec<(Position, u32, u32)> = Vec::new();
-        self.entries.each(&self.input, |at, entry| {
+        self.entries.for_each(&self.input, |at, entry| {
             let is_either = [(row, column), (column, row)].contains(&(entry.row, entry.column));
             if is_either && places.iter().all(|&(_, seen, _)| seen != entry.row + 1) {
                 places.push((at, entry.row + 1, entry.column + 1));

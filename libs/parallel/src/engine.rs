@@ -18,7 +18,7 @@ pub enum EngineName {
 
 impl EngineName {
     /// The form of `program` that this engine runs.
-    pub fn running<P: Program + Iterative>(self, program: P) -> Result<Engine> {
+    pub fn select<P: Program + Iterative>(self, program: P) -> Result<Engine> {
         match self {
             Self::Bsp => Engine::bsp(program),
             Self::Mapreduce => Engine::iterative_as_batch(program),

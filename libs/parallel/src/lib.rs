@@ -5,7 +5,7 @@ pub mod exact_sum;
 pub mod fold;
 pub mod memory;
 pub mod partition;
+pub mod partitioned;
 pub mod random;
 pub mod ranks;
 pub mod route;
-pub mod shares;

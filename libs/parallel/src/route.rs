@@ -121,6 +121,6 @@ pub fn collect(
 }
 
 /// A source that produces `entries`.
-pub fn each(mut entries: impl Iterator<Item = Entry>) -> impl FnMut() -> Result<Produced> {
+pub fn from_iter(mut entries: impl Iterator<Item = Entry>) -> impl FnMut() -> Result<Produced> {
     move || Ok(entries.next().into())
 }

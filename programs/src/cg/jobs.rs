@@ -7,7 +7,7 @@ use newt::mapreduce::{Iterative, Jobs, Round, Text};
 use newt_formats::{output, vector};
 use newt_parallel::engine::EngineName;
 use newt_parallel::memory;
-use newt_parallel::shares::Shares;
+use newt_parallel::partitioned::Partitioned;
 use serde::{Deserialize, Serialize};
 
 use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square};
@@ -30,9 +30,9 @@ macro_rules! with_operator {
 #[derive(Serialize, Deserialize)]
 pub struct Problem {
     unknowns: usize,
-    blocks: Shares<Block>,
+    blocks: Partitioned<Block>,
     /// Apart from the blocks, so that a map need not load the matrix.
-    borders: Shares<Vec<Border>>,
+    borders: Partitioned<Vec<Border>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,7 +51,7 @@ struct Border {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Solve {
     course: CgState,
-    pieces: Shares<Piece>,
+    pieces: Partitioned<Piece>,
 }
 
 /// One part's vectors, and its terms of the last sweep's inner products.
@@ -63,7 +63,7 @@ struct Piece {
 }
 
 enum Origin {
-    Rows(Shares<SparseRows>),
+    Rows(Partitioned<SparseRows>),
     Laplacian(Cube),
 }
 
@@ -71,7 +71,7 @@ struct Parts<'a, 'j> {
     program: &'a Cg,
     jobs: &'a mut Jobs<'j>,
     problem: &'a Problem,
-    pieces: &'a mut Shares<Piece>,
+    pieces: &'a mut Partitioned<Piece>,
 }
 
 impl Parts<'_, '_> {
@@ -85,7 +85,7 @@ impl Parts<'_, '_> {
         finish: impl Fn(&System, &mut Piece) + Sync,
     ) -> Result<()> {
         let (Problem { blocks, borders, .. }, pieces) = (self.problem, &*self.pieces);
-        *self.pieces = Shares::exchange(
+        *self.pieces = Partitioned::exchange(
             self.jobs,
             name,
             |part, post| {
@@ -132,7 +132,7 @@ impl CgVectors for Parts<'_, '_> {
                 piece.terms = with_operator!(system, |a| piece.vectors.sweep(a, (alpha, beta), &mut piece.s));
             },
         )?;
-        let terms = self.pieces.glean(self.jobs, "sum the inner products", |piece| piece.terms)?;
+        let terms = self.pieces.map_collect(self.jobs, "sum the inner products", |piece| piece.terms)?;
         Ok(std::array::from_fn(|product| terms.iter().map(|terms| terms[product]).sum()))
     }
 
@@ -143,7 +143,7 @@ impl CgVectors for Parts<'_, '_> {
             return Ok(None);
         }
         let (blocks, pieces) = (&self.problem.blocks, &*self.pieces);
-        let parts = Shares::make(self.jobs, "scale the residual", |part| {
+        let parts = Partitioned::from_fn(self.jobs, "scale the residual", |part| {
             let (system, vectors) = (&blocks.get(part)?.system, &pieces.get(part)?.vectors);
             Ok(with_operator!(system, |a| vectors.scaled_residual(a, system.b(), scale)))
         })?;
@@ -195,12 +195,12 @@ impl Cg {
             .as_ref()
             .map(|path| vector::read_by_jobs(jobs, path, &owners, &self.rhs_format))
             .transpose()?;
-        let blocks = Shares::make(jobs, "store the matrix", |part| {
+        let blocks = Partitioned::from_fn(jobs, "store the matrix", |part| {
             let (matrix, wanted) = self.plan(&origin, &owners, part)?;
             let b = b.as_ref().map(|b| b.get(part)).transpose()?.map(|b| b.to_vec());
             Ok(Block { system: System { matrix, b, read_seconds: None }, wanted })
         })?;
-        let borders = Shares::exchange(
+        let borders = Partitioned::exchange(
             jobs,
             "find the neighbours",
             |part, post| {
@@ -235,15 +235,15 @@ impl Iterative for Cg {
 
     fn start(&self, jobs: &mut Jobs) -> Result<(Problem, Solve)> {
         let problem = self.problem(jobs)?;
-        let mut pieces = Shares::make(jobs, "load b", |part| {
+        let mut pieces = Partitioned::from_fn(jobs, "load b", |part| {
             let system = &problem.blocks.get(part)?.system;
             let mut vectors = Vectors::zero(system.layout());
             with_operator!(system, |a| vectors.load(a, system.b()));
             Ok(Piece { vectors, s: Product::default(), terms: [0.0; 5] })
         })?;
-        let largest = pieces.glean(jobs, "scale b", |piece| piece.vectors.largest_of_r())?;
+        let largest = pieces.map_collect(jobs, "scale b", |piece| piece.vectors.largest_of_r())?;
         let scale = cg::scale_for(cg::largest(&largest));
-        let squares = pieces.glean(jobs, "measure b", |piece| piece.vectors.squares_of_r(scale))?;
+        let squares = pieces.map_collect(jobs, "measure b", |piece| piece.vectors.squares_of_r(scale))?;
 
         let mut course = CgState::new(self.goal(problem.unknowns));
         let b_norm = squares.iter().sum::<f64>().sqrt();
@@ -272,7 +272,8 @@ impl Iterative for Cg {
 
     fn finish(&self, problem: &Problem, Solve { course, pieces }: &Solve, jobs: &mut Jobs) -> Result<()> {
         let inverse = course.inverse_scale();
-        let largest = pieces.glean(jobs, "measure x", |piece| cg::largest(piece.vectors.x()) * inverse)?;
+        let largest =
+            pieces.map_collect(jobs, "measure x", |piece| cg::largest(piece.vectors.x()) * inverse)?;
         let most = [cg::largest(&largest), course.time().as_secs_f64()];
         conclude(course, problem.unknowns, most, None, |summary| jobs.result(summary))?;
         if let Some(path) = &self.plot {

@@ -216,6 +216,6 @@ impl Choice for Cg {
     const STATE_VERSION: u32 = STATE_VERSION;
 
     fn engine(self) -> Result<Engine> {
-        self.engine.running(self)
+        self.engine.select(self)
     }
 }

@@ -124,6 +124,6 @@ impl Iterative for Clara {
 
 impl Choice for Clara {
     fn engine(self) -> Result<Engine> {
-        self.task.engine.running(self)
+        self.task.engine.select(self)
     }
 }

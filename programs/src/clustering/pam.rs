@@ -193,7 +193,7 @@ impl Iterative for Pam {
 
 impl Choice for Pam {
     fn engine(self) -> Result<Engine> {
-        self.task.engine.running(self)
+        self.task.engine.select(self)
     }
 }
 

@@ -7,7 +7,7 @@ use newt::mapreduce::{Jobs, Source};
 use newt_formats::Labels;
 use newt_parallel::fold::fold;
 use newt_parallel::memory;
-use newt_parallel::shares::Record;
+use newt_parallel::partitioned::Record;
 use serde::{Deserialize, Serialize};
 
 use super::any_points::AnyPoints;
@@ -17,18 +17,18 @@ use super::matrix;
 use super::task::{Kind, Task};
 use super::with_key::WithKey;
 use crate::medoids::{Points, Share, Shares, TextMetric, Texts, VectorMetric};
-use crate::table::{self, Column, Pieces, Scales, TableOptions};
+use crate::table::{self, Column, ParsedSplits, Scales, TableOptions};
 
 /// A split's points, and what else the output needs of its rows.
 type Stored = (Arc<AnyPoints>, Originals);
 
 /// The columns in use, that of the key, and the splits.
-type Read<T> = (Vec<Column>, Option<Column>, Pieces<T>);
+type Read<T> = (Vec<Column>, Option<Column>, ParsedSplits<T>);
 
 /// The source that gives each task its [`Dataset`].
 #[derive(Serialize, Deserialize)]
 pub struct Splits {
-    pieces: Pieces<Stored>,
+    pieces: ParsedSplits<Stored>,
     /// Numbers that are no coordinates are a matrix of distances.
     pub(super) columns: Headings,
     point_bytes: u64,
@@ -92,7 +92,12 @@ impl Splits {
         Ok(data)
     }
 
-    fn new(task: &Task, pieces: Pieces<Stored>, columns: Vec<Column>, key: Option<Column>) -> Result<Splits> {
+    fn new(
+        task: &Task,
+        pieces: ParsedSplits<Stored>,
+        columns: Vec<Column>,
+        key: Option<Column>,
+    ) -> Result<Splits> {
         let point_bytes = (columns.len() * size_of::<f64>()) as u64;
         let key = key.map(|key| task.key_name(&key)).transpose()?;
         Ok(Splits { pieces, point_bytes, columns: WithKey { value: Some(columns), key } })

@@ -5,13 +5,13 @@
 use anyhow::Context;
 use newt::Result;
 use newt_formats::Labels;
-use newt_parallel::shares::{Record, Shares};
+use newt_parallel::partitioned::{Partitioned, Record};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
 pub struct Graph {
-    pub edges: Shares<Edges>,
-    pub vertices: Shares<Vertices>,
+    pub edges: Partitioned<Edges>,
+    pub vertices: Partitioned<Vertices>,
     pub vertex_count: u64,
     pub edge_count: u64,
 }

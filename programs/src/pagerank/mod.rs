@@ -10,7 +10,7 @@ use newt::mapreduce::{Iterative, Jobs, Round};
 use newt::{InputPath, Result};
 use newt_formats::edges::EdgeOptions;
 use newt_formats::output::OutputFormat;
-use newt_parallel::shares::Shares;
+use newt_parallel::partitioned::Partitioned;
 use serde::{Deserialize, Serialize};
 
 use self::graph::{Graph, Vertices};
@@ -52,7 +52,7 @@ pub struct PageRank {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Walk {
-    ranks: Shares<Ranks>,
+    ranks: Partitioned<Ranks>,
     iterations: u64,
     /// The rank of all vertices that no edge leaves.
     in_sinks: f64,
@@ -76,15 +76,15 @@ impl Ranks {
 }
 
 /// The sums of `in_sinks` and of `change`.
-fn totals(jobs: &mut Jobs, ranks: &Shares<Ranks>) -> Result<(f64, f64)> {
-    let terms = ranks.glean(jobs, "sum the ranks", |ranks| (ranks.in_sinks, ranks.change))?;
+fn totals(jobs: &mut Jobs, ranks: &Partitioned<Ranks>) -> Result<(f64, f64)> {
+    let terms = ranks.map_collect(jobs, "sum the ranks", |ranks| (ranks.in_sinks, ranks.change))?;
     Ok(terms.iter().fold((0.0, 0.0), |sums, terms| (sums.0 + terms.0, sums.1 + terms.1)))
 }
 
 impl PageRank {
-    fn iterate(&self, graph: &Graph, walk: &Walk, jobs: &mut Jobs) -> Result<Shares<Ranks>> {
+    fn iterate(&self, graph: &Graph, walk: &Walk, jobs: &mut Jobs) -> Result<Partitioned<Ranks>> {
         let base = (1.0 - self.damping + self.damping * walk.in_sinks) / graph.vertex_count as f64;
-        Shares::exchange(
+        Partitioned::exchange(
             jobs,
             "follow the edges",
             |part, post| {
@@ -133,7 +133,7 @@ impl Iterative for PageRank {
 
     fn start(&self, jobs: &mut Jobs) -> Result<(Graph, Walk)> {
         let graph = Graph::read(jobs, &self.input, self.vertices.as_ref(), &self.edges)?;
-        let ranks = Shares::make(jobs, "spread the rank", |part| {
+        let ranks = Partitioned::from_fn(jobs, "spread the rank", |part| {
             let vertices = graph.vertices.get(part)?;
             Ok(Ranks::new(&vertices, vec![1.0 / graph.vertex_count as f64; vertices.ids.len()], 0.0))
         })?;

@@ -7,8 +7,8 @@ use anyhow::ensure;
 use newt::Result;
 use newt::mapreduce::Jobs;
 use newt_formats::Labels;
-use newt_formats::edges::List;
-use newt_parallel::shares::Shares;
+use newt_formats::edges::EdgeList;
+use newt_parallel::partitioned::Partitioned;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::graph::owner;
@@ -42,10 +42,10 @@ impl Numbering {
     }
 
     /// A job that brings a list's names to the parts that own them, if the vertices are names.
-    pub fn names(self, jobs: &mut Jobs, list: &List) -> Result<Option<Shares<Vec<Named>>>> {
+    pub fn names(self, jobs: &mut Jobs, list: &EdgeList) -> Result<Option<Partitioned<Vec<Named>>>> {
         let parts = jobs.reducers();
         let names = self.seed.map(|_| {
-            Shares::scatter_from(
+            Partitioned::scatter_from(
                 jobs,
                 "collect the names",
                 &list.batches,

@@ -4,9 +4,9 @@ use anyhow::ensure;
 use newt::mapreduce::Jobs;
 use newt::{InputPath, Result};
 use newt_formats::Labels;
-use newt_formats::edges::{Batch, EdgeOptions, Facts, List};
-use newt_formats::table::Pieces;
-use newt_parallel::shares::{Record, Shares};
+use newt_formats::edges::{Batch, EdgeList, EdgeOptions, ListSummary};
+use newt_formats::table::ParsedSplits;
+use newt_parallel::partitioned::{Partitioned, Record};
 
 use super::graph::{Attributes, Edges, Fractions, Graph, Pair, Vertices, distinct, owner};
 use super::names::{self, Numbering};
@@ -18,28 +18,29 @@ impl Graph {
         listing: Option<&InputPath>,
         options: &EdgeOptions,
     ) -> Result<Self> {
-        let (list, parts) = (List::edges(jobs, path, options)?, jobs.reducers());
+        let (list, parts) = (EdgeList::edges(jobs, path, options)?, jobs.reducers());
         let listed = listing.map(|path| list.vertices(jobs, path, options)).transpose()?;
-        let has_names = list.facts.has_names || listed.as_ref().is_some_and(|listed| listed.facts.has_names);
+        let has_names =
+            list.summary.has_names || listed.as_ref().is_some_and(|listed| listed.summary.has_names);
         let numbering = Numbering { seed: has_names.then(|| jobs.seed()) };
         let mut named = Vec::from_iter(numbering.names(jobs, &list)?);
-        let listed = match (listed, list.facts.declared_vertices) {
+        let listed = match (listed, list.summary.declared_vertices) {
             (Some(listed), _) => {
                 named.extend(numbering.names(jobs, &listed)?);
                 Some(own_vertices(jobs, listed, numbering)?)
             }
-            (None, Some(count)) => Some(Shares::make(jobs, "list the vertices", |part| {
+            (None, Some(count)) => Some(Partitioned::from_fn(jobs, "list the vertices", |part| {
                 Ok(Vec::from_iter((1..=count).filter(|&vertex| owner(vertex, parts) == part)))
             })?),
             (None, None) => None,
         };
 
-        let List { batches, facts, locator, .. } = list;
-        let (edges, fractions) = match !has_names && facts.largest <= u32::MAX.into() {
-            true => own_edges::<u64>(jobs, batches, numbering, facts)?,
-            false => own_edges::<u128>(jobs, batches, numbering, facts)?,
+        let EdgeList { batches, summary, locator, .. } = list;
+        let (edges, fractions) = match !has_names && summary.max_vertex <= u32::MAX.into() {
+            true => own_edges::<u64>(jobs, batches, numbering, summary)?,
+            false => own_edges::<u128>(jobs, batches, numbering, summary)?,
         };
-        let vertices = Shares::exchange(
+        let vertices = Partitioned::exchange(
             jobs,
             "number the vertices",
             |part, post| {
@@ -53,7 +54,7 @@ impl Graph {
                     all.extend_from_slice(&names.get(part)?);
                 }
                 let mut labels = Labels::default();
-                let push = if facts.is_declared_text { Labels::push_text } else { Labels::push };
+                let push = if summary.is_declared_text { Labels::push_text } else { Labels::push };
                 names::distinct(all)?.iter().for_each(|(_, name)| push(&mut labels, name));
                 let fractions = fractions.as_ref().map(|fractions| fractions.get(part)).transpose()?;
                 let attributes = Attributes {
@@ -64,7 +65,7 @@ impl Graph {
             },
         )?;
 
-        let counts = Shares::make(jobs, "count the vertices and edges", |part| {
+        let counts = Partitioned::from_fn(jobs, "count the vertices and edges", |part| {
             let (own, listed) =
                 (vertices.get(part)?, listed.as_ref().map(|listed| listed.get(part)).transpose()?);
             let unlisted =
@@ -86,9 +87,9 @@ impl Graph {
     }
 }
 
-fn own_vertices(jobs: &mut Jobs, list: List, numbering: Numbering) -> Result<Shares<Vec<u64>>> {
+fn own_vertices(jobs: &mut Jobs, list: EdgeList, numbering: Numbering) -> Result<Partitioned<Vec<u64>>> {
     let parts = jobs.reducers();
-    Shares::scatter_from(
+    Partitioned::scatter_from(
         jobs,
         "spread the vertices",
         list.batches,
@@ -103,10 +104,10 @@ fn own_vertices(jobs: &mut Jobs, list: List, numbering: Numbering) -> Result<Sha
 
 fn own_edges<P: Pair>(
     jobs: &mut Jobs,
-    batches: Pieces<Batch>,
+    batches: ParsedSplits<Batch>,
     numbering: Numbering,
-    Facts { is_weighted, is_undirected, .. }: Facts,
-) -> Result<(Shares<Edges>, Option<Shares<Fractions>>)> {
+    ListSummary { is_weighted, is_undirected, .. }: ListSummary,
+) -> Result<(Partitioned<Edges>, Option<Partitioned<Fractions>>)> {
     if !is_weighted {
         return Ok((
             spread::<P, _, _>(jobs, batches, numbering, is_undirected, |_, _| (), Edges::unweighted)?,
@@ -114,21 +115,21 @@ fn own_edges<P: Pair>(
         ));
     }
     let both = spread::<P, _, _>(jobs, batches, numbering, is_undirected, Batch::weight, Edges::weighted)?;
-    let edges = Shares::make(jobs, "keep the edges", |part| Ok(both.get(part)?.0.clone()))?;
-    Ok((edges, Some(Shares::make(jobs, "keep the weights", |part| Ok(both.get(part)?.1.clone()))?)))
+    let edges = Partitioned::from_fn(jobs, "keep the edges", |part| Ok(both.get(part)?.0.clone()))?;
+    Ok((edges, Some(Partitioned::from_fn(jobs, "keep the weights", |part| Ok(both.get(part)?.1.clone()))?)))
 }
 
 /// A job that brings each edge, with what `weight` gives for it, to the part that owns its source.
 fn spread<P: Pair, W: Record + Copy, T: Record>(
     jobs: &mut Jobs,
-    batches: Pieces<Batch>,
+    batches: ParsedSplits<Batch>,
     numbering: Numbering,
     is_undirected: bool,
     weight: impl Fn(&Batch, usize) -> W + Sync,
     build: impl Fn(Vec<Vec<(P, W)>>, usize) -> Result<T> + Sync,
-) -> Result<Shares<T>> {
+) -> Result<Partitioned<T>> {
     let parts = jobs.reducers();
-    Shares::scatter_from(
+    Partitioned::scatter_from(
         jobs,
         "spread the edges",
         batches,

@@ -6,7 +6,7 @@ use newt::Result;
 use newt::mapreduce::{Jobs, Text};
 use newt_formats::output::{Column, OutputFormat, ParquetWriter, Value, write_field};
 use newt_formats::{LabelType, Labels};
-use newt_parallel::shares::Shares;
+use newt_parallel::partitioned::Partitioned;
 use serde::Serialize;
 
 use super::Walk;
@@ -65,7 +65,7 @@ fn highest<T>(candidates: impl Iterator<Item = (T, f64)>) -> Vec<(T, f64)> {
 
 /// Gives the job's result, and says whether 64-bit integers can hold all vertices.
 pub fn give_result(jobs: &mut Jobs, graph: &Graph, walk: &Walk) -> Result<bool> {
-    let parts = Shares::make(jobs, "find the highest ranks", |part| {
+    let parts = Partitioned::from_fn(jobs, "find the highest ranks", |part| {
         let (vertices, ranks) = (graph.vertices.get(part)?, walk.ranks.get(part)?);
         let top = highest(in_order(&vertices).into_iter().map(|place| (place, ranks.values[place])));
         let label =

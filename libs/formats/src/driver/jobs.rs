@@ -4,10 +4,10 @@ use anyhow::{Context, bail};
 use newt::mapreduce::{Dataset, Jobs, Records, Source, Splits};
 use newt::{Lines, Position, Result};
 use newt_parallel::fold::gather;
-use newt_parallel::shares::{Outbox, Post, Record, Shares};
+use newt_parallel::partitioned::{Emit, Outbox, Partitioned, Record};
 
 use super::tally::{Census, Fault, Tally, judge};
-use super::{Pieces, Share, has_line_breaks};
+use super::{ParsedSplits, Share, has_line_breaks};
 
 /// Parses each split into a piece.
 ///
@@ -19,7 +19,7 @@ pub fn read<T: Record + Clone>(
     path: &str,
     parse: impl Fn(Share) -> Result<(T, Tally)> + Sync,
     place: impl Fn(Position) -> Result<String> + Sync,
-) -> Result<Pieces<T>> {
+) -> Result<ParsedSplits<T>> {
     let count = splits.splits()?;
     let mut read = parse_all(jobs, splits, |index| {
         parse(Share::of_bytes(splits.input(), index, count, splits.ranges()[index].clone()))
@@ -35,7 +35,7 @@ pub fn read<T: Record + Clone>(
         Ok(gather(jobs, "find a bad row", 0..1, |_| place(*at))?.concat() + fault)
     })?;
     notices.into_iter().for_each(|notice| jobs.notice(notice));
-    Ok(Pieces::new(read.0, &read.1))
+    Ok(ParsedSplits::new(read.0, &read.1))
 }
 
 type Parsed<T> = (Dataset<(T, Tally)>, Vec<Census>);
@@ -63,20 +63,20 @@ pub fn scatter<I: Record, T: Record>(
     splits: &Splits,
     parse: impl Fn(usize, Lines, &mut Outbox<I>) -> Result<Option<Fault>> + Sync,
     build: impl Fn(usize, Vec<Vec<I>>) -> T + Sync,
-) -> Result<Shares<T>> {
+) -> Result<Partitioned<T>> {
     let parts = jobs.reducers();
-    let send = |split, lines, post: &mut Post<Result<Vec<I>, Fault>>| {
-        let mut post_batch = |part, batch| post(part, Ok(batch));
-        let fault = Outbox::fill(parts, &mut post_batch, |outbox| parse(split, lines, outbox))?;
-        fault.map_or(Ok(()), |fault| post(0, Err(fault)))
+    let send = |split, lines, emit: &mut Emit<Result<Vec<I>, Fault>>| {
+        let mut emit_batch = |part, batch| emit(part, Ok(batch));
+        let fault = Outbox::fill(parts, &mut emit_batch, |outbox| parse(split, lines, outbox))?;
+        fault.map_or(Ok(()), |fault| emit(0, Err(fault)))
     };
-    let read = Shares::shuffle(jobs, name, splits, send, |part, batches| {
+    let read = Partitioned::shuffle(jobs, name, splits, send, |part, batches| {
         match batches.into_iter().map(|(_, batch)| batch).collect() {
             Ok(batches) => Ok(build(part, batches)),
             Err((at, fault)) => bail!("{}: {fault}", splits.input().place(at)?),
         }
     })?;
     // On the iterative engine the other ranks would run ahead, and might fail first for a lesser reason.
-    Shares::make(jobs, "await all parts", |_| Ok(()))?.collect(jobs)?;
+    Partitioned::from_fn(jobs, "await all parts", |_| Ok(()))?.collect(jobs)?;
     Ok(read)
 }

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use newt::{Input, Lines, Position, Result};
 
-pub use self::pieces::{Piece, Pieces};
+pub use self::pieces::{ParsedSplit, ParsedSplits};
 pub use self::rows::Rows;
 use self::tally::Census;
 pub use self::tally::{Fault, Tally};

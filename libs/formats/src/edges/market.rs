@@ -5,13 +5,13 @@ use newt::Result;
 use newt::mapreduce::{Jobs, Splits};
 
 use super::choice::MAX_WEIGHT;
-use super::{EdgeOptions, Facts, List, Locator};
+use super::{EdgeList, EdgeOptions, ListSummary, Locator};
 use crate::Labels;
 use crate::driver::Share;
 use crate::entries::{Entries, Format, Header, Symmetry};
 use crate::selection::Block;
 
-pub fn read(jobs: &mut Jobs, splits: &Splits, entries: &Entries, options: &EdgeOptions) -> Result<List> {
+pub fn read(jobs: &mut Jobs, splits: &Splits, entries: &Entries, options: &EdgeOptions) -> Result<EdgeList> {
     let (Header { rows, columns, format, symmetry, .. }, input, path) =
         (entries.header, splits.input(), &entries.name);
     if rows != columns {
@@ -49,13 +49,13 @@ pub fn read(jobs: &mut Jobs, splits: &Splits, entries: &Entries, options: &EdgeO
         tally.good_rows(block.labels[0].len());
         Ok((block, tally))
     };
-    let (batches, facts) = List::parse(jobs, splits, path, parse, |at| Ok(input.place(at)?))?;
+    let (batches, summary) = EdgeList::parse(jobs, splits, path, parse, |at| Ok(input.place(at)?))?;
     entries.check_total(input, total)?;
     let is_undirected = options.undirected || symmetry != Symmetry::General;
-    let facts = Facts { is_undirected, declared_vertices: Some(rows as u64), ..facts };
-    Ok(List {
+    let summary = ListSummary { is_undirected, declared_vertices: Some(rows as u64), ..summary };
+    Ok(EdgeList {
         batches,
-        facts,
+        summary,
         locator: Locator { input: input.clone(), path: path.clone(), reader: None, doubtful: Vec::new() },
     })
 }

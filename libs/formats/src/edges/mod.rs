@@ -13,7 +13,7 @@ use newt_parallel::fold::gather;
 use serde::{Deserialize, Serialize};
 
 use crate::columnar::Columnar;
-use crate::driver::{self, Pieces, Share, Tally};
+use crate::driver::{self, ParsedSplits, Share, Tally};
 use crate::entries::Entries;
 use crate::reader::{NoRows, Reader};
 use crate::schema::{Purpose, Schema};
@@ -80,7 +80,7 @@ impl Batch {
 /// What holds for a whole list of edges or vertices.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Facts {
+pub struct ListSummary {
     /// Whether a vertex is anything but a plain number from 0 to 2^64 - 1.
     pub has_names: bool,
     /// Whether the vertices have the type of text, so that `"7"` is no number.
@@ -92,12 +92,12 @@ pub struct Facts {
     /// Whether every edge leads both ways, by the file's word or the user's.
     pub is_undirected: bool,
     /// The largest vertex, if none is a name.
-    pub largest: u64,
+    pub max_vertex: u64,
     /// How many vertices the file declares. They are numbered from 1.
     pub declared_vertices: Option<u64>,
 }
 
-impl Facts {
+impl ListSummary {
     fn of(batch: &Batch) -> Self {
         let (labels, is_declared_text) =
             (batch.vertices().iter(), batch.vertices().iter().any(Labels::is_declared_text));
@@ -109,7 +109,7 @@ impl Facts {
                 && (0..batch.vertices()[0].len())
                     .any(|row| after_mark(batch.vertices()[0].get(row, &mut itoa::Buffer::new())).is_some()),
             is_weighted: batch.0.numbers.iter().flatten().any(|weight| !weight.is_nan()),
-            largest: labels.filter_map(Labels::as_numbers).map(largest).fold(0, u64::max),
+            max_vertex: labels.filter_map(Labels::as_numbers).map(largest).fold(0, u64::max),
             ..Self::default()
         }
     }
@@ -120,18 +120,18 @@ impl Facts {
             is_declared_text: self.is_declared_text || other.is_declared_text,
             has_marked_names: self.has_marked_names || other.has_marked_names,
             is_weighted: self.is_weighted || other.is_weighted,
-            largest: self.largest.max(other.largest),
+            max_vertex: self.max_vertex.max(other.max_vertex),
             ..self
         }
     }
 }
 
 /// A list of edges or vertices that has been read.
-pub struct List {
+pub struct EdgeList {
     /// The source of the jobs that work on it.
-    pub batches: Pieces<Batch>,
+    pub batches: ParsedSplits<Batch>,
     /// What holds for all of them.
-    pub facts: Facts,
+    pub summary: ListSummary,
     /// How to find a vertex's line again.
     pub locator: Locator,
 }
@@ -164,7 +164,7 @@ impl Locator {
     }
 }
 
-impl List {
+impl EdgeList {
     /// Reads the edges, and tells the user which columns are used.
     ///
     /// Cost: three jobs, and one more to tell a doubtful first line from a header. The edges take 16 bytes each, and
@@ -192,8 +192,8 @@ impl List {
                 choice::of_edges(schema, path, options, notices)
             },
         )?;
-        list.facts.is_undirected = is_undirected;
-        if list.facts.has_marked_names {
+        list.summary.is_undirected = is_undirected;
+        if list.summary.has_marked_names {
             jobs.notice(format!(
                 "{path} has vertices that start with # or %; a comment needs a blank after its mark"
             ));
@@ -201,7 +201,7 @@ impl List {
         if let Some(weights) =
             options.weights.as_ref().filter(|_| !options.ignores_weights() && list.batches.total() > 0)
         {
-            ensure!(list.facts.is_weighted, "--weights: no edge of {path} has the attribute {weights:?}");
+            ensure!(list.summary.is_weighted, "--weights: no edge of {path} has the attribute {weights:?}");
         }
         if options.dialect.header.is_none() && list.batches.total() > 1 && list.starts_oddly(jobs)? {
             list.locator.refuse_first_row(AMBIGUOUS)?;
@@ -218,7 +218,7 @@ impl List {
         let list =
             Self::read(jobs, &splits, path, &Dialect::default(), choice::is_header_of_vertices, choose)?;
         let has_header = self.locator.reader.as_ref().is_some_and(|reader| reader.doubtful_row().is_none());
-        if has_header && list.facts.has_names && !self.has_any(jobs, &list.locator.doubtful, 0)? {
+        if has_header && list.summary.has_names && !self.has_any(jobs, &list.locator.doubtful, 0)? {
             list.locator.refuse_first_row(
                 "this line may be a header or a vertex without edges; make the header id",
             )?;
@@ -258,10 +258,10 @@ impl List {
             || Ok((Block { numbers: Vec::new(), labels: vec![Labels::default(); 2] }, Tally::default()));
         let parse = |share| reader.as_ref().map_or_else(nothing, |reader| reader.parse(input, share));
         let place = |at| reader.as_ref().map_or(Ok(path.into()), |reader| reader.place(input, at));
-        let (batches, facts) = Self::parse(jobs, splits, path, parse, place)?;
+        let (batches, summary) = Self::parse(jobs, splits, path, parse, place)?;
         Ok(Self {
             batches,
-            facts,
+            summary,
             locator: Locator { input: input.clone(), path: path.into(), reader, doubtful },
         })
     }
@@ -272,12 +272,13 @@ impl List {
         path: &str,
         parse: impl Fn(Share) -> Result<(Block, Tally)> + Sync,
         place: impl Fn(newt::Position) -> Result<String> + Sync,
-    ) -> Result<(Pieces<Batch>, Facts)> {
+    ) -> Result<(ParsedSplits<Batch>, ListSummary)> {
         let parse = |share| parse(share).map(|(block, tally)| (Batch(Arc::new(block)), tally));
         let batches = driver::jobs::read(jobs, splits, path, parse, place)?;
-        let found =
-            gather(jobs, "look for names and weights", &batches, |piece| Ok(Facts::of(&piece.content)))?;
-        Ok((batches, found.into_iter().fold(Facts::default(), Facts::merge)))
+        let found = gather(jobs, "look for names and weights", &batches, |piece| {
+            Ok(ListSummary::of(&piece.content))
+        })?;
+        Ok((batches, found.into_iter().fold(ListSummary::default(), ListSummary::merge)))
     }
 
     /// Whether the first row is two words that no other edge has, or the counts of the vertices and the edges.
@@ -285,7 +286,7 @@ impl List {
         let first = &self.locator.doubtful;
         if self.locator.reader.as_ref().and_then(Reader::doubtful_row).is_none() {
             return Ok(false);
-        } else if self.facts.has_names {
+        } else if self.summary.has_names {
             // Addresses and serial numbers are no names of columns.
             let is_word = |name: &Vec<u8>| {
                 name.iter().filter(|byte| byte.is_ascii_digit()).count() < 2

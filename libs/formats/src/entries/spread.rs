@@ -5,8 +5,8 @@ use newt::mapreduce::{Jobs, Splits};
 use newt::{Comm, Input, Position, Result};
 use newt_parallel::fold::gather;
 use newt_parallel::partition::Partition;
+use newt_parallel::partitioned::{Partitioned, Record};
 use newt_parallel::route::{self, Entry, Produced};
-use newt_parallel::shares::{Record, Shares};
 
 use super::{Cursor, Entries, Form, Format};
 use crate::driver::{self, Tally};
@@ -89,14 +89,14 @@ impl Entries {
         owners: &Partition,
         orient: impl Fn(Entry) -> Entry + Sync,
         build: impl Fn(usize, Vec<Vec<Entry>>) -> T + Sync,
-    ) -> Result<Shares<T>> {
+    ) -> Result<Partitioned<T>> {
         let (before, is_mirrored) = (self.number_splits(jobs, splits)?, self.header.mirror().is_some());
         let total = before[before.len() - 1];
         // The sizes of a file that is too short cannot be trusted with memory. A faulty line still comes first.
         if total < self.header.entries {
-            self.each(splits.input(), |_, _| {})?;
+            self.for_each(splits.input(), |_, _| {})?;
         }
-        let parse = |split: usize, lines, outbox: &mut newt_parallel::shares::Outbox<Entry>| {
+        let parse = |split: usize, lines, outbox: &mut newt_parallel::partitioned::Outbox<Entry>| {
             let mut cursor = self.cursor(lines, before[split], total);
             while let Some(entry) = cursor.next()?.map(&orient) {
                 let [own, other] = [entry.row, entry.column].map(|row| owners.owner(row as usize));
@@ -112,7 +112,7 @@ impl Entries {
     }
 
     /// Goes through all entries on this thread, each with its line.
-    pub fn each(&self, input: &Input, mut take: impl FnMut(Position, Entry)) -> Result<()> {
+    pub fn for_each(&self, input: &Input, mut take: impl FnMut(Position, Entry)) -> Result<()> {
         let total = if matches!(self.form, Form::List(_)) { self.count(input.lines())? } else { 0 };
         let mut cursor = self.cursor(input.lines(), 0, total);
         while let Some(entry) = cursor.next()? {

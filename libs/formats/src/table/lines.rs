@@ -3,10 +3,10 @@
 use anyhow::ensure;
 use newt::mapreduce::Jobs;
 use newt::{Comm, Input, InputPath, Lines, Result};
+use newt_parallel::partitioned::Record;
 use newt_parallel::ranks::on_first_rank;
-use newt_parallel::shares::Record;
 
-use crate::driver::{self, Pieces, Rows, Share, Tally};
+use crate::driver::{self, ParsedSplits, Rows, Share, Tally};
 use crate::reader::NoRows;
 use crate::text::head::{HEAD_BYTES, HEAD_LINES, most_common};
 
@@ -40,7 +40,7 @@ pub fn read_line_splits<T: Record + Clone>(
     same_length: bool,
     skip_bad_rows: bool,
     keep: impl Fn(Vec<String>) -> T + Sync,
-) -> Result<Pieces<T>> {
+) -> Result<ParsedSplits<T>> {
     let splits = jobs.lines(path)?;
     let length = if same_length { usual_length(splits.input())? } else { None };
     let parse = |share: Share| {

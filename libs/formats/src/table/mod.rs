@@ -15,8 +15,8 @@ use newt::mapreduce::{Dataset, Jobs, Records, Source};
 use newt::{Comm, Input, InputPath, Result};
 use newt_parallel::engine::EngineName;
 use newt_parallel::memory;
+use newt_parallel::partitioned::Record;
 use newt_parallel::ranks::on_first_rank;
-use newt_parallel::shares::Record;
 
 pub use self::lines::{read_line_splits, read_lines};
 #[doc(hidden)]
@@ -26,7 +26,7 @@ pub use crate::columns::Column;
 use crate::driver;
 pub use crate::driver::Rows;
 #[doc(hidden)]
-pub use crate::driver::{Piece, Pieces};
+pub use crate::driver::{ParsedSplit, ParsedSplits};
 use crate::options::ColumnRules;
 pub use crate::options::{Demands, TableOptions};
 use crate::reader::{NoRows, Reader};
@@ -121,7 +121,7 @@ pub fn read_splits<T: Record + Clone>(
     demands: &Demands,
     key: Option<&str>,
     keep: impl Fn(Vec<Vec<f64>>, Option<Labels>) -> T + Sync,
-) -> Result<(Vec<Column>, Option<Column>, Pieces<T>)> {
+) -> Result<(Vec<Column>, Option<Column>, ParsedSplits<T>)> {
     let (splits, path) = (jobs.lines(path)?, path.as_str());
     let input = splits.input();
     let reader = open(input, path, options, demands, key)?;

@@ -8,7 +8,7 @@ use newt::mapreduce::{Jobs, Pairs, Records};
 use newt_parallel::exact_sum::ExactSum;
 use serde::{Deserialize, Serialize};
 
-use super::Pieces;
+use super::ParsedSplits;
 
 /// The columns of one round, whose sums take 2 KiB each.
 const BATCH: usize = 512;
@@ -62,7 +62,7 @@ pub struct Scales {
 
 impl Scales {
     /// Measures a table in two jobs.
-    pub fn of(jobs: &mut Jobs, table: &Pieces<Arc<Vec<Vec<f64>>>>) -> Result<Scales> {
+    pub fn of(jobs: &mut Jobs, table: &ParsedSplits<Arc<Vec<Vec<f64>>>>) -> Result<Scales> {
         let mut means = |name: &str, summary: &(dyn Fn(usize, &[f64]) -> Summary + Sync)| {
             let means = jobs
                 .map(name, table, |_, piece, out: &mut Pairs<usize, Summary>| {

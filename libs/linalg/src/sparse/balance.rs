@@ -27,7 +27,7 @@ impl SparseRows {
         }
         comm.all_reduce_slice(&mut lengths, newt::sum)?;
         let partition = Partition::from_lengths(lengths);
-        let lists = route::collect(comm, &partition, route::each(self.entries()))?;
+        let lists = route::collect(comm, &partition, route::from_iter(self.entries()))?;
         drop(self);
         Self::assemble(partition, comm.rank(), lists, None)
             .map_err(|flaw| anyhow!("moving rows gave {flaw:?}"))

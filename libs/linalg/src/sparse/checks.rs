@@ -2,8 +2,8 @@
 
 use newt::mapreduce::Jobs;
 use newt::{Comm, Result};
+use newt_parallel::partitioned::{Partitioned, Record};
 use newt_parallel::ranks::first_of_ranks;
-use newt_parallel::shares::{Record, Shares};
 use serde::{Deserialize, Serialize};
 
 use super::route::{self, Entry};
@@ -21,9 +21,11 @@ pub fn on_ranks(comm: &mut Comm, matrix: &SparseRows, is_declared_symmetric: boo
     let owners = matrix.partition();
     if !is_declared_symmetric {
         let mut mirror = Mirror::default();
-        route::route(comm, owners, route::each(images(matrix)), |_, images| mirror.judge(matrix, images))?;
+        route::route(comm, owners, route::from_iter(images(matrix)), |_, images| {
+            mirror.judge(matrix, images)
+        })?;
         let answers = std::mem::take(&mut mirror.answers).into_iter();
-        route::route(comm, owners, route::each(answers), |_, images| mirror.judge(matrix, images))?;
+        route::route(comm, owners, route::from_iter(answers), |_, images| mirror.judge(matrix, images))?;
         if let Some(pair) = first_of_ranks(comm, mirror.first)? {
             return Ok(Some(not_symmetric(pair)));
         }
@@ -34,7 +36,7 @@ pub fn on_ranks(comm: &mut Comm, matrix: &SparseRows, is_declared_symmetric: boo
         return Ok(Some(if is_negative { NEGATIVE_DEFINITE.into() } else { fault }));
     }
     let mut first = None;
-    route::route(comm, owners, route::each(diagonal.bounds(matrix)), |_, bounds| {
+    route::route(comm, owners, route::from_iter(diagonal.bounds(matrix)), |_, bounds| {
         first = diagonal.exceeded(bounds).chain(first).min();
     })?;
     Ok(first_of_ranks(comm, first)?.map(nonpositive_minor))
@@ -43,7 +45,7 @@ pub fn on_ranks(comm: &mut Comm, matrix: &SparseRows, is_declared_symmetric: boo
 /// The same tests, as MapReduce jobs.
 pub fn by_jobs(
     jobs: &mut Jobs,
-    matrix: &Shares<SparseRows>,
+    matrix: &Partitioned<SparseRows>,
     owners: &Partition,
     is_declared_symmetric: bool,
 ) -> Result<Option<String>> {
@@ -54,7 +56,7 @@ pub fn by_jobs(
         Ok(mirror)
     };
     if !is_declared_symmetric {
-        let asked = Shares::scatter(
+        let asked = Partitioned::scatter(
             jobs,
             "compare the triangles",
             |part, outbox| {
@@ -62,7 +64,7 @@ pub fn by_jobs(
             },
             |part, batches| judged(part, Mirror::default(), batches),
         )?;
-        let answered = Shares::scatter(
+        let answered = Partitioned::scatter(
             jobs,
             "compare the lone entries",
             |part, outbox| {
@@ -77,13 +79,13 @@ pub fn by_jobs(
             return Ok(Some(not_symmetric(pair)));
         }
     }
-    let faults = matrix.glean(jobs, "check the diagonal", |rows| Diagonal::of(rows).fault())?;
+    let faults = matrix.map_collect(jobs, "check the diagonal", |rows| Diagonal::of(rows).fault())?;
     if let Some(fault) = faults.into_iter().flatten().next() {
         let signs =
-            matrix.glean(jobs, "check the diagonal's sign", |rows| Diagonal::of(rows).is_negative())?;
+            matrix.map_collect(jobs, "check the diagonal's sign", |rows| Diagonal::of(rows).is_negative())?;
         return Ok(Some(if signs.contains(&false) { fault } else { NEGATIVE_DEFINITE.into() }));
     }
-    let exceeded = Shares::scatter(
+    let exceeded = Partitioned::scatter(
         jobs,
         "check the minors",
         |part, outbox| {
@@ -97,7 +99,7 @@ pub fn by_jobs(
     Ok(first_of_parts(jobs, &exceeded)?.map(nonpositive_minor))
 }
 
-fn first_of_parts<T: Record>(jobs: &mut Jobs, found: &Shares<Option<T>>) -> Result<Option<T>> {
+fn first_of_parts<T: Record>(jobs: &mut Jobs, found: &Partitioned<Option<T>>) -> Result<Option<T>> {
     Ok(found.collect(jobs)?.into_iter().flatten().next())
 }
 

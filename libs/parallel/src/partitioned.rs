@@ -18,16 +18,16 @@ pub trait Record: Serialize + DeserializeOwned + Send + Sync {}
 impl<T: Serialize + DeserializeOwned + Send + Sync> Record for T {}
 
 /// Sends a value to a part.
-pub type Post<'a, M> = dyn FnMut(usize, M) -> Result<()> + 'a;
+pub type Emit<'a, M> = dyn FnMut(usize, M) -> Result<()> + 'a;
 
 /// A dataset with one record in each part. A task may get the share that has its own number.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Shares<T>(Dataset<T>);
+pub struct Partitioned<T>(Dataset<T>);
 
 /// The record of one part.
-pub struct Share<T>(Arc<Vec<T>>);
+pub struct PartRef<T>(Arc<Vec<T>>);
 
-impl<T> Deref for Share<T> {
+impl<T> Deref for PartRef<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -35,33 +35,33 @@ impl<T> Deref for Share<T> {
     }
 }
 
-impl<T: Record> Shares<T> {
+impl<T: Record> Partitioned<T> {
     /// The number of parts.
     pub fn parts(&self) -> usize {
         self.0.parts()
     }
 
     /// The record of a part. On the iterative engine it must be one of this rank's.
-    pub fn get(&self, part: usize) -> Result<Share<T>> {
+    pub fn get(&self, part: usize) -> Result<PartRef<T>> {
         let records = self.0.open(part)?.load()?;
         ensure!(records.len() == 1, "part {part} has {} records instead of one", records.len());
-        Ok(Share(records))
+        Ok(PartRef(records))
     }
 
     /// A map-only job, with as many tasks as there are reducers.
-    pub fn make(jobs: &mut Jobs, name: &str, make: impl Fn(usize) -> Result<T> + Sync) -> Result<Self> {
+    pub fn from_fn(jobs: &mut Jobs, name: &str, make: impl Fn(usize) -> Result<T> + Sync) -> Result<Self> {
         let parts = 0..jobs.reducers();
-        jobs.map_only(name, parts, |_, part, out: &mut Records<T>| out.push(make(part)?)).map(Shares)
+        jobs.map_only(name, parts, |_, part, out: &mut Records<T>| out.push(make(part)?)).map(Partitioned)
     }
 
     /// A map-only job that brings back something small from each share.
-    pub fn glean<U: Record>(
+    pub fn map_collect<U: Record>(
         &self,
         jobs: &mut Jobs,
         name: &str,
-        glean: impl Fn(&T) -> U + Sync,
+        map_collect: impl Fn(&T) -> U + Sync,
     ) -> Result<Vec<U>> {
-        Shares::make(jobs, name, |part| Ok(glean(&*self.get(part)?)))?.collect(jobs)
+        Partitioned::from_fn(jobs, name, |part| Ok(map_collect(&*self.get(part)?)))?.collect(jobs)
     }
 
     /// Every part's record, in their order.
@@ -73,11 +73,11 @@ impl<T: Record> Shares<T> {
     pub fn exchange<M: Record>(
         jobs: &mut Jobs,
         name: &str,
-        send: impl Fn(usize, &mut Post<M>) -> Result<()> + Sync,
+        send: impl Fn(usize, &mut Emit<M>) -> Result<()> + Sync,
         build: impl Fn(usize, Vec<(usize, M)>) -> Result<T> + Sync,
     ) -> Result<Self> {
         let parts = 0..jobs.reducers();
-        Self::shuffle(jobs, name, parts, |_, part, post| send(part, post), build)
+        Self::shuffle(jobs, name, parts, |_, part, emit| send(part, emit), build)
     }
 
     /// Like [`Self::exchange`], for many small items.
@@ -104,7 +104,7 @@ impl<T: Record> Shares<T> {
             jobs,
             name,
             source,
-            |_, split, post| Outbox::fill(parts, post, |outbox| send(split, outbox)),
+            |_, split, emit| Outbox::fill(parts, emit, |outbox| send(split, outbox)),
             |part, batches| build(part, batches.into_iter().map(|(_, batch)| batch).collect()),
         )
     }
@@ -114,7 +114,7 @@ impl<T: Record> Shares<T> {
         jobs: &mut Jobs,
         name: &str,
         source: S,
-        send: impl Fn(usize, S::Split, &mut Post<M>) -> Result<()> + Sync,
+        send: impl Fn(usize, S::Split, &mut Emit<M>) -> Result<()> + Sync,
         build: impl Fn(usize, Vec<(usize, M)>) -> Result<T> + Sync,
     ) -> Result<Self> {
         jobs.map(name, source, |task, split, out: &mut Pairs<usize, M>| {
@@ -128,27 +128,27 @@ impl<T: Record> Shares<T> {
             }
             out.push(build(task.index(), received)?)
         })
-        .map(Shares)
+        .map(Partitioned)
     }
 }
 
 /// Gathers items into batches for each part.
 pub struct Outbox<'a, I> {
     batches: Vec<Vec<I>>,
-    post: &'a mut Post<'a, Vec<I>>,
+    emit: &'a mut Emit<'a, Vec<I>>,
 }
 
 impl<I> Outbox<'_, I> {
     /// Has `fill` push items for so many parts, and posts them in batches.
     pub fn fill<R>(
         parts: usize,
-        post: &mut Post<Vec<I>>,
+        emit: &mut Emit<Vec<I>>,
         fill: impl FnOnce(&mut Outbox<I>) -> Result<R>,
     ) -> Result<R> {
-        let mut outbox = Outbox { batches: (0..parts).map(|_| Vec::new()).collect(), post };
+        let mut outbox = Outbox { batches: (0..parts).map(|_| Vec::new()).collect(), emit };
         let outcome = fill(&mut outbox)?;
         for (part, batch) in outbox.batches.into_iter().enumerate().filter(|(_, batch)| !batch.is_empty()) {
-            (outbox.post)(part, batch)?;
+            (outbox.emit)(part, batch)?;
         }
         Ok(outcome)
     }
@@ -159,7 +159,7 @@ impl<I> Outbox<'_, I> {
         let batch = &mut self.batches[part];
         batch.push(item);
         if batch.len() == BATCH {
-            (self.post)(part, std::mem::replace(batch, Vec::with_capacity(BATCH)))?;
+            (self.emit)(part, std::mem::replace(batch, Vec::with_capacity(BATCH)))?;
         }
         Ok(())
     }
