@@ -10,26 +10,28 @@ import java.util.Collections;
 import java.util.List;
 
 /**
- * A native process that knows the model, so that the Java engines only move opaque records.
+ * The connection to a NEWT child process, which knows the model, so that the Java engines only move opaque records.
+ * The Rust side is src/engines/pipe.rs.
  *
- * <p>Numbers are 32-bit and big-endian, a record is its length and bytes, and a list is its length and records.
+ * <p>On the pipe, a number is 32-bit and big-endian, a record is its length and its bytes, and a list is its length
+ * and its records.
  *
- * <p>The conductor gives the number of slices. For each job it then gives the product, whether there are reducers, and
- * the order, and takes a list of notes. Last it gives END and the outcome.
+ * <p>A driver process first writes the number of slices. For each job, it writes the output's kind, whether the job
+ * has reducers, and the job's spec, and reads the list of collected records. Finally it writes END and the outcome.
  *
- * <p>A task takes the order. For each call it then takes 0 (map) or 1 (reduce), a slice's number and a list, and gives
- * pairs of a slice's number and a record, and then END.
+ * <p>A task process first reads the job's spec. For each call, it reads 0 (map) or 1 (reduce), a slice's index and a
+ * list of records. It answers with pairs of a slice's index and a record, followed by END.
  */
 final class Native implements Closeable {
-    /** What becomes of a job's output: the next jobs' input, notes for the driver, or files. */
-    enum Product { SLICES, NOTES, STORED }
+    /** What happens to a job's output: it replaces the slices, the driver collects it, or it is written to files. */
+    enum OutputKind { SLICES, COLLECTED, STORED }
 
     interface Framework {
         /** Makes the first job's input: an empty record for each slice. */
         void begin(int slices) throws Exception;
 
-        /** Gives the job's output if that is notes, and otherwise nothing. */
-        List<byte[]> run(Product product, boolean hasReducers, byte[] order) throws Exception;
+        /** Runs one job. Returns its output if the kind is COLLECTED, and otherwise an empty list. */
+        List<byte[]> run(OutputKind kind, boolean hasReducers, byte[] spec) throws Exception;
     }
 
     interface Receiver {
@@ -50,26 +52,26 @@ final class Native implements Closeable {
         out = new DataOutputStream(new BufferedOutputStream(process.getOutputStream(), 1 << 16));
     }
 
-    /** Runs the jobs that the conductor asks for, and prints its outcome. */
-    static void conduct(List<String> command, Framework framework) throws Exception {
-        try (Native conductor = new Native(command)) {
-            framework.begin(conductor.in.readInt());
-            for (int product; (product = conductor.in.readInt()) != END; ) {
-                boolean hasReducers = conductor.in.readInt() == 1;
-                conductor.send(framework.run(Product.values()[product], hasReducers, conductor.record()));
+    /** Starts a driver process, runs the jobs that it asks for, and prints the model's outcome. */
+    static void drive(List<String> command, Framework framework) throws Exception {
+        try (Native driver = new Native(command)) {
+            framework.begin(driver.in.readInt());
+            for (int kind; (kind = driver.in.readInt()) != END; ) {
+                boolean hasReducers = driver.in.readInt() == 1;
+                driver.send(framework.run(OutputKind.values()[kind], hasReducers, driver.record()));
             }
-            System.out.println(new String(conductor.record(), StandardCharsets.UTF_8));
+            System.out.println(new String(driver.record(), StandardCharsets.UTF_8));
         }
     }
 
-    static Native task(String executable, byte[] order) throws IOException {
+    static Native task(String executable, byte[] spec) throws IOException {
         Native task = new Native(Arrays.asList(executable, "dama", "process", "task"));
-        task.out.writeInt(order.length);
-        task.out.write(order);
+        task.out.writeInt(spec.length);
+        task.out.write(spec);
         return task;
     }
 
-    /** The part that holds a slice. */
+    /** Returns the partition that holds a slice. */
     static int owner(int slice, int slices, int parts) {
         return (int) ((long) slice * parts / slices);
     }

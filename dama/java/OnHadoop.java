@@ -25,11 +25,11 @@ import org.apache.hadoop.mapreduce.lib.output.SequenceFileOutputFormat;
 import org.apache.hadoop.util.ShutdownHookManager;
 
 /**
- * A model on Hadoop MapReduce, with the slices in sequence files. Arguments: processes, directory, the conductor's
- * command. The system properties that start with "dama." are Hadoop settings.
+ * Runs a model on Hadoop MapReduce, with the slices in sequence files. The arguments are the number of processes, a
+ * working directory, and the driver's command. The system properties that start with "dama." are Hadoop settings.
  */
 public final class OnHadoop implements Native.Framework {
-    private static final String ORDER = "newt.dama.order";
+    private static final String SPEC = "newt.dama.spec";
     private static final String EXECUTABLE = "newt.dama.executable";
     private static final String SLICES = "newt.dama.slices";
 
@@ -64,9 +64,9 @@ public final class OnHadoop implements Native.Framework {
 
     public static void main(String[] arguments) throws Exception {
         OnHadoop framework = new OnHadoop(arguments);
-        // Before the file systems close, also when the time is up.
+        // The hook runs before Hadoop closes its file systems, even if the run is stopped at its time limit.
         ShutdownHookManager.get().addShutdownHook(framework::cleanUp, FileSystem.SHUTDOWN_HOOK_PRIORITY + 1);
-        Native.conduct(Arrays.asList(arguments).subList(2, arguments.length), framework);
+        Native.drive(Arrays.asList(arguments).subList(2, arguments.length), framework);
         System.exit(0);
     }
 
@@ -99,24 +99,24 @@ public final class OnHadoop implements Native.Framework {
     }
 
     @Override
-    public List<byte[]> run(Native.Product product, boolean hasReducers, byte[] order) throws Exception {
+    public List<byte[]> run(Native.OutputKind kind, boolean hasReducers, byte[] spec) throws Exception {
         Path output = new Path(directory, "job-" + ++jobs);
-        Path orderFile = output.suffix(".order");
-        try (OutputStream stream = files.create(orderFile)) {
-            stream.write(order);
+        Path specFile = output.suffix(".spec");
+        try (OutputStream stream = files.create(specFile)) {
+            stream.write(spec);
         }
         Job job = Job.getInstance(settings, "DAMA " + jobs);
-        job.getConfiguration().set(ORDER, orderFile.toString());
+        job.getConfiguration().set(SPEC, specFile.toString());
         if (shipped != null) {
             job.addCacheFile(shipped);
         }
         job.setInputFormatClass(SequenceFileInputFormat.class);
         SequenceFileInputFormat.addInputPath(job, slices);
-        // A task for each part, so that there are as many as processes.
+        // Files are not split, so that the number of map tasks equals the number of processes.
         SequenceFileInputFormat.setMinInputSplitSize(job, Long.MAX_VALUE);
-        job.setMapperClass(Maps.class);
-        job.setPartitionerClass(Owners.class);
-        job.setReducerClass(Reduces.class);
+        job.setMapperClass(NativeMapper.class);
+        job.setPartitionerClass(SlicePartitioner.class);
+        job.setReducerClass(NativeReducer.class);
         job.setNumReduceTasks(hasReducers ? parts : 0);
         job.setOutputKeyClass(IntWritable.class);
         job.setOutputValueClass(BytesWritable.class);
@@ -129,16 +129,16 @@ public final class OnHadoop implements Native.Framework {
         if (!succeeded) {
             throw new IOException(job.getJobID() + " failed: " + job.getStatus().getFailureInfo());
         }
-        files.delete(orderFile, false);
-        List<byte[]> notes = new ArrayList<>();
-        if (product == Native.Product.SLICES) {
+        files.delete(specFile, false);
+        List<byte[]> collected = new ArrayList<>();
+        if (kind == Native.OutputKind.SLICES) {
             files.delete(slices, true);
             slices = output;
-        } else if (product == Native.Product.NOTES) {
-            read(output, notes);
+        } else if (kind == Native.OutputKind.COLLECTED) {
+            read(output, collected);
             files.delete(output, true);
         }
-        return notes;
+        return collected;
     }
 
     private void read(Path output, List<byte[]> records) throws IOException {
@@ -152,16 +152,16 @@ public final class OnHadoop implements Native.Framework {
     }
 
     private static Native task(Configuration settings) throws IOException {
-        Path file = new Path(settings.get(ORDER));
+        Path file = new Path(settings.get(SPEC));
         FileSystem files = file.getFileSystem(settings);
-        byte[] order = new byte[Math.toIntExact(files.getFileStatus(file).getLen())];
+        byte[] spec = new byte[Math.toIntExact(files.getFileStatus(file).getLen())];
         try (InputStream stream = files.open(file)) {
-            IOUtils.readFully(stream, order, 0, order.length);
+            IOUtils.readFully(stream, spec, 0, spec.length);
         }
-        return Native.task(settings.get(EXECUTABLE), order);
+        return Native.task(settings.get(EXECUTABLE), spec);
     }
 
-    public static final class Maps extends Mapper<IntWritable, BytesWritable, IntWritable, BytesWritable> {
+    public static final class NativeMapper extends Mapper<IntWritable, BytesWritable, IntWritable, BytesWritable> {
         @Override
         public void run(Context context) throws IOException, InterruptedException {
             try (Native task = task(context.getConfiguration())) {
@@ -173,7 +173,7 @@ public final class OnHadoop implements Native.Framework {
         }
     }
 
-    public static final class Reduces extends Reducer<IntWritable, BytesWritable, IntWritable, BytesWritable> {
+    public static final class NativeReducer extends Reducer<IntWritable, BytesWritable, IntWritable, BytesWritable> {
         @Override
         public void run(Context context) throws IOException, InterruptedException {
             try (Native task = task(context.getConfiguration())) {
@@ -187,7 +187,7 @@ public final class OnHadoop implements Native.Framework {
         }
     }
 
-    public static final class Owners extends Partitioner<IntWritable, BytesWritable> implements Configurable {
+    public static final class SlicePartitioner extends Partitioner<IntWritable, BytesWritable> implements Configurable {
         private Configuration settings;
 
         @Override

@@ -15,18 +15,21 @@ import org.apache.spark.broadcast.Broadcast;
 import org.apache.spark.storage.StorageLevel;
 import scala.Tuple2;
 
-/** A model on Spark, with the slices in a cached RDD. Arguments: processes, directory, the conductor's command. */
+/**
+ * Runs a model on Spark, with the slices in a cached RDD. The arguments are the number of processes, a working
+ * directory, and the driver's command.
+ */
 public final class OnSpark implements Native.Framework {
     private final JavaSparkContext spark;
     private final int parts;
     private final Path directory;
     private final String executable;
-    private Owners owners;
+    private SlicePartitioner partitioner;
     private JavaPairRDD<Integer, byte[]> slices;
     private int generations;
 
-    /** Lineage that grows without end overflows the stack, so it is cut after this many shuffles. */
-    private static final int LONGEST_LINEAGE = 50;
+    /** A long lineage overflows the stack, so it is cut after the slices have been replaced this many times. */
+    private static final int MAX_LINEAGE_JOBS = 50;
 
     private OnSpark(JavaSparkContext spark, String[] arguments) {
         this.spark = spark;
@@ -40,7 +43,7 @@ public final class OnSpark implements Native.Framework {
             spark.setLogLevel("WARN");
             OnSpark framework = new OnSpark(spark, arguments);
             try {
-                Native.conduct(Arrays.asList(arguments).subList(2, arguments.length), framework);
+                Native.drive(Arrays.asList(arguments).subList(2, arguments.length), framework);
             } finally {
                 framework.directory.getFileSystem(spark.hadoopConfiguration()).delete(framework.directory, true);
             }
@@ -53,30 +56,30 @@ public final class OnSpark implements Native.Framework {
         for (int slice = 0; slice < count; slice++) {
             empty.add(new Tuple2<>(slice, new byte[0]));
         }
-        owners = new Owners(count, parts);
+        partitioner = new SlicePartitioner(count, parts);
         slices = spark.parallelizePairs(empty, parts);
     }
 
     @Override
-    public List<byte[]> run(Native.Product product, boolean hasReducers, byte[] bytes) {
-        // The functions must not capture `this`, which cannot be sent.
+    public List<byte[]> run(Native.OutputKind kind, boolean hasReducers, byte[] bytes) {
+        // The lambdas must not capture `this`, which is not serializable.
         String executable = this.executable;
-        Broadcast<byte[]> order = spark.broadcast(bytes);
-        JavaPairRDD<Integer, byte[]> output = slices.mapPartitionsToPair(part -> map(executable, order.value(), part));
+        Broadcast<byte[]> spec = spark.broadcast(bytes);
+        JavaPairRDD<Integer, byte[]> output = slices.mapPartitionsToPair(part -> map(executable, spec.value(), part));
         if (hasReducers) {
-            output = output.groupByKey(owners).mapPartitionsToPair(part -> reduce(executable, order.value(), part));
+            output = output.groupByKey(partitioner).mapPartitionsToPair(part -> reduce(executable, spec.value(), part));
         }
-        if (product == Native.Product.NOTES) {
+        if (kind == Native.OutputKind.COLLECTED) {
             return output.values().collect();
         }
-        if (product == Native.Product.STORED) {
+        if (kind == Native.OutputKind.STORED) {
             output.mapToPair(pair -> new Tuple2<>(new IntWritable(pair._1()), new BytesWritable(pair._2())))
                     .saveAsNewAPIHadoopFile(new Path(directory, "stored").toString(), IntWritable.class,
                             BytesWritable.class, SequenceFileOutputFormat.class);
             return Collections.emptyList();
         }
         output.persist(StorageLevel.MEMORY_AND_DISK());
-        if (++generations % LONGEST_LINEAGE == 0) {
+        if (++generations % MAX_LINEAGE_JOBS == 0) {
             output.rdd().localCheckpoint();
         }
         output.count();
@@ -86,9 +89,9 @@ public final class OnSpark implements Native.Framework {
     }
 
     private static Iterator<Tuple2<Integer, byte[]>> map(
-            String executable, byte[] order, Iterator<Tuple2<Integer, byte[]>> part) throws Exception {
+            String executable, byte[] spec, Iterator<Tuple2<Integer, byte[]>> part) throws Exception {
         List<Tuple2<Integer, byte[]>> output = new ArrayList<>();
-        try (Native task = Native.task(executable, order)) {
+        try (Native task = Native.task(executable, spec)) {
             while (part.hasNext()) {
                 Tuple2<Integer, byte[]> slice = part.next();
                 task.map(slice._1(), slice._2(), (to, record) -> output.add(new Tuple2<>(to, record)));
@@ -98,9 +101,9 @@ public final class OnSpark implements Native.Framework {
     }
 
     private static Iterator<Tuple2<Integer, byte[]>> reduce(
-            String executable, byte[] order, Iterator<Tuple2<Integer, Iterable<byte[]>>> part) throws Exception {
+            String executable, byte[] spec, Iterator<Tuple2<Integer, Iterable<byte[]>>> part) throws Exception {
         List<Tuple2<Integer, byte[]>> output = new ArrayList<>();
-        try (Native task = Native.task(executable, order)) {
+        try (Native task = Native.task(executable, spec)) {
             while (part.hasNext()) {
                 Tuple2<Integer, Iterable<byte[]>> group = part.next();
                 List<byte[]> records = new ArrayList<>();
@@ -111,11 +114,11 @@ public final class OnSpark implements Native.Framework {
         return output.iterator();
     }
 
-    private static final class Owners extends Partitioner {
+    private static final class SlicePartitioner extends Partitioner {
         private final int slices;
         private final int parts;
 
-        Owners(int slices, int parts) {
+        SlicePartitioner(int slices, int parts) {
             this.slices = slices;
             this.parts = parts;
         }

@@ -1,4 +1,4 @@
-//! The thesis' four classes of algorithm, by the MapReduce jobs that they need.
+//! Sorts a model into one of four classes of algorithm, by the number of MapReduce jobs that it needs.
 
 use std::fmt;
 
@@ -10,14 +10,14 @@ use crate::model::{Model, Step};
 pub(crate) struct Class {
     pub class: u8,
     pub description: &'static str,
-    /// In all.
+    /// The number of jobs in the whole run.
     pub jobs: u64,
-    /// The most that an iteration of a phase that repeats has.
+    /// The largest number of jobs per iteration among the phases that repeat.
     pub jobs_per_iteration: u64,
     pub advice: String,
 }
 
-/// Up to so many jobs, starting them costs little beside the work.
+/// Up to this number of jobs, their start-up costs little compared with their work.
 const FEW_JOBS: u64 = 5;
 
 impl Class {
@@ -55,8 +55,9 @@ impl fmt::Display for Class {
     }
 }
 
-/// Counts regroupings. A gather shares the job of an all-to-all that feeds it. What the root sends travels with
-/// another job, if there is one.
+/// Counts the MapReduce jobs that `steps` need, one for each shuffle. A gather shares the job of an
+/// all-to-all just before it. A scatter or broadcast needs a job of its own only if there is no other job to
+/// carry it.
 fn jobs<'a>(steps: impl IntoIterator<Item = &'a Step>) -> u64 {
     let (mut jobs, mut root_sends, mut follows_all_to_all) = (0, false, false);
     for step in steps {

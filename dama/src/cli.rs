@@ -1,4 +1,4 @@
-//! The `dama` command.
+//! The `dama` command: its subcommands, their output and the exit status.
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -11,7 +11,7 @@ use crate::engines::Process;
 use crate::model::{ModelError, PRESETS, Source};
 use crate::sweep::{ChosenModel, Sweep};
 
-/// Model an algorithm, measure the model on each framework, and say which to use
+/// Model an algorithm, time the model on several frameworks, and recommend a framework
 #[derive(clap::Args)]
 #[command(
     arg_required_else_help = true,
@@ -24,17 +24,18 @@ pub(crate) struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Print a preset, to start a model from
+    /// Print a built-in model, as a starting point for your own
     #[command(after_help = "Example:\n  newt dama preset cg > mine.properties")]
     Preset {
-        /// Which one
+        /// The name of the built-in model
         #[arg(ignore_case = true, value_parser = PossibleValuesParser::new(PRESETS.map(|(name, _)| name)))]
         name: String,
     },
-    /// Say which class of algorithm a model is, and what suits it. Nothing is run
+    /// Count the MapReduce jobs that a model needs and say which kind of framework suits it, without running
+    /// it
     #[command(after_help = "Example:\n  newt dama classify mine.properties")]
     Classify(ChosenModel),
-    /// Run a model on several engines, numbers of processes and sizes, and recommend an engine
+    /// Time a model on several engines, process counts and data sizes, and recommend an engine
     #[command(
         after_help = "Example:\n  newt dama compare cg --engines sequential,bsp,mpi --processes 1,2 --scale 0.5,1"
     )]
@@ -46,7 +47,7 @@ enum Command {
 pub(crate) fn main(Arguments { command }: Arguments) -> ExitCode {
     let json =
         matches!(&command, Command::Classify(model) | Command::Compare(Sweep { model, .. }) if model.json);
-    let (error, is_bad_usage) = match carry_out(command) {
+    let (error, is_bad_usage) = match execute(command) {
         Ok(None) => return ExitCode::SUCCESS,
         Ok(Some(reported)) => (reported, false),
         Err(error) => {
@@ -61,8 +62,9 @@ pub(crate) fn main(Arguments { command }: Arguments) -> ExitCode {
     ExitCode::from(if is_bad_usage { 2 } else { 1 })
 }
 
-/// Gives the error of a report that it has printed.
-fn carry_out(command: Command) -> Result<Option<String>> {
+/// Runs a subcommand. `Ok(Some(error))` means that a report was printed, and that the report holds this
+/// error.
+fn execute(command: Command) -> Result<Option<String>> {
     match command {
         Command::Preset { name } => {
             let mut named = PRESETS.iter().filter(|(preset, _)| preset.eq_ignore_ascii_case(&name));
@@ -76,7 +78,9 @@ fn carry_out(command: Command) -> Result<Option<String>> {
             show(&report, sweep.model.json)?;
             return Ok(report.error);
         }
-        Command::Process(process) => process.run()?,
+        Command::Process(process) => {
+            process.run()?.map_or(Ok(()), |outcome| print(&serde_json::to_string(&outcome)?))?;
+        }
     }
     Ok(None)
 }
@@ -85,8 +89,8 @@ fn show(value: &(impl serde::Serialize + std::fmt::Display), json: bool) -> Resu
     print(&if json { serde_json::to_string_pretty(value)? } else { value.to_string() })
 }
 
-/// A reader that has seen enough is no error.
-pub(crate) fn print(text: &str) -> Result<()> {
+/// Prints a line. A closed pipe, as in `newt dama preset cg | head`, is not an error.
+fn print(text: &str) -> Result<()> {
     match writeln!(std::io::stdout(), "{text}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),

@@ -1,15 +1,15 @@
-//! What a kernel is, and the data that it sees.
+//! The [`Kernel`] trait, which is the computation in a model, and the view of the data that a kernel gets.
 
 use serde::{Deserialize, Serialize};
 
-/// What a model's objects consist of.
+/// The type of the elements that a model's objects consist of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum DataType {
-    /// Numbers from 0 up to 1.
+    /// Floating-point numbers from 0 up to 1.
     #[default]
     Double,
-    /// Whole numbers from 0 up to 2³¹.
+    /// Integers from 0 up to 2³¹.
     Long,
     /// The letters from a to z.
     String,
@@ -17,53 +17,55 @@ pub enum DataType {
 
 /// The computation of a model. Every engine calls the same code.
 pub trait Kernel: Send + Sync + 'static {
-    /// Whether it works on such data.
+    /// Whether the kernel can work on data of this type. By default, it accepts only [`DataType::Double`].
     fn accepts(&self, data: DataType) -> bool {
         data == DataType::Double
     }
 
-    /// Does this many operations on a slice that is not empty, and gives a value that depends on all of them. That
-    /// value goes into the checksum, so it may depend only on the arguments.
+    /// Performs `operations` operations on `objects`, which is never empty, and returns a value that depends
+    /// on all of the operations. The value goes into the run's checksum, so it must depend only on the
+    /// arguments.
     fn run(&self, objects: Objects, operations: u64, seed: u64) -> u64;
 }
 
-/// The objects of one slice.
+/// The objects of one slice. A slice is a partition of the model's data.
 #[derive(Clone, Copy, Debug)]
 pub struct Objects<'a> {
     pub(crate) words: &'a [u64],
-    /// Words per object.
+    /// The number of 64-bit words per object.
     pub(crate) width: usize,
     pub(crate) size: usize,
     pub(crate) data_type: DataType,
 }
 
 impl<'a> Objects<'a> {
-    /// How many there are.
+    /// The number of objects.
     pub fn count(&self) -> usize {
         self.words.len() / self.width
     }
 
-    /// The numbers or letters in each.
+    /// The number of elements (numbers or letters) in each object.
     pub fn size(&self) -> usize {
         self.size
     }
 
-    /// Which of the three methods below reads them.
+    /// The elements' type, which says whether to call [`Self::doubles`], [`Self::longs`] or
+    /// [`Self::strings`].
     pub fn data_type(&self) -> DataType {
         self.data_type
     }
 
-    /// Each object of [`DataType::Double`].
+    /// Iterates over objects of [`DataType::Double`].
     pub fn doubles(&self) -> impl ExactSizeIterator<Item = &'a [f64]> + Clone + use<'a> {
         bytemuck::cast_slice(self.words).chunks_exact(self.width)
     }
 
-    /// Each object of [`DataType::Long`].
+    /// Iterates over objects of [`DataType::Long`].
     pub fn longs(&self) -> impl ExactSizeIterator<Item = &'a [i64]> + Clone + use<'a> {
         bytemuck::cast_slice(self.words).chunks_exact(self.width)
     }
 
-    /// Each object of [`DataType::String`].
+    /// Iterates over objects of [`DataType::String`].
     pub fn strings(&self) -> impl ExactSizeIterator<Item = &'a [u8]> + Clone + use<'a> {
         let size = self.size;
         bytemuck::cast_slice(self.words)

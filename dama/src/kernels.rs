@@ -1,4 +1,4 @@
-//! The built-in kernels, and the list of all that this executable has.
+//! The built-in kernels, and the registry of all kernels in this executable.
 
 use std::sync::{PoisonError, RwLock};
 
@@ -9,7 +9,7 @@ use crate::{DataType, Kernel, Objects};
 
 type Named = (String, &'static dyn Kernel);
 
-/// Global, because a program reaches its containers as plain options.
+/// The user's kernels, newest first. The list is global because only a program's options reach its workers.
 static ADDED: RwLock<Vec<Named>> = RwLock::new(Vec::new());
 
 const BUILT_IN: [(&str, &dyn Kernel); 5] = [
@@ -24,7 +24,7 @@ pub(crate) fn register(name: String, kernel: &'static dyn Kernel) {
     ADDED.write().unwrap_or_else(PoisonError::into_inner).insert(0, (name, kernel));
 }
 
-/// Of two with one name, the first counts.
+/// Lists all kernels. If two have the same name, the earlier one in the list is used.
 pub(crate) fn all() -> Vec<Named> {
     let added = ADDED.read().unwrap_or_else(PoisonError::into_inner);
     added.iter().cloned().chain(BUILT_IN.map(|(name, kernel)| (name.into(), kernel))).collect()
@@ -36,7 +36,7 @@ pub(crate) fn find(name: &str) -> Option<&'static dyn Kernel> {
     all.find(|(other, _)| *other == name).map(|(_, kernel)| kernel)
 }
 
-/// Sums `measure` over so many pairs: one object with each of the slice, then the next one with each.
+/// Sums `measure` over `operations` pairs: one object with every object, then the next with every object.
 fn over_pairs<T: Copy>(
     objects: impl ExactSizeIterator<Item = T> + Clone,
     mut operations: u64,
@@ -56,7 +56,7 @@ fn over_pairs<T: Copy>(
     total.to_bits()
 }
 
-/// Sums `term` over the numbers of each pair, and those sums after `finish`.
+/// For each pair of objects, sums `term` over their elements and applies `finish`. Returns the total's bits.
 fn over_numbers(
     objects: Objects,
     (operations, seed): (u64, u64),
@@ -112,6 +112,7 @@ impl Kernel for StringDistance {
     }
 }
 
+/// `strsim` takes a reference to a sized collection, which `[u8]` is not.
 struct Letters<'a>(&'a [u8]);
 
 impl<'a> IntoIterator for &Letters<'a> {

@@ -1,6 +1,7 @@
-//! DAMA runs the shape of an algorithm on several frameworks, so that you can choose one before you write it.
+//! DAMA, the Dynamic Algorithm Modeling Application, runs a model of an algorithm's computation and
+//! communication on several frameworks, so that you can choose a framework before you write the algorithm.
 //!
-//! The `newt` executable has it as `newt dama`. For a kernel of your own, build an executable that has it too:
+//! The `newt` executable offers DAMA as `newt dama`. To use a kernel of your own, build your own executable:
 //!
 //! ```no_run
 //! use newt_dama::{Dama, Kernel, Objects};
@@ -27,6 +28,7 @@ mod kernel;
 mod kernels;
 mod model;
 mod report;
+mod runs;
 mod sweep;
 mod work;
 
@@ -39,24 +41,24 @@ pub struct Dama {
 }
 
 impl Dama {
-    /// With the built-in kernels.
+    /// Creates the command with only the built-in kernels.
     pub fn new() -> Dama {
         Dama::default()
     }
 
-    /// Adds a kernel under its name in models. It replaces an earlier one of that name.
+    /// Adds a kernel that models can refer to as `name`, replacing any earlier kernel of that name.
     pub fn kernel(mut self, name: &str, kernel: impl Kernel) -> Dama {
         self.kernels.push((name.into(), Box::leak(Box::new(kernel))));
         self
     }
 
-    /// Gives an executable the command `dama`, and the program `dama` that runs a model on NEWT's engines.
+    /// Adds to `programs` the command `dama`, and the program `dama`, which runs a model on NEWT's engines.
     pub fn add_to(self, programs: newt::Programs) -> newt::Programs {
         self.kernels.into_iter().for_each(|(name, kernel)| kernels::register(name, kernel));
         programs
             .choice::<engines::ModelProgram>("dama")
             .example("--model pam --engine iterative")
-            // A sweep always names the program, which an executable that has no other would not expect.
+            // A sweep always runs `run dama`, but an executable with one program expects no program name.
             .respelled(|arguments, _| Ok(arguments.into_iter().skip_while(|word| word == "dama").collect()))
             .verb("dama", cli::main)
     }

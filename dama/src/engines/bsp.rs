@@ -1,4 +1,4 @@
-//! A model as a BSP program.
+//! Runs a model as a NEWT BSP program.
 
 use std::collections::BTreeMap;
 
@@ -8,17 +8,18 @@ use serde::{Deserialize, Serialize};
 use super::ranks::{Collectives, Rank};
 use crate::model::{Model, Phase, Step};
 
-/// A stage's end is a barrier that the model did not ask for, so a stage has about this many operations per slice.
+/// Every stage ends with a barrier that the model did not ask for. To make that barrier's cost negligible, a
+/// stage runs enough iterations for about this many operations per slice.
 const STAGE_OPERATIONS: u64 = 1 << 20;
-const MOST_STAGE_ITERATIONS: u64 = 100;
+const MAX_STAGE_ITERATIONS: u64 = 100;
 
 #[derive(clap::Args, Serialize, Deserialize)]
-pub(super) struct OnRanks {
+pub(super) struct BspProgram {
     #[arg(skip)]
     pub model: Model,
 }
 
-impl OnRanks {
+impl BspProgram {
     fn iterations_per_stage(&self, phase: &Phase) -> u64 {
         let objects = self.model.data.objects.div_ceil(self.model.data.slices);
         let operations = phase.steps.iter().map(|step| match step {
@@ -27,16 +28,16 @@ impl OnRanks {
             _ => 0,
         });
         let operations = operations.fold(1 + 10 * phase.sleep.as_micros() as u64, u64::saturating_add);
-        (STAGE_OPERATIONS / operations).clamp(1, MOST_STAGE_ITERATIONS)
+        (STAGE_OPERATIONS / operations).clamp(1, MAX_STAGE_ITERATIONS)
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Iterate;
 
-impl Program for OnRanks {
+impl Program for BspProgram {
     type Fixed = ();
-    /// With the iterations so far.
+    /// The rank's data, and the number of iterations done.
     type State = (Rank, u64);
     type Stage = Iterate;
 
@@ -44,13 +45,8 @@ impl Program for OnRanks {
         Ok(((), (Rank::generate(self.model.data, comm)?, 0), Iterate))
     }
 
-    fn step(
-        &self,
-        _: Iterate,
-        _: &(),
-        (rank, done): &mut (Rank, u64),
-        comm: &mut Comm,
-    ) -> Result<Next<Iterate>> {
+    fn step(&self, _: Iterate, _: &(), state: &mut (Rank, u64), comm: &mut Comm) -> Result<Next<Iterate>> {
+        let (rank, done) = state;
         let (scratch, first) = (comm.scratch().to_owned(), *done);
         while let Some(phase) = self.model.phase_of(*done) {
             if *done - first >= self.iterations_per_stage(phase) {
@@ -64,7 +60,7 @@ impl Program for OnRanks {
     }
 
     fn finish(&self, _: &(), (rank, _): &(Rank, u64), comm: &mut Comm, out: &mut Output) -> Result<()> {
-        if self.model.ending.store {
+        if self.model.final_results.store {
             rank.store(out)?;
         }
         rank.conclude(&self.model, comm)?.map_or(Ok(()), |outcome| out.result(&outcome))
@@ -82,12 +78,12 @@ impl Collectives for Comm {
         Comm::ranks(self)
     }
 
-    fn exchange(&mut self, parcels: &BTreeMap<usize, Vec<u64>>) -> Result<Vec<Numbers<u64>>> {
-        Ok(self.exchange_slices(parcels.iter().map(|(&to, words)| (to, &words[..])))?)
+    fn exchange(&mut self, buffers: &BTreeMap<usize, Vec<u64>>) -> Result<Vec<Numbers<u64>>> {
+        Ok(self.exchange_slices(buffers.iter().map(|(&to, words)| (to, &words[..])))?)
     }
 
-    fn all_to_all(&mut self, parcels: Vec<Vec<u64>>) -> Result<Vec<Numbers<u64>>> {
-        Ok(self.all_to_all_slices(&parcels)?)
+    fn all_to_all(&mut self, buffers: Vec<Vec<u64>>) -> Result<Vec<Numbers<u64>>> {
+        Ok(self.all_to_all_slices(&buffers)?)
     }
 
     fn gather(&mut self, own: Vec<u64>, _: &[usize], everywhere: bool) -> Result<Vec<u64>> {

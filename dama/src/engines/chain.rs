@@ -1,22 +1,24 @@
-//! A model as a chain of jobs: one for each step that changes the slices or takes from them. Kernels, and what the
-//! driver sends, wait for the next job's maps.
+//! Runs a model as a chain of MapReduce jobs, one for each step that changes the slices or reads from them.
+//! Kernels, scatters and broadcasts get no job: they are deferred to the maps of the next job.
 
 use anyhow::ensure;
 use newt::Result;
 use serde::{Deserialize, Serialize};
 
-use super::tasks::{Backlog, Job, Order, Pending, Product};
-use crate::model::{Data, Model, Offer, Phase, Step};
+use super::tasks::{Backlog, Job, JobSpec, OutputKind, Pending};
+use crate::model::{Combine, Data, Model, Phase, Step};
 use crate::work::{Outcome, Root, Slice};
 
-/// Above this many waiting steps, a job works them off, so that an order stays small.
-const LONGEST_BACKLOG: usize = 10_000;
+/// When more steps than this are deferred, an extra job runs them, so that a [`JobSpec`] stays small.
+const MAX_BACKLOG_STEPS: usize = 10_000;
 
+/// A MapReduce framework that holds the slices between jobs.
 pub(super) trait Framework {
-    /// Runs a job over the newest slices. Gives its output, in any order, if that is notes.
-    fn run(&mut self, order: &Order) -> Result<Vec<Slice>>;
+    /// Runs a job over the current slices. Returns its records, in any order, if the driver collects them.
+    fn run(&mut self, spec: &JobSpec) -> Result<Vec<Slice>>;
 }
 
+/// Turns a model's steps into jobs, and acts as the root of gathers and scatters.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Driver {
     data: Data,
@@ -35,55 +37,57 @@ impl Driver {
         let data = self.data;
         for step in &phase.steps {
             let pending = match *step {
-                Step::Local(ref work) => Some(Pending::Work(work.clone())),
+                Step::Local(ref work) => Some(Pending::Local(work.clone())),
                 Step::Update => self.run(Job::Update, framework).map(|_| None)?,
-                Step::Scatter(objects) => Some(Pending::Share(self.root.announce(&data, objects).into())),
-                Step::Broadcast(objects) => Some(Pending::Hear(self.root.announce(&data, objects).into())),
+                Step::Scatter(objects) => {
+                    Some(Pending::Scatter(self.root.generate_objects(&data, objects).into()))
+                }
+                Step::Broadcast(objects) => {
+                    Some(Pending::Broadcast(self.root.generate_objects(&data, objects).into()))
+                }
                 Step::Exchange(links, objects) => {
                     self.run(Job::Exchange(links.among(data.slices)?, objects * data.width()), framework)?;
                     None
                 }
                 Step::AllToAll(percent) => self.run(Job::AllToAll(percent), framework).map(|_| None)?,
-                Step::Collect { offer, everywhere } => {
+                Step::Collect { combine, everywhere } => {
                     let mut all = Vec::new();
-                    self.run(Job::Collect(offer), framework)?
-                        .iter()
-                        .for_each(|it| offer.join(&mut all, &it.words));
+                    for record in self.run(Job::Collect(combine), framework)? {
+                        combine.merge(&mut all, &record.words);
+                    }
                     self.root.absorb(&all);
-                    everywhere.then(|| Pending::Hear(all.into()))
+                    everywhere.then(|| Pending::Broadcast(all.into()))
                 }
             };
             self.backlog.steps.extend(pending);
         }
-        // What the driver sends is a synchronisation too, and must not pile up over the iterations.
-        let sent = self.backlog.steps.iter().filter(|step| !matches!(step, Pending::Work(_))).count();
-        if self.backlog.steps.len() > LONGEST_BACKLOG || sent > phase.steps.len() {
-            self.run(Job::Collect(Offer::Gather(0)), framework)?;
+        // Scatters and broadcasts synchronise too, so they may not be deferred over many iterations.
+        let sent = self.backlog.steps.iter().filter(|step| !matches!(step, Pending::Local(_))).count();
+        if self.backlog.steps.len() > MAX_BACKLOG_STEPS || sent > phase.steps.len() {
+            self.run(Job::Collect(Combine::Gather(0)), framework)?;
         }
         std::thread::sleep(phase.sleep);
         Ok(())
     }
 
     pub fn conclude(mut self, model: &Model, framework: &mut impl Framework) -> Result<Outcome> {
-        let last_words = self.run(Job::Conclude(model.ending), framework)?;
-        if model.ending.store {
+        let final_records = self.run(Job::Conclude(model.final_results), framework)?;
+        if model.final_results.store {
             self.run(Job::Store, framework)?;
         }
-        Ok(self.root.conclude(model, &last_words))
+        Ok(self.root.conclude(model, &final_records))
     }
 
-    /// Gives the job's notes, by slice.
+    /// Runs a job with the deferred steps, and returns the records that it collected, ordered by slice.
     fn run(&mut self, job: Job, framework: &mut impl Framework) -> Result<Vec<Slice>> {
-        let order = Order { data: self.data, backlog: std::mem::take(&mut self.backlog), job };
-        let mut notes = framework.run(&order)?;
-        if order.product() == Product::Notes {
-            notes.sort_by_key(|note| note.index);
-            ensure!(
-                notes.iter().map(|note| note.index).eq(0..self.data.slices),
-                "a job lost or repeated a slice"
-            );
-            self.backlog.digests = notes.iter().map(|note| note.digest).collect();
+        let spec = JobSpec { data: self.data, backlog: std::mem::take(&mut self.backlog), job };
+        let mut collected = framework.run(&spec)?;
+        if spec.output_kind() == OutputKind::Collected {
+            collected.sort_by_key(|record| record.index);
+            let is_complete = collected.iter().map(|record| record.index).eq(0..self.data.slices);
+            ensure!(is_complete, "a job lost or repeated a slice");
+            self.backlog.digests = collected.iter().map(|record| record.digest).collect();
         }
-        Ok(notes)
+        Ok(collected)
     }
 }

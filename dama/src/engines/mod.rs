@@ -1,7 +1,7 @@
-//! Running a model once, on one engine.
+//! Runs a model once, on one engine.
 //!
-//! A model runs either on ranks that keep their slices (sequential, BSP, MPI), or as a chain of
-//! jobs (NEWT's MapReduce engines, Spark, Hadoop).
+//! A model runs either on ranks that keep their slices in memory (`ranks`, for sequential, BSP and MPI), or
+//! as a chain of MapReduce jobs (`chain` and `tasks`, for NEWT's MapReduce engines, Spark and Hadoop).
 
 mod bsp;
 mod chain;
@@ -18,13 +18,14 @@ use newt::{Choice, Engine, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::model::ModelOptions;
+use crate::work::Outcome;
 
-/// Runs a DAMA model once, on one of NEWT's engines. The command `dama compare` sweeps over engines and sizes
+/// Run a DAMA model once, on one of NEWT's engines. To compare engines and sizes, use `dama compare`
 #[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct ModelProgram {
     #[command(flatten)]
     options: ModelOptions,
-    /// What runs the model
+    /// The engine that runs the model: BSP, in-memory iterative MapReduce, or MapReduce through files
     #[arg(long, value_enum, default_value = "bsp")]
     engine: OwnEngine,
 }
@@ -40,52 +41,51 @@ impl Choice for ModelProgram {
     fn engine(self) -> Result<Engine> {
         let model = self.options.model()?;
         match self.engine {
-            OwnEngine::Bsp => Engine::bsp(bsp::OnRanks { model }),
-            OwnEngine::Iterative => Engine::iterative(jobs::AsJobs { model }),
-            OwnEngine::Mapreduce => Engine::iterative_as_batch(jobs::AsJobs { model }),
+            OwnEngine::Bsp => Engine::bsp(bsp::BspProgram { model }),
+            OwnEngine::Iterative => Engine::iterative(jobs::JobsProgram { model }),
+            OwnEngine::Mapreduce => Engine::iterative_as_batch(jobs::JobsProgram { model }),
         }
     }
 }
 
-/// The processes that a sweep, `mpirun` or a Java task starts.
+/// The hidden subcommands that a sweep, `mpirun` or a Java engine starts.
 #[derive(clap::Subcommand)]
 pub(crate) enum Process {
-    Sequential(Alone),
+    Sequential(RankOptions),
     Mpi {
         #[command(flatten)]
-        rank: Alone,
+        rank: RankOptions,
         #[arg(long)]
         library: PathBuf,
     },
-    Conduct(ModelOptions),
+    Drive(ModelOptions),
     Task,
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Alone {
+pub(crate) struct RankOptions {
     #[command(flatten)]
     options: ModelOptions,
-    /// Where the data is stored.
+    /// The directory for the data that the model stores.
     #[arg(long)]
     directory: PathBuf,
 }
 
 impl Process {
-    pub fn run(self) -> Result<()> {
-        let outcome = match self {
-            Process::Sequential(Alone { options, directory }) => {
-                ranks::run_whole(&options.model()?, &mut sequential::Alone, &directory)?
+    /// Returns the model's outcome if this process is the one that has to print it.
+    pub fn run(self) -> Result<Option<Outcome>> {
+        match self {
+            Process::Sequential(RankOptions { options, directory }) => {
+                ranks::run_model(&options.model()?, &mut sequential::SingleRank, &directory)
             }
-            Process::Mpi { rank: Alone { options, directory }, library } => {
-                let mut world = mpi::World::join(&library)?;
-                let outcome = ranks::run_whole(&options.model()?, &mut world, &directory)?;
-                world.leave()?;
-                outcome
+            Process::Mpi { rank: RankOptions { options, directory }, library } => {
+                let mut world = mpi::World::init(&library)?;
+                let outcome = ranks::run_model(&options.model()?, &mut world, &directory)?;
+                world.finalize().map(|()| outcome)
             }
-            Process::Conduct(options) => return pipe::conduct(&options.model()?),
-            Process::Task => return pipe::serve_task(),
-        };
-        outcome.map_or(Ok(()), |outcome| crate::cli::print(&serde_json::to_string(&outcome)?))
+            Process::Drive(options) => pipe::drive(&options.model()?).map(|()| None),
+            Process::Task => pipe::serve_task().map(|()| None),
+        }
     }
 }
 

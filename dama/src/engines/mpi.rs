@@ -1,5 +1,5 @@
-//! Open MPI's collectives, from the library that is installed where the model runs.
-#![allow(unsafe_code)] // Calls into C. Nothing but this module's safe methods reaches them.
+//! Collectives over Open MPI, whose library is loaded at run time so that building NEWT does not need it.
+#![allow(unsafe_code)] // MPI is a C library. Only this module's safe methods call it.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
@@ -21,7 +21,7 @@ type Counts = *const c_int;
 
 const ROOT: c_int = 0;
 const TAG: c_int = 0;
-/// Open MPI's `MPI_Status` has 24 bytes.
+/// Room for Open MPI's `MPI_Status`, which has 24 bytes.
 type Status = [u64; 8];
 
 /// Calls an MPI function, whose arguments are given with their C types.
@@ -35,7 +35,7 @@ macro_rules! mpi {
 }
 
 pub(super) struct World {
-    /// Never unloaded, since MPI's threads and exit handlers live in it.
+    /// The library is never unloaded, because it holds the code of MPI's threads and exit handlers.
     library: ManuallyDrop<Library>,
     world: Handle,
     word: Handle,
@@ -44,7 +44,7 @@ pub(super) struct World {
     ranks: c_int,
 }
 
-/// The lengths of consecutive parts, and where each starts.
+/// The lengths and offsets of consecutive parts of a buffer, as `MPI_Gatherv` and `MPI_Scatterv` take them.
 struct Layout {
     counts: Vec<c_int>,
     starts: Vec<c_int>,
@@ -68,7 +68,7 @@ impl Layout {
 }
 
 impl World {
-    pub fn join(path: &Path) -> Result<World> {
+    pub fn init(path: &Path) -> Result<World> {
         // SAFETY: the library is Open MPI, whose start-up code is sound. Its plug-ins need its symbols to be global.
         let library = ManuallyDrop::new(unsafe { Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL) }?);
         // SAFETY: only the address of the object is taken, which is how Open MPI defines these handles.
@@ -82,7 +82,7 @@ impl World {
         Ok(World { library, world, word, sum, rank, ranks })
     }
 
-    pub fn leave(self) -> Result<()> {
+    pub fn finalize(self) -> Result<()> {
         mpi!(self.library, MPI_Finalize());
         Ok(())
     }
@@ -97,7 +97,8 @@ impl World {
         Ok(words)
     }
 
-    /// The layout of all ranks' parts, in which this rank's has `own` words if that is given.
+    /// Checks that `counts` has an entry per rank, and that this rank's equals `own`, before C relies on
+    /// them.
     fn layout(&self, counts: &[usize], own: Option<usize>) -> Result<Layout> {
         let fits = counts.len() == self.ranks() && own.is_none_or(|own| own == counts[self.rank()]);
         ensure!(fits, "the counts do not fit the ranks");
@@ -116,23 +117,24 @@ impl Collectives for World {
         self.ranks as usize
     }
 
-    fn exchange(&mut self, parcels: &BTreeMap<usize, Vec<u64>>) -> Result<Vec<Vec<u64>>> {
-        let lengths = Layout::of(parcels.values().map(Vec::len))?.counts;
-        let mut requests: Vec<Handle> = vec![null_mut(); parcels.len()];
-        for (((&to, words), &length), request) in parcels.iter().zip(&lengths).zip(&mut requests) {
+    fn exchange(&mut self, buffers: &BTreeMap<usize, Vec<u64>>) -> Result<Vec<Vec<u64>>> {
+        let lengths = Layout::of(buffers.values().map(Vec::len))?.counts;
+        let mut requests: Vec<Handle> = vec![null_mut(); buffers.len()];
+        for (((&to, words), &length), request) in buffers.iter().zip(&lengths).zip(&mut requests) {
             mpi!(self.library, MPI_Isend(words.as_ptr() => Input, length => c_int, self.word => Handle,
                 to as c_int => c_int, TAG => c_int, self.world => Handle, request => *mut Handle));
         }
-        let received = parcels.keys().map(|&from| self.receive(from as c_int)).collect();
+        let received = buffers.keys().map(|&from| self.receive(from as c_int)).collect();
         mpi!(self.library, MPI_Waitall(requests.len() as c_int => c_int, requests.as_mut_ptr() => *mut Handle,
             null_mut() => Handle));
         received
     }
 
-    fn all_to_all(&mut self, mut parcels: Vec<Vec<u64>>) -> Result<Vec<Vec<u64>>> {
-        // As MPI's own algorithm does, but with no copy into and out of one buffer.
-        let own = std::mem::take(&mut parcels[self.rank()]);
-        let others = parcels.into_iter().enumerate().filter(|(rank, _)| *rank != self.rank()).collect();
+    fn all_to_all(&mut self, mut buffers: Vec<Vec<u64>>) -> Result<Vec<Vec<u64>>> {
+        // Pairwise exchanges are what `MPI_Alltoallv` does too, but they need no copies into and out of one
+        // buffer.
+        let own = std::mem::take(&mut buffers[self.rank()]);
+        let others = buffers.into_iter().enumerate().filter(|(rank, _)| *rank != self.rank()).collect();
         let mut received = self.exchange(&others)?;
         received.insert(self.rank(), own);
         Ok(received)
@@ -177,9 +179,9 @@ impl Collectives for World {
         Ok(own)
     }
 
-    fn broadcast(&mut self, mut words: Vec<u64>, words_in_all: usize) -> Result<Vec<u64>> {
-        let length = count(words_in_all)?;
-        words.resize(words_in_all, 0);
+    fn broadcast(&mut self, mut words: Vec<u64>, total_words: usize) -> Result<Vec<u64>> {
+        let length = count(total_words)?;
+        words.resize(total_words, 0);
         mpi!(self.library, MPI_Bcast(words.as_mut_ptr() => Output, length => c_int, self.word => Handle,
             ROOT => c_int, self.world => Handle));
         Ok(words)

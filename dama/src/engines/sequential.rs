@@ -1,4 +1,4 @@
-//! The collectives of one rank alone, which move nothing.
+//! The collectives of a single rank, which return their input. They make the sequential baseline.
 
 use std::collections::BTreeMap;
 
@@ -6,9 +6,9 @@ use newt::Result;
 
 use super::ranks::Collectives;
 
-pub(super) struct Alone;
+pub(super) struct SingleRank;
 
-impl Collectives for Alone {
+impl Collectives for SingleRank {
     type Received = Vec<u64>;
 
     fn rank(&self) -> usize {
@@ -19,12 +19,12 @@ impl Collectives for Alone {
         1
     }
 
-    fn exchange(&mut self, parcels: &BTreeMap<usize, Vec<u64>>) -> Result<Vec<Vec<u64>>> {
-        Ok(parcels.values().cloned().collect())
+    fn exchange(&mut self, buffers: &BTreeMap<usize, Vec<u64>>) -> Result<Vec<Vec<u64>>> {
+        Ok(buffers.values().cloned().collect())
     }
 
-    fn all_to_all(&mut self, parcels: Vec<Vec<u64>>) -> Result<Vec<Vec<u64>>> {
-        Ok(parcels)
+    fn all_to_all(&mut self, buffers: Vec<Vec<u64>>) -> Result<Vec<Vec<u64>>> {
+        Ok(buffers)
     }
 
     fn gather(&mut self, own: Vec<u64>, _: &[usize], _: bool) -> Result<Vec<u64>> {

@@ -1,10 +1,11 @@
+//! Checks that all of NEWT's engines compute the same outcome, and that the checksum covers every step.
+
 use std::collections::BTreeSet;
 
 use newt::testing::Job;
 
 use super::*;
 use crate::model::Source;
-use crate::work::Outcome;
 
 const EVERY_PATTERN: &str = include_str!("../../models/every-pattern.toml");
 
@@ -18,7 +19,9 @@ fn options(text: &str, set: &str) -> ModelOptions {
 
 fn sequentially(options: &ModelOptions) -> Outcome {
     let directory = tempfile::tempdir().unwrap();
-    ranks::run_whole(&options.model().unwrap(), &mut sequential::Alone, directory.path()).unwrap().unwrap()
+    ranks::run_model(&options.model().unwrap(), &mut sequential::SingleRank, directory.path())
+        .unwrap()
+        .unwrap()
 }
 
 #[test]
@@ -49,7 +52,7 @@ fn every_engine_on_any_number_of_ranks_ends_with_the_sequential_outcome() {
             }
         }
         let model = options.model().unwrap();
-        let bytes = if model.ending.store { model.data.bytes() as usize } else { 0 };
+        let bytes = if model.final_results.store { model.data.bytes() as usize } else { 0 };
         assert_eq!(Vec::from_iter(stored.iter().map(Vec::len)), [bytes]);
     }
 }

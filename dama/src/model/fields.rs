@@ -1,41 +1,41 @@
-//! Keys with their values and places, whatever form of file they come from.
+//! A model's keys and values, with their locations for error messages. Both file formats are read into these.
 
 use std::fmt;
 
 /// Why a model cannot be used.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{place}: {message}")]
+#[error("{location}: {message}")]
 pub(crate) struct ModelError {
-    pub place: Place,
+    pub location: Location,
     pub message: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Place {
+pub(crate) enum Location {
     File(String),
     Line(String, usize),
     /// An option on the command line.
     Option(String),
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Place::File(text) | Place::Option(text) => f.write_str(text),
-            Place::Line(file, line) => write!(f, "{file}, line {line}"),
+            Location::File(text) | Location::Option(text) => f.write_str(text),
+            Location::Line(file, line) => write!(f, "{file}, line {line}"),
         }
     }
 }
 
-impl Place {
-    pub(super) fn fault(&self, message: impl Into<String>) -> ModelError {
-        ModelError { place: self.clone(), message: message.into() }
+impl Location {
+    pub(super) fn error(&self, message: impl Into<String>) -> ModelError {
+        ModelError { location: self.clone(), message: message.into() }
     }
 }
 
 impl ModelError {
     pub fn is_bad_usage(&self) -> bool {
-        matches!(self.place, Place::Option(_))
+        matches!(self.location, Location::Option(_))
     }
 }
 
@@ -45,34 +45,34 @@ pub(super) type Parsed<T> = Result<T, ModelError>;
 pub(super) struct Field {
     pub key: String,
     pub value: String,
-    pub place: Place,
+    pub location: Location,
 }
 
 impl Field {
     pub fn is_among(&self, keys: &[&str]) -> bool {
-        keys.iter().any(|key| same(key, &self.key))
+        keys.iter().any(|key| same_name(key, &self.key))
     }
 }
 
 /// The fields of a file or of one table in it.
 pub(super) struct Fields {
-    /// Of two with one key, the last counts.
+    /// If a key occurs twice, the last one is used, which is how `--set` overrides the file.
     fields: Vec<Field>,
-    place: Place,
+    location: Location,
 }
 
 impl Fields {
-    /// Refuses a key that is not `known`, or is there twice.
-    pub fn new(fields: Vec<Field>, known: &[&str], place: Place) -> Parsed<Fields> {
+    /// Rejects a key that is not in `known`, or that occurs twice.
+    pub fn new(fields: Vec<Field>, known: &[&str], location: Location) -> Parsed<Fields> {
         for (index, field) in fields.iter().enumerate() {
             require_known(field, known)?;
-            if let Some(earlier) = fields[..index].iter().find(|earlier| same(&earlier.key, &field.key)) {
-                return Err(field
-                    .place
-                    .fault(format!("{} was given before, at {}", field.key, earlier.place)));
+            if let Some(earlier) = fields[..index].iter().find(|earlier| same_name(&earlier.key, &field.key))
+            {
+                let message = format!("{} was given before, at {}", field.key, earlier.location);
+                return Err(field.location.error(message));
             }
         }
-        Ok(Fields { fields, place })
+        Ok(Fields { fields, location })
     }
 
     pub fn overridden_by(mut self, overrides: &[Field]) -> Fields {
@@ -80,23 +80,24 @@ impl Fields {
         self
     }
 
-    /// `parse` says what it expected.
+    /// Parses the value of `key`, if it is present. The error of `parse` describes the value that it
+    /// expected.
     pub fn get<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Parsed<Option<T>> {
-        let parsed = self.find(key).map(|Field { key, value, place }| {
-            parse(value).map_err(|expected| {
-                place.fault(format!("{key} is {:?}; expected {expected}", shortened(value)))
-            })
+        let parsed = self.find(key).map(|Field { key, value, location }| {
+            let shown = truncated(value);
+            parse(value)
+                .map_err(|expected| location.error(format!("{key} is {shown:?}; expected {expected}")))
         });
         parsed.transpose()
     }
 
-    /// An error at the key's place, or at the table's if the key is missing.
-    pub fn fault(&self, key: &str, message: impl Into<String>) -> ModelError {
-        self.find(key).map_or(&self.place, |field| &field.place).fault(message)
+    /// Makes an error at the location of `key`, or at the table's location if the key is missing.
+    pub fn error(&self, key: &str, message: impl Into<String>) -> ModelError {
+        self.find(key).map_or(&self.location, |field| &field.location).error(message)
     }
 
     fn find(&self, key: &str) -> Option<&Field> {
-        self.fields.iter().rfind(|field| same(&field.key, key))
+        self.fields.iter().rfind(|field| same_name(&field.key, key))
     }
 }
 
@@ -104,12 +105,12 @@ pub(super) fn require_known(field: &Field, known: &[&str]) -> Parsed<()> {
     if field.is_among(known) {
         return Ok(());
     }
-    let (key, nearest) = (shortened(&field.key), nearest(&field.key, known.iter().copied()));
-    Err(field.place.fault(format!("there is no key {key:?} here; the nearest valid one is {nearest}")))
+    let (key, nearest) = (truncated(&field.key), nearest(&field.key, known.iter().copied()));
+    Err(field.location.error(format!("there is no key {key:?} here; the nearest valid one is {nearest}")))
 }
 
-/// Letter case, `-` and `_` do not matter in a name.
-pub(super) fn same(a: &str, b: &str) -> bool {
+/// Compares two names, ignoring letter case, `-` and `_`.
+pub(super) fn same_name(a: &str, b: &str) -> bool {
     plain(a).eq(plain(b))
 }
 
@@ -117,17 +118,18 @@ fn plain(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|letter| !"-_".contains(*letter)).map(|letter| letter.to_ascii_lowercase())
 }
 
+/// Finds the entry of `names` that the user most likely meant by `given`.
 pub(super) fn nearest<'a>(given: &str, names: impl Iterator<Item = &'a str>) -> &'a str {
-    let given = shortened(given).to_ascii_lowercase();
-    let likeness = |name: &str| {
-        // Besides a slip of the finger, it may be a part of the name.
+    let given = truncated(given).to_ascii_lowercase();
+    let similarity = |name: &str| {
+        // The user may have given only a part of the name, rather than mistyped it.
         let part = if name.to_ascii_lowercase().contains(&given) { 0.5 } else { 0.0 };
         let [given, name] = [&given, name].map(|text| String::from_iter(plain(text)));
         strsim::normalized_damerau_levenshtein(&given, &name) + part
     };
-    names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
+    names.max_by(|a, b| similarity(a).total_cmp(&similarity(b))).unwrap_or_default()
 }
 
-pub(super) fn shortened(text: &str) -> &str {
+pub(super) fn truncated(text: &str) -> &str {
     &text[..text.floor_char_boundary(60)]
 }

@@ -1,4 +1,5 @@
-//! The shape of an algorithm, and the two forms of file that describe one.
+//! A model describes an algorithm's data, computation and communication. This module defines models, and
+//! parses their two file formats: flat `KEY=value` lines, and TOML with phases.
 
 mod fields;
 mod flat;
@@ -22,9 +23,10 @@ use crate::DataType;
 pub(crate) struct Model {
     pub data: Data,
     pub phases: Vec<Phase>,
-    pub ending: Ending,
+    pub final_results: FinalResults,
 }
 
+/// The generated data: `objects` objects of `object_size` elements, partitioned into `slices` slices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Data {
     pub slices: usize,
@@ -37,42 +39,44 @@ pub(crate) struct Data {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Phase {
     pub iterations: u64,
-    /// Those of one iteration.
+    /// The steps of one iteration.
     pub steps: Vec<Step>,
     pub sleep: Duration,
 }
 
-/// Patterns run between slices and a root, not between processes, so that their outcome is the same on any number.
+/// One step of an iteration. Communication runs between slices and a root, not between processes, so that the
+/// outcome does not depend on the number of processes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Step {
     Local(Local),
-    /// Every object changes where it is.
+    /// Rewrites every object in place.
     Update,
-    /// So many objects along each link.
+    /// Sends this number of objects along each link.
     Exchange(Links, usize),
-    /// This percentage of each slice's objects moves to the others.
+    /// Moves this percentage of each slice's objects to the other slices.
     AllToAll(f64),
-    /// From the slices to the root, and with `everywhere` on to every slice.
+    /// A gather or reduce at the root. With `everywhere`, an all-gather or all-reduce.
     Collect {
-        offer: Offer,
+        combine: Combine,
         everywhere: bool,
     },
-    /// So many objects in all.
+    /// The root divides this number of objects among the slices.
     Scatter(usize),
     Broadcast(usize),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Local {
-    /// `base` operations per object or, with a power, `base` + n^power per slice of n.
+    /// Runs a kernel for `base` operations per object or, with a power, `base` + n^power per slice of n
+    /// objects.
     Compute { kernel: String, base: u64, power: Option<f64> },
-    /// Write the slice to disk, and read it back.
+    /// Writes the slice to disk, and reads it back.
     Store,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Links {
-    /// To so many of the nearest slices.
+    /// Each slice sends to this number of its nearest neighbours on a ring.
     Ring(usize),
     Grid {
         dimensions: usize,
@@ -85,15 +89,16 @@ pub(crate) enum Links {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Offer {
-    /// So many objects in all, which are lined up.
+pub(crate) enum Combine {
+    /// Concatenates this number of objects, taken from all slices together.
     Gather(usize),
-    /// So many from each slice, which are added up.
+    /// Adds up this number of objects from each slice.
     Reduce(usize),
 }
 
+/// What a run does with the data after its last iteration.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Ending {
+pub(crate) struct FinalResults {
     pub gather: bool,
     pub store: bool,
     /// How many objects to print.
@@ -101,7 +106,7 @@ pub(crate) struct Ending {
 }
 
 impl Data {
-    /// The 64-bit words of one object.
+    /// The number of 64-bit words in one object.
     pub fn width(&self) -> usize {
         if self.data_type == DataType::String { self.object_size.div_ceil(8) } else { self.object_size }
     }
@@ -110,7 +115,8 @@ impl Data {
         self.objects as u64 * self.width() as u64 * 8
     }
 
-    /// The words that some slices have of so many objects, if those are shared evenly among all slices.
+    /// The range of words that belongs to `slices` when `objects` objects are divided evenly among all
+    /// slices.
     pub fn share(&self, objects: usize, slices: Range<usize>) -> Range<usize> {
         let start = |slice| Blocks::new(objects, self.slices).range(slice).start * self.width();
         start(slices.start)..start(slices.end)
@@ -118,7 +124,7 @@ impl Data {
 }
 
 impl Local {
-    /// The kernel's operations on a slice of so many objects.
+    /// The number of operations that this step performs on a slice of `objects` objects.
     pub fn operations(&self, objects: usize) -> u64 {
         match *self {
             Local::Compute { base, power: None, .. } => base.saturating_mul(objects as u64),
@@ -131,12 +137,12 @@ impl Local {
 }
 
 impl Model {
-    /// The iterations of all phases.
+    /// The total number of iterations in all phases.
     pub fn iterations(&self) -> u64 {
         self.phases.iter().map(|phase| phase.iterations).sum()
     }
 
-    /// The phase that an iteration belongs to, counting through all of them.
+    /// The phase that `iteration` belongs to, where iterations are numbered from 0 across all phases.
     pub fn phase_of(&self, iteration: u64) -> Option<&Phase> {
         let mut end = 0;
         self.phases.iter().find(|phase| {

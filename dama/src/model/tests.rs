@@ -1,3 +1,5 @@
+//! Tests of both model formats, and of the messages for mistakes in them.
+
 use super::*;
 
 const FLAT: &str = "DATA_SLICES=4\nDATA_OBJECTS=1000\nCOMPUTATION_KERNEL=DoubleDot\nGATHER=2\n";

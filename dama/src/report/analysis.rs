@@ -1,25 +1,25 @@
-//! From runs to each case's figures.
+//! Summarises a sweep's runs as one row of statistics per case, and checks that their checksums agree.
 
 use serde::Serialize;
 
-use crate::sweep::{Case, EngineName, Run};
+use crate::runs::{Case, EngineName, Run};
 
-/// The runs of one case that finished. It is also a row of the CSV.
+/// The statistics of the finished runs of one case. The fields are also the columns of the CSV file.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Row {
     pub engine: EngineName,
     pub processes: usize,
     pub scale: f64,
     pub runs: usize,
-    /// The median.
+    /// The median time.
     pub seconds: f64,
     pub min_seconds: f64,
     pub max_seconds: f64,
-    /// Sequential's time over this.
+    /// The sequential engine's time divided by this case's.
     pub speedup: Option<f64>,
     /// The speed-up per process.
     pub efficiency: Option<f64>,
-    /// This time over that of MPI on as many processes.
+    /// This case's time divided by MPI's time on the same number of processes.
     pub ratio_to_mpi: Option<f64>,
     pub survives_failures: bool,
 }
@@ -54,6 +54,11 @@ pub(super) fn rows(runs: &[Run]) -> Vec<Row> {
         })
     };
     runs.iter().filter(|run| run.repeat == 1).filter_map(|run| row(run.case)).collect()
+}
+
+/// Formats a positive number with three significant digits.
+pub(crate) fn figure(value: f64) -> String {
+    format!("{value:.*}", (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize)
 }
 
 /// Names two runs of one scale whose checksums differ, if there are any.

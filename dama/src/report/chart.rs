@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use crate::sweep::EngineName;
+use crate::runs::EngineName;
 
 const LEFT: f64 = 56.0;
 const TOP: f64 = 10.0;

@@ -1,4 +1,4 @@
-//! What a sweep found: as text, CSV, HTML and JSON.
+//! The report of a sweep, which is printed as text or JSON, and written to CSV and HTML files.
 
 mod analysis;
 mod chart;
@@ -7,18 +7,16 @@ mod recommendation;
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Context;
-use newt::Result;
 use serde::Serialize;
 
 use self::analysis::Row;
+pub(crate) use self::analysis::figure;
 use self::recommendation::Recommendation;
 use crate::class::Class;
 use crate::model::Source;
-use crate::sweep::{EngineName, Run, Skipped, Sweep};
+use crate::runs::{Case, EngineName, Run, Skipped};
 
 pub(crate) const PAGE: &str = "report.html";
 const TABLE: &str = "results.csv";
@@ -40,7 +38,7 @@ pub(crate) struct Report {
     source: Source,
     model: String,
     set: Vec<String>,
-    /// Why the comparison does not stand as a whole.
+    /// Why the comparison failed: the checksums differ, a run failed, or no run finished.
     pub error: Option<String>,
     #[serde(flatten)]
     class: Class,
@@ -55,7 +53,8 @@ pub(crate) struct Report {
 impl Report {
     pub fn new(
         source: Source,
-        sweep: &Sweep,
+        set: Vec<String>,
+        yarn: bool,
         class: Class,
         runs: Vec<Run>,
         skipped: Vec<Skipped>,
@@ -67,28 +66,10 @@ impl Report {
         let error = disagreement
             .or_else(|| (failures > 0).then(|| format!("{failures} of {} runs failed", runs.len())))
             .or_else(|| results.is_empty().then(|| "no run finished".into()));
-        let notes = runs.iter().flat_map(|run| notes_on(run, sweep.yarn));
-        let notes = notes
-            .chain(skipped.iter().map(|it| format!("{} was skipped: {}", it.engine, it.reason)))
-            .collect();
-        let (model, set) = (source.name.clone(), sweep.model.set.clone());
+        let skips = skipped.iter().map(|it| format!("{} was skipped: {}", it.engine, it.reason));
+        let notes = runs.iter().flat_map(|run| notes_on(run, yarn)).chain(skips).collect();
+        let model = source.name.clone();
         Report { source, model, set, error, class, recommendation, results, runs, skipped, notes, output }
-    }
-
-    pub fn write_files(&self) -> Result<()> {
-        let mut table = csv::Writer::from_writer(Vec::new());
-        self.results.iter().try_for_each(|row| table.serialize(row))?;
-        for (name, bytes) in [(TABLE, table.into_inner()?), (PAGE, self.page().into_string().into_bytes())] {
-            let (path, mut draft) = (
-                self.output.join(name),
-                tempfile::Builder::new().make_in(&self.output, |path| std::fs::File::create_new(path))?,
-            );
-            draft
-                .write_all(&bytes)
-                .and_then(|()| Ok(draft.persist(&path)?))
-                .with_context(|| path.display().to_string())?;
-        }
-        Ok(())
     }
 
     /// The objects that the model prints, at its largest scale.
@@ -99,13 +80,8 @@ impl Report {
 }
 
 fn notes_on(run: &Run, yarn: bool) -> Vec<String> {
-    let (case, mut notes) = (run.case, run.notes.clone());
-    let engine = case.engine;
-    notes.extend(
-        run.error
-            .iter()
-            .map(|error| format!("{engine} on {} at scale {}: {error}", case.processes, case.scale)),
-    );
+    let (Case { engine, processes, scale }, mut notes) = (run.case, run.notes.clone());
+    notes.extend(run.error.iter().map(|error| format!("{engine} on {processes} at scale {scale}: {error}")));
     if matches!(engine, EngineName::Spark | EngineName::Hadoop) {
         notes.push(format!("{engine} runs the native kernels in a child process of each task, and its time includes piping the slices there"));
     }
@@ -128,11 +104,6 @@ fn cells(row: &Row) -> [String; 9] {
         or_dash(row.ratio_to_mpi.map(figure)),
         if row.survives_failures { "yes" } else { "no" }.into(),
     ]
-}
-
-/// A positive number, to three digits.
-pub(crate) fn figure(value: f64) -> String {
-    format!("{value:.*}", (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize)
 }
 
 impl fmt::Display for Report {

@@ -1,16 +1,33 @@
-//! The report as one HTML file that needs nothing else.
+//! Writes the report's files: the table as CSV, and a self-contained HTML page with charts.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Write;
 
+use anyhow::Context;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use newt::Result;
 
 use super::analysis::Row;
 use super::chart::{Point, chart};
-use super::{COLUMNS, Report, cells};
-use crate::sweep::EngineName;
+use super::{COLUMNS, PAGE, Report, TABLE, cells};
+use crate::runs::EngineName;
 
 impl Report {
-    pub(super) fn page(&self) -> Markup {
+    /// Each file appears atomically, and the page last, since its presence marks the sweep as finished.
+    pub fn write_files(&self) -> Result<()> {
+        let mut table = csv::Writer::from_writer(Vec::new());
+        self.results.iter().try_for_each(|row| table.serialize(row))?;
+        for (name, bytes) in [(TABLE, table.into_inner()?), (PAGE, self.page().into_string().into_bytes())] {
+            let path = self.output.join(name);
+            let mut staged = tempfile::Builder::new().make_in(&self.output, |path| File::create_new(path))?;
+            let written = staged.write_all(&bytes).and_then(|()| Ok(staged.persist(&path)?));
+            written.with_context(|| path.display().to_string())?;
+        }
+        Ok(())
+    }
+
+    fn page(&self) -> Markup {
         let engines: BTreeSet<_> = self.results.iter().map(|row| row.engine).collect();
         html! {
             (DOCTYPE)

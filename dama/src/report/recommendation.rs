@@ -1,34 +1,33 @@
-//! Which engine to use, and why.
+//! Chooses the engine to recommend from a sweep's results, and explains the choice.
+
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::analysis::Row;
-use super::figure;
-use crate::sweep::EngineName;
+use super::analysis::{Row, figure};
+use crate::runs::EngineName;
 
-/// Times within this factor are a tie, however steady the runs were.
+/// Times within this factor of each other are a tie, however little the repeated runs varied.
 const TIE: f64 = 1.05;
-/// The same for single runs, whose noise is unknown.
+/// The factor is wider for single runs, because their noise is unknown.
 const TIE_OF_SINGLE_RUNS: f64 = 1.2;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Recommendation {
     pub engine: EngineName,
     pub processes: usize,
-    /// The engines that the noise does not tell apart from it.
+    /// The other engines whose times differ from the fastest by no more than the noise.
     pub tied_with: Vec<EngineName>,
     pub reason: String,
 }
 
-/// Compares each engine at its best, on the largest data. Among equals, one that survives failures wins.
+/// Compares each engine's best time on the largest data. A tie goes to an engine that survives failures.
 pub(super) fn recommend(rows: &[Row]) -> Option<Recommendation> {
     let scale = rows.iter().map(|row| row.scale).max_by(f64::total_cmp)?;
-    let mut largest: Vec<_> = rows.iter().filter(|row| row.scale == scale).collect();
-    largest.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    let is_first = |row: &&Row| {
-        largest.iter().find(|it| it.engine == row.engine).is_some_and(|it| it.processes == row.processes)
-    };
-    let best: Vec<_> = largest.iter().copied().filter(is_first).collect();
+    let mut best: Vec<_> = rows.iter().filter(|row| row.scale == scale).collect();
+    best.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    let mut seen = BTreeSet::new();
+    best.retain(|row| seen.insert(row.engine));
     let fastest = *best.first()?;
     let (tied, slower): (Vec<&Row>, Vec<&Row>) = best.iter().partition(|row| is_tie(fastest, row));
     let chosen = tied.iter().copied().find(|row| row.survives_failures).unwrap_or(fastest);

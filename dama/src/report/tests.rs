@@ -1,18 +1,15 @@
+//! Tests of the statistics and the recommendation, on invented times.
+
 use super::analysis::{disagreement, rows};
 use super::recommendation::recommend;
-use crate::sweep::EngineName::{self, Bsp, Hadoop, Mpi, Sequential};
-use crate::sweep::{Case, Run};
+use crate::runs::EngineName::{self, Bsp, Hadoop, Mpi, Sequential};
+use crate::runs::{Case, Run};
 
 fn runs(cases: &[(EngineName, usize, &[f64])]) -> Vec<Run> {
     let run = |engine, processes, repeat, seconds| Run {
-        case: Case { engine, processes, scale: 1.0 },
-        repeat,
         seconds: Some(seconds),
         checksum: Some("same".into()),
-        printed: Vec::new(),
-        stopped_after: None,
-        error: None,
-        notes: Vec::new(),
+        ..Run::new(Case { engine, processes, scale: 1.0 }, repeat)
     };
     let repeats = cases.iter().flat_map(|&(engine, processes, times)| {
         (1..).zip(times).map(move |(repeat, &seconds)| run(engine, processes, repeat, seconds))

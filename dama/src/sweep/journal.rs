@@ -1,6 +1,6 @@
-//! `runs.jsonl`: a sweep's runs so far, from which an interrupted one goes on.
+//! The file `runs.jsonl`, which records a sweep's runs so that an interrupted sweep can continue.
 //!
-//! The first line has the format's version and what all runs share. Each further line is a run.
+//! The first line has the format's version and the settings that all runs share. Each further line is a run.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -11,10 +11,10 @@ use newt::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Run;
+use crate::runs::Run;
 
 const FORMAT: u32 = 1;
-pub(super) const FILE: &str = "runs.jsonl";
+const FILE: &str = "runs.jsonl";
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -23,30 +23,30 @@ struct Header {
 }
 
 pub(super) struct Journal {
-    /// Locked.
+    /// The file stays locked, so that two sweeps cannot share a directory.
     file: File,
     pub runs: Vec<Run>,
 }
 
 impl Journal {
-    /// Opens or starts the journal in `directory`. With `anew`, its earlier runs are dropped.
-    pub fn open(directory: &Path, setup: Value, anew: bool) -> Result<Journal> {
+    /// Opens or creates the journal in `directory`. With `overwrite`, its earlier runs are discarded.
+    pub fn open(directory: &Path, setup: Value, overwrite: bool) -> Result<Journal> {
         let path = directory.join(FILE);
         let opened = fs::create_dir_all(directory)
             .and_then(|()| File::options().read(true).append(true).create(true).open(&path));
         let mut journal =
             Journal { file: opened.with_context(|| path.display().to_string())?, runs: Vec::new() };
         journal.file.try_lock().map_err(|_| anyhow!("another sweep is using {}", directory.display()))?;
-        journal.load(setup, anew).with_context(|| path.display().to_string())?;
+        journal.load(setup, overwrite).with_context(|| path.display().to_string())?;
         Ok(journal)
     }
 
-    fn load(&mut self, setup: Value, anew: bool) -> Result<()> {
+    fn load(&mut self, setup: Value, overwrite: bool) -> Result<()> {
         let mut text = String::new();
-        if !anew {
+        if !overwrite {
             self.file.read_to_string(&mut text)?;
         }
-        // A last line without its end was cut off while it was written.
+        // A last line without a newline was cut off while it was being written, and is dropped.
         let whole = &text[..text.rfind('\n').map_or(0, |end| end + 1)];
         let mut lines = whole.lines();
         if let Some(line) = lines.next() {
@@ -70,7 +70,7 @@ impl Journal {
         Ok(())
     }
 
-    /// A run takes the place of an earlier try at it.
+    /// Adds a run, which replaces any earlier result for the same case and repeat.
     fn keep(&mut self, run: Run) {
         self.runs.retain(|earlier| (earlier.case, earlier.repeat) != (run.case, run.repeat));
         self.runs.push(run);

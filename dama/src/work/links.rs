@@ -1,16 +1,16 @@
-//! Which slices send to which.
+//! Works out which slices send to which in an exchange with neighbours.
 
 use newt::{Grid, Result};
 
 use crate::model::Links;
 
 impl Links {
-    /// Each message's sender and receiver, by sender.
+    /// Lists each message as (sender, receiver), ordered by sender.
     pub fn among(self, slices: usize) -> Result<Vec<(usize, usize)>> {
         Ok(match self {
             Links::Single { from, to } => vec![(from, to)],
             Links::Ring(neighbours) => {
-                // One ahead, one behind, two ahead, and so on.
+                // The neighbours are the slice one ahead, one behind, two ahead, and so on.
                 let ahead =
                     |nth: usize| if nth.is_multiple_of(2) { nth / 2 + 1 } else { slices - (nth / 2 + 1) };
                 let of = |from| (0..neighbours).map(move |nth| (from, (from + ahead(nth)) % slices));

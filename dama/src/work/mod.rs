@@ -1,8 +1,8 @@
-//! What each step does to the data, whichever engine carries it out.
+//! What each step does to the data, on any engine.
 //!
-//! Objects change only by moving. Each slice, and the root, has a digest besides, into which goes whatever it
-//! computes or receives, and on which whatever it sends depends. So a step that is skipped, or a message that is lost
-//! or late, changes the checksum.
+//! Objects move, but their values never change. Each slice, and the root, also keeps a digest: a running hash
+//! of all that it computes or receives. Every message depends on its sender's digest, so a skipped step, or a
+//! lost or late message, changes the final checksum.
 
 mod links;
 mod root;

@@ -1,4 +1,4 @@
-//! The root's part in each step, and a run's outcome.
+//! The root's side of each step, and the outcome of a run.
 
 use newt::rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -8,13 +8,13 @@ use super::{Slice, hash};
 use crate::DataType;
 use crate::model::{Data, Model};
 
-/// Where gathers end and scatters start: the first rank, or the driver of the jobs.
+/// The receiver of gathers and the sender of scatters: rank 0, or the driver of the MapReduce jobs.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Root {
     digest: u64,
 }
 
-/// What every engine gives for a model.
+/// The result of running a model, which must be the same on every engine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Outcome {
     pub checksum: String,
@@ -27,21 +27,21 @@ impl Root {
         self.digest = hash(words, self.digest);
     }
 
-    /// Makes so many objects to send.
-    pub fn announce(&mut self, data: &Data, objects: usize) -> Vec<u64> {
+    /// Generates `objects` objects to scatter or broadcast, which depend on all that the root has received.
+    pub fn generate_objects(&mut self, data: &Data, objects: usize) -> Vec<u64> {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(self.digest);
         self.digest = random.next_u64();
         (0..objects * data.width()).map(|_| random.next_u64()).collect()
     }
 
-    /// Takes each slice's [last word](Slice::last_word), in order.
-    pub fn conclude(self, Model { data, ending, .. }: &Model, slices: &[Slice]) -> Outcome {
+    /// Computes the outcome from the [`Slice::final_record`] of every slice, in the order of their indices.
+    pub fn conclude(self, Model { data, final_results, .. }: &Model, slices: &[Slice]) -> Outcome {
         let sums: Vec<_> =
-            slices.iter().map(|it| if ending.gather { it.checksum() } else { it.digest }).collect();
+            slices.iter().map(|it| if final_results.gather { it.checksum() } else { it.digest }).collect();
         let objects = slices.iter().flat_map(|slice| slice.words.chunks(data.width()));
         Outcome {
             checksum: format!("{:016x}", hash(&sums, self.digest)),
-            printed: objects.take(ending.print).map(|object| text_of(data, object)).collect(),
+            printed: objects.take(final_results.print).map(|object| text_of(data, object)).collect(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A slice's part in each step.
+//! A slice's side of each step. A slice is one partition of the model's data.
 
 use std::io::{Read, Seek, Write};
 use std::ops::Range;
@@ -11,10 +11,10 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 
 use super::{Words, fill_with_letters, hash};
-use crate::model::{Data, Ending, Local, Offer};
+use crate::model::{Combine, Data, FinalResults, Local};
 use crate::{DataType, Objects, kernels};
 
-/// A slice of the data or, between the tasks of a job, something that a slice sent.
+/// A slice of the data. Jobs use the same type for the records that a slice emits, with the sender's index.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Slice {
     pub index: usize,
@@ -31,19 +31,20 @@ impl Slice {
             DataType::Long => words.fill_with(|| random.next_u64() >> 33),
             DataType::String => fill_with_letters(bytemuck::cast_slice_mut(&mut words), &mut random),
         }
-        Slice::of(index, words)
+        Slice::new(index, words)
     }
 
-    /// A slice as it is before the first step.
-    pub fn of(index: usize, words: Vec<u64>) -> Slice {
+    /// Makes a slice with the digest that it has before the first step.
+    pub fn new(index: usize, words: Vec<u64>) -> Slice {
         Slice { index, digest: index as u64, words: words.into() }
     }
 
-    /// The same slice, with other words.
-    pub fn holding(&self, words: Vec<u64>) -> Slice {
+    /// Makes a slice with this one's index and digest, but other words.
+    pub fn with_words(&self, words: Vec<u64>) -> Slice {
         Slice { words: words.into(), ..*self }
     }
 
+    /// Mixes `value` into the digest.
     pub fn absorb(&mut self, value: u64) {
         self.digest = hash(&[value], self.digest);
     }
@@ -53,8 +54,8 @@ impl Slice {
         let value = match step {
             Local::Compute { .. } if objects.count() == 0 => 0,
             Local::Compute { kernel, .. } => {
-                let found = kernels::find(kernel)
-                    .with_context(|| format!("this executable has no kernel {kernel}"))?;
+                let missing = || format!("this executable has no kernel {kernel}");
+                let found = kernels::find(kernel).with_context(missing)?;
                 found.run(objects, step.operations(objects.count()), self.digest)
             }
             Local::Store => {
@@ -65,7 +66,7 @@ impl Slice {
         Ok(())
     }
 
-    /// Writes every object: each moves up by one place.
+    /// Rewrites every object, by rotating the objects by one place.
     pub fn update(&mut self, data: &Data) {
         let by = data.width().min(self.words.len());
         self.words.to_mut().rotate_left(by);
@@ -80,8 +81,8 @@ impl Slice {
         Ok(hash(&words, 0))
     }
 
-    /// Appends a message: the digest, and so many words of objects, which repeat if the slice has fewer.
-    pub fn write_letter(&self, mut words: usize, to: &mut Vec<u64>) {
+    /// Appends a message to `to`: the digest, and `words` words of objects, repeated if the slice is shorter.
+    pub fn write_message(&self, mut words: usize, to: &mut Vec<u64>) {
         to.push(self.digest);
         let source = if self.words.is_empty() { &[0][..] } else { &self.words };
         while words > 0 {
@@ -91,20 +92,20 @@ impl Slice {
         }
     }
 
-    /// Adds this slice's part to what the slices before it offered.
-    pub fn offer(&self, data: &Data, offer: Offer, offered: &mut Vec<u64>) {
-        let mut letter = Vec::new();
-        match offer {
-            Offer::Gather(all) => {
-                self.write_letter(data.share(all, self.index..self.index + 1).len(), &mut letter)
-            }
-            Offer::Reduce(each) => self.write_letter(each * data.width(), &mut letter),
-        }
-        offer.join(offered, &letter);
+    /// Merges this slice's part of a gather or reduce into `combined`, which has the earlier slices' parts.
+    pub fn contribute(&self, data: &Data, combine: Combine, combined: &mut Vec<u64>) {
+        let mut message = Vec::new();
+        let words = match combine {
+            Combine::Gather(all) => data.share(all, self.index..self.index + 1).len(),
+            Combine::Reduce(each) => each * data.width(),
+        };
+        self.write_message(words, &mut message);
+        combine.merge(combined, &message);
     }
 
-    /// Where the words go in an all-to-all: one part stays, and the rest is dealt evenly to the other slices.
-    pub fn deal(&self, data: &Data, percent: f64) -> impl Iterator<Item = (usize, &[u64])> {
+    /// Lists the receiver and the words of each part in an all-to-all. `percent` of the objects are divided
+    /// evenly among the other slices, and the rest stay.
+    pub fn partition(&self, data: &Data, percent: f64) -> impl Iterator<Item = (usize, &[u64])> {
         let (objects, width, slices) = (self.words.len() / data.width(), data.width(), data.slices);
         let moved = if slices == 1 { 0 } else { (objects as f64 * percent / 100.0).round() as usize };
         let (moving, staying) = self.words.split_at(moved * width);
@@ -115,21 +116,22 @@ impl Slice {
         (0..moved.min(slices - 1)).map(part).chain([(self.index, staying)])
     }
 
-    /// The same slice, with what an all-to-all has dealt to it. The digest takes each part's length and first word,
-    /// since a swap that is undone later would otherwise leave no trace.
-    pub fn regrouped(&self, parts: &[&[u64]]) -> Slice {
-        let mut slice = self.holding(parts.concat());
+    /// Makes the slice that consists of the `parts` received in an all-to-all. Each part's length and first
+    /// word go into the digest, because an exchange that a later one reverses would otherwise leave no trace.
+    pub fn merged(&self, parts: &[&[u64]]) -> Slice {
+        let mut slice = self.with_words(parts.concat());
         parts.iter().for_each(|part| slice.absorb(hash(&part[..part.len().min(1)], part.len() as u64)));
         slice
     }
 
-    /// What the root gets at the end: all objects, or else their hash and those that it may have to print.
-    pub fn last_word(&self, data: &Data, ending: &Ending) -> Slice {
-        if ending.gather {
+    /// The record for the root at the end: the whole slice, or its checksum and the objects that may be
+    /// printed.
+    pub fn final_record(&self, data: &Data, final_results: &FinalResults) -> Slice {
+        if final_results.gather {
             return self.clone();
         }
-        let head = &self.words[..self.words.len().min(ending.print * data.width())];
-        Slice { digest: self.checksum(), ..self.holding(head.to_vec()) }
+        let head = &self.words[..self.words.len().min(final_results.print * data.width())];
+        Slice { digest: self.checksum(), ..self.with_words(head.to_vec()) }
     }
 
     pub(super) fn checksum(&self) -> u64 {
@@ -137,11 +139,11 @@ impl Slice {
     }
 }
 
-impl Offer {
-    /// Adds a later offer to the earlier ones.
-    pub fn join(self, earlier: &mut Vec<u64>, later: &[u64]) {
+impl Combine {
+    /// Merges one slice's part into the parts before it, by adding (reduce) or by appending (gather).
+    pub fn merge(self, earlier: &mut Vec<u64>, later: &[u64]) {
         match self {
-            Offer::Reduce(_) if !earlier.is_empty() => {
+            Combine::Reduce(_) if !earlier.is_empty() => {
                 earlier.iter_mut().zip(later).for_each(|(sum, term)| *sum = sum.wrapping_add(*term));
             }
             _ => earlier.extend_from_slice(later),

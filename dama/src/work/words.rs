@@ -1,11 +1,11 @@
-//! Objects in memory and between processes.
+//! The buffer that holds a slice's objects.
 
 use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// 64-bit words that are cheap to clone, and are encoded as they lie in memory.
+/// A vector of 64-bit words that is cheap to clone, and is serialized as its raw bytes.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Words(Arc<Vec<u64>>);
 
@@ -24,7 +24,7 @@ impl Deref for Words {
 }
 
 impl Words {
-    /// Copies them first if a snapshot or a cache shares them.
+    /// Gives mutable access, after copying the words if a snapshot or a cache shares them.
     pub fn to_mut(&mut self) -> &mut [u64] {
         Arc::make_mut(&mut self.0).as_mut_slice()
     }

@@ -1,4 +1,4 @@
-//! Finding MPI, Spark and Hadoop on this machine, and compiling the Java engines for them.
+//! Finds MPI, Spark and Hadoop on this machine, and compiles the Java engines against what is installed.
 
 use std::env;
 use std::ffi::OsString;
@@ -26,7 +26,7 @@ pub(super) struct Spark {
 
 pub(super) struct Hadoop {
     pub java: PathBuf,
-    /// With the engine's jar.
+    /// Hadoop's class path, with the compiled engine's jar at its end.
     pub classpath: OsString,
 }
 
@@ -36,15 +36,11 @@ impl Mpi {
         let mpirun =
             which::which("mpirun").ok().with_context(|| format!("mpirun is not on the PATH; {advice}"))?;
         let version = output_of(Command::new(&mpirun).arg("--version"))?;
-        ensure!(
-            ["Open MPI", "OpenRTE"].iter().any(|name| version.contains(name)),
-            "mpirun is another MPI's; {advice}"
-        );
-        let beside =
-            ["../lib", "../lib64"].map(|folder| mpirun.with_file_name(folder).join(OPEN_MPI_LIBRARY));
-        let library =
-            beside.into_iter().find(|library| library.exists()).unwrap_or_else(|| OPEN_MPI_LIBRARY.into());
-        Ok(Mpi { mpirun, library })
+        let is_open_mpi = version.contains("Open MPI") || version.contains("OpenRTE");
+        ensure!(is_open_mpi, "mpirun is another MPI's; {advice}");
+        let beside = ["../lib", "../lib64"].map(|lib| mpirun.with_file_name(lib).join(OPEN_MPI_LIBRARY));
+        let library = beside.into_iter().find(|library| library.exists());
+        Ok(Mpi { mpirun, library: library.unwrap_or_else(|| OPEN_MPI_LIBRARY.into()) })
     }
 }
 
@@ -52,7 +48,7 @@ impl Spark {
     pub fn find(directory: &Path) -> Result<Spark> {
         let submit = which::which("spark-submit").ok().and_then(|submit| submit.canonicalize().ok());
         let prefix = submit.as_deref().and_then(|submit| submit.ancestors().nth(2));
-        // pip puts the command in the prefix's `bin`, and the rest among its packages.
+        // pip installs `spark-submit` in PREFIX/bin, and the rest of Spark among Python's packages.
         let pattern = |prefix: &Path| {
             glob::Pattern::escape(&prefix.to_string_lossy()) + "/lib*/python*/*-packages/pyspark"
         };
@@ -68,33 +64,38 @@ impl Spark {
 
 impl Hadoop {
     pub fn find(directory: &Path) -> Result<Hadoop> {
-        let in_home = env::var_os("HADOOP_HOME").map(|home| Path::new(&home).join("bin/hadoop"));
-        let mut classpath =
-            match in_home.filter(|hadoop| hadoop.exists()).or_else(|| which::which("hadoop").ok()) {
-                Some(hadoop) => output_of(Command::new(hadoop).arg("classpath"))?.trim().into(),
-                None => env::var_os("HADOOP_CLASSPATH").context(
-                    "Hadoop was not found; put hadoop on the PATH, or set HADOOP_HOME or HADOOP_CLASSPATH \
+        let mut classpath = match find_tool("HADOOP_HOME", "hadoop") {
+            Some(hadoop) => output_of(Command::new(hadoop).arg("classpath"))?.trim().into(),
+            None => env::var_os("HADOOP_CLASSPATH").context(
+                "Hadoop was not found; put hadoop on the PATH, or set HADOOP_HOME or HADOOP_CLASSPATH \
                  (scripts/mini-hadoop env sets it)",
-                )?,
-            };
+            )?,
+        };
         let jar = compile(HADOOP, classpath.clone(), directory)?;
         classpath.extend([":".into(), jar.into_os_string()]);
         Ok(Hadoop { java: java_tool("java")?, classpath })
     }
 }
 
+/// Looks for a program under the directory that `home_variable` names, and then on the `PATH`.
+fn find_tool(home_variable: &str, name: &str) -> Option<PathBuf> {
+    let in_home = env::var_os(home_variable).map(|home| Path::new(&home).join("bin").join(name));
+    in_home.filter(|tool| tool.exists()).or_else(|| which::which(name).ok())
+}
+
 fn java_tool(name: &str) -> Result<PathBuf> {
-    let in_home = env::var_os("JAVA_HOME").map(|home| Path::new(&home).join("bin").join(name));
-    let found = in_home.filter(|tool| tool.exists()).or_else(|| which::which(name).ok());
+    let found = find_tool("JAVA_HOME", name);
     found.with_context(|| format!("{name} was not found; install a JDK (Debian: default-jdk-headless)"))
 }
 
-/// Makes a jar against the installed framework, for any JVM that this may run on.
+/// Compiles an engine into a jar. The target is Java 8, since a cluster's JVM may be older than this
+/// machine's.
 fn compile((class, source): (&str, &str), classpath: OsString, directory: &Path) -> Result<PathBuf> {
     let (folder, jar) = (directory.join(class), directory.join(format!("{class}.jar")));
-    fs::create_dir_all(folder.join("classes"))?;
+    let classes = folder.join("classes");
+    fs::create_dir_all(&classes)?;
     let mut javac = Command::new(java_tool("javac")?);
-    javac.args(["-nowarn", "-proc:none", "-source", "8", "-target", "8", "-d"]).arg(folder.join("classes"));
+    javac.args(["-nowarn", "-proc:none", "-source", "8", "-target", "8", "-d"]).arg(&classes);
     javac.arg("-classpath").arg(classpath);
     for (class, source) in [("Native", NATIVE), (class, source)] {
         let file = folder.join(format!("{class}.java"));
@@ -102,9 +103,7 @@ fn compile((class, source): (&str, &str), classpath: OsString, directory: &Path)
         javac.arg(file);
     }
     output_of(&mut javac)?;
-    output_of(
-        Command::new(java_tool("jar")?).arg("cf").arg(&jar).arg("-C").arg(folder.join("classes")).arg("."),
-    )?;
+    output_of(Command::new(java_tool("jar")?).arg("cf").arg(&jar).arg("-C").arg(&classes).arg("."))?;
     Ok(jar)
 }
 
