@@ -1,1 +1,1 @@
-"""The groups of scripts/bench."""
+"""The benchmarks that scripts/bench runs, in named groups."""

@@ -1,4 +1,4 @@
-"""Measures NEWT beside its peers, in turn on the same cores, checks that their answers agree, and prints the
+"""Times NEWT and comparable programs (its peers) alternately on the same cores, checks that they agree, and prints
 tables. It also writes them into docs/performance.md.
 
 The peers' sources are read from ../shared/peers. Groups that need Hadoop or a slow network make them in a network
@@ -68,7 +68,7 @@ def measure_here(group: str, newt: Path, repeats: int, writes: bool) -> None:
 
 
 def measure_in_child(group: str, options: list[str]) -> str:
-    """Passes on what a group prints, and gives it."""
+    """Runs a group in a child process, echoes its output, and returns that output."""
     unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() != 0 else [])]
     command = [*(unshare if group in IN_OWN_NETWORK else []), sys.executable, "-m", "benchmarks", "--child", group]
     printed = ""

@@ -1,4 +1,4 @@
-"""CG beside PETSc and hand-written C, and reading its matrix beside SciPy."""
+"""Compares the conjugate gradient solver with PETSc and plain C, and its matrix reader with SciPy."""
 
 import json
 import math
@@ -12,7 +12,7 @@ from .peers import HUGE_PAGES, built, mpirun, pairs_of, read_bandwidth
 from .processes import peak_megabytes, seconds_of, timed
 
 ITERATIONS, FINE_ITERATIONS = 30, 1000
-# These many rows of `generate matrix` have 20 million entries, and fill a file of 1 GB.
+# The sizes at which `generate matrix` makes 20 million entries, and a file of 1 GB.
 IRREGULAR_ROWS, GIGABYTE_ROWS = 2_600_000, 10_000_000
 # A solve reads x, r, p and Ap in every iteration, and the diagonal for Jacobi.
 VECTOR_BYTES, JACOBI_BYTES, VALUE_BYTES, INDEX_BYTES = 32, 8, 8, 2
@@ -40,7 +40,7 @@ Settings = Mapping[str, Words]
 
 
 def compare(
-    bench: Bench, work: str, job: Words, peers: Mapping[str, Settings], least_bytes: float | None, within: float = 1e-4
+    bench: Bench, work: str, job: Words, peers: Mapping[str, Settings], min_bytes: float | None, within: float = 1e-4
 ) -> None:
     """Runs each peer with the settings that a first trial finds fastest."""
     fastest = {
@@ -57,8 +57,8 @@ def compare(
             if abs(math.log(float(printed["rel_residual"]) / result["relative_residual"])) > within:
                 raise SystemExit(f"the residuals of {work} differ: {printed} and {result}")
             theirs[peer].append(float(printed["ms_per_iter"]))
-        if least_bytes:
-            bounds.append(1e3 * least_bytes / read_bandwidth(bench))
+        if min_bytes:
+            bounds.append(1e3 * min_bytes / read_bandwidth(bench))
     mine = [work, spread(ours), figure(median(bounds)) if bounds else "", figure(peak_megabytes(*bench.words(*job)))]
     for peer, (settings, _) in fastest.items():
         row(*mine, f"{peer}, {settings}", spread(theirs[peer]), speedup(ours, theirs[peer]))
@@ -89,7 +89,7 @@ def generated(bench: Bench, rows: int) -> Path:
 
 
 def for_petsc(bench: Bench, matrix: Path, iterations: int) -> tuple[Words, int, int]:
-    """The arguments that make mpirun solve with Jacobi, and the matrix's rows and entries."""
+    """Returns mpirun's arguments for a solve with the Jacobi preconditioner, and the matrix's rows and entries."""
     solver, converted = bench.scratch / "cg_file", bench.scratch / f"{matrix.stem}.petsc"
     flags = output_of("pkg-config", "--cflags", "--libs", "petsc").split()
     output_of("mpicc", "-O3", "-march=native", Path(__file__).with_name("cg_file.c"), "-o", solver, *flags)
@@ -102,9 +102,9 @@ def irregular(bench: Bench) -> None:
     solve, rows, entries = for_petsc(bench, matrix, ITERATIONS)
     command = [*HUGE_PAGES, *mpirun("shm"), *solve]
     settings = {"whole": command, "half stored": [*command, "-mat_type", "sbaij", "-mat_ignore_lower_triangular"]}
-    least = rows * (VECTOR_BYTES + JACOBI_BYTES) + entries * (VALUE_BYTES + INDEX_BYTES)
+    min_bytes = rows * (VECTOR_BYTES + JACOBI_BYTES) + entries * (VALUE_BYTES + INDEX_BYTES)
     work = f"Irregular, {entries / 1e6:.0f} million entries, Jacobi"
-    compare(bench, work, ["--matrix", matrix, "--iterations", ITERATIONS], {"PETSc": settings}, least)
+    compare(bench, work, ["--matrix", matrix, "--iterations", ITERATIONS], {"PETSc": settings}, min_bytes)
 
 
 def fine_grained(bench: Bench) -> None:

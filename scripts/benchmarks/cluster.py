@@ -1,4 +1,4 @@
-"""A mini-Hadoop for the length of one group."""
+"""Runs a mini-Hadoop cluster for the duration of one group of benchmarks."""
 
 import os
 import random
@@ -25,8 +25,8 @@ def hadoop(bench: Bench, mapreduce: bool = False) -> Iterator[None]:
         output_of(MINI_HADOOP, "down")
 
 
-def out_of_step(runs: int) -> Iterator[None]:
-    """Pauses before each run. Back to back, all would meet the NodeManagers' heartbeats at the same point."""
+def jittered(runs: int) -> Iterator[None]:
+    """Pauses randomly before each run, so that the runs do not all start at the same phase of YARN's heartbeats."""
     pauses = random.Random(1)
     for _ in range(runs):
         time.sleep(1 + pauses.random())

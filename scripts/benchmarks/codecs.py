@@ -1,4 +1,4 @@
-"""Reading a compressed text file beside the codec's own command."""
+"""Compares reading a compressed text file with the codec's own command."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""Collectives beside Open MPI, and what waiting in one costs."""
+"""Compares NEWT's collectives with Open MPI's, and measures the CPU time that waiting in a collective uses."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""Running commands and printing what they measured."""
+"""Helpers that run commands and print measurements as Markdown tables."""
 
 import json
 import os
@@ -19,7 +19,7 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Bench:
-    """What every group gets."""
+    """The settings that every group of benchmarks receives."""
 
     newt: Path
     scratch: Path
@@ -31,7 +31,7 @@ class Bench:
         return [self.newt, "run", *arguments, "--json"]
 
     def run(self, *arguments: object) -> Json:
-        """Runs a local job, and gives its summary."""
+        """Runs a local job, and returns its summary."""
         summary: Json = json.loads(output_of(*self.words(*arguments)))
         return summary
 
@@ -51,7 +51,7 @@ def build_newt() -> Path:
 
 
 def spread(values: Sequence[float]) -> str:
-    """The median, with the least and the greatest value."""
+    """The median, followed by the minimum and the maximum."""
     return f"{figure(median(values))} ({figure(min(values))}-{figure(max(values))})"
 
 
@@ -64,7 +64,7 @@ def ratio(ours: Sequence[float], theirs: Sequence[float]) -> str:
 
 
 def speedup(ours: Sequence[float], theirs: Sequence[float]) -> str:
-    """The peer's time over NEWT's."""
+    """The peer's median time divided by NEWT's."""
     return figure(median(theirs) / median(ours))
 
 

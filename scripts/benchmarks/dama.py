@@ -1,4 +1,4 @@
-"""DAMA's models beside the programs that they stand for."""
+"""Compares the times of DAMA's models with those of the programs that they model."""
 
 from itertools import combinations, pairwise
 from pathlib import Path

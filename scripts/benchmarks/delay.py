@@ -1,6 +1,6 @@
-"""Network namespaces joined by a slow switch. It needs no netem, which many kernels lack.
+"""Network namespaces joined by a switch that delays packets. It runs in user space, as many kernels lack netem.
 
-Local jobs use only 127.0.0.1, so each namespace has a range of ports of its own, and the switch goes by those.
+Local jobs use only 127.0.0.1, so each namespace has a range of ports of its own, and the switch routes by port.
 """
 
 import ctypes
@@ -38,7 +38,7 @@ def switch(tunnels: list[int], seconds: float) -> None:
 
 
 def new_network(number: int) -> tuple[int, int]:
-    """Moves this process into a new namespace whose TCP goes through a tunnel. Gives descriptors of both."""
+    """Moves this process into a new namespace whose TCP goes through a tunnel. Returns descriptors of both."""
     if ctypes.CDLL(None).unshare(CLONE_NEWNET) != 0:
         raise SystemExit("cannot make a network namespace")
     tunnel = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
@@ -51,7 +51,7 @@ def new_network(number: int) -> tuple[int, int]:
         "link set lo up",
         f"link set dev {DEVICE} mtu {MTU} txqueuelen 20000 up",
         f"route add 127.0.0.1 dev {DEVICE} src 127.0.0.1 table 100",
-        # What the tunnel gives is delivered, and all else goes into it.
+        # Packets from the tunnel are delivered locally, and all other TCP packets are sent into the tunnel.
         f"rule add pref 1 iif {DEVICE} lookup local",
         f"rule add pref 2 ipproto {socket.IPPROTO_TCP:d} lookup 100",
         "rule add pref 3 lookup local",
@@ -62,18 +62,18 @@ def new_network(number: int) -> tuple[int, int]:
 
 
 @contextmanager
-def distant_workers(scratch: Path, most: int, seconds: float) -> Iterator[Callable[[], list[object]]]:
-    """Gives a function whose words, put before a local job's command, give each worker a namespace of its own.
+def distant_workers(scratch: Path, max_workers: int, seconds: float) -> Iterator[Callable[[], list[object]]]:
+    """Yields a function that returns a prefix for a local job's command, which gives each worker its own namespace.
 
-    The coordinator is in one more, in which this process stays.
+    This process stays in one further namespace, which the coordinator inherits.
     """
-    networks, tunnels = zip(*map(new_network, range(most + 1)), strict=True)
+    networks, tunnels = zip(*map(new_network, range(max_workers + 1)), strict=True)
     preload, offers = scratch / "own_network.so", scratch / "networks"
     output_of("gcc", "-shared", "-fPIC", Path(__file__).with_name("own_network.c"), "-o", preload)
     offers.mkdir()
 
     def launcher() -> list[object]:
-        for network in networks[:most]:
+        for network in networks[:max_workers]:
             with suppress(FileExistsError):
                 (offers / str(network)).symlink_to(f"/proc/{os.getpid()}/fd/{network}")
         return ["env", f"LD_PRELOAD={preload}", f"NETWORKS_ON_OFFER={offers}"]

@@ -1,4 +1,4 @@
-"""Each program on an input, and on ten times as much."""
+"""Measures how each program's cost grows when its input grows tenfold."""
 
 import shutil
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from statistics import median
 from .common import SCALE, Bench, figure, header, row
 from .processes import peak_megabytes, seconds_of
 
-# For a size, the program and its options.
+# Maps an input size to the program and its options.
 Job = Callable[[int], list[object]]
 
 

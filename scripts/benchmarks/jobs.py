@@ -1,4 +1,4 @@
-"""A job in the background, watched through its job directory."""
+"""Runs a job in the background, and watches it through its job directory."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from .common import Bench, Json, output_of
 
-PATIENCE = 180.0
+EVENT_TIMEOUT_SECONDS = 180.0
 ENDLESS = ["--iterations", 10**9]
 # CG saves three vectors, so this grid makes 400 MB of state.
 LARGE = ["cg", "--laplace", 256, "--preconditioner", "none"]
@@ -33,7 +33,7 @@ class Job:
         self.client = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
     def read(self, name: str) -> bytes:
-        """A file of the job directory."""
+        """Reads a file in the job directory."""
         if not self.on_yarn:
             return Path(self.directory, name).read_bytes()
         with urllib.request.urlopen(webhdfs(f"{self.directory}/{name}", op="OPEN")) as reply:
@@ -46,13 +46,13 @@ class Job:
     def events(self, kind: str) -> list[Json]:
         try:
             events = [json.loads(line) for line in self.read("events.jsonl").splitlines()]
-        except OSError:  # Not there yet, or just being replaced.
+        except OSError:  # The log does not exist yet, or is being replaced.
             return []
         return [event for event in events if event["event"] == kind]
 
     def await_event(self, kind: str, count: int = 1) -> Json:
-        """The `count`th event of a kind."""
-        deadline = time.monotonic() + PATIENCE
+        """Waits for the `count`th event of a kind, and returns it."""
+        deadline = time.monotonic() + EVENT_TIMEOUT_SECONDS
         while len(events := self.events(kind)) < count:
             if time.monotonic() > deadline or self.client.poll() is not None:
                 raise SystemExit(f"no {kind} in {self.directory}: {self.summary()}")
@@ -60,13 +60,13 @@ class Job:
         return events[count - 1]
 
     def workers(self) -> list[int]:
-        """The processes that run ranks now."""
+        """The ids of the processes that run ranks in the current epoch."""
         while not (epochs := self.events("epoch_started")) or not (started := self.events("container_started")):
             self.await_event("epoch_started")
         return [event["pid"] for event in started if event["container"] in epochs[-1]["containers"]]
 
     def kill_a_worker(self) -> float:
-        """Gives the time of the kill."""
+        """Returns the time of the kill."""
         victim = self.workers()[-1]
         now = time.time()
         os.kill(victim, signal.SIGKILL)

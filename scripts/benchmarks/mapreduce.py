@@ -1,10 +1,10 @@
-"""MapReduce beside Hadoop's own and a loop in C: whole commands, from their start to their exit."""
+"""Compares NEWT's MapReduce with Hadoop's and a loop in C, by timing whole commands."""
 
 import json
 import sys
 from collections.abc import Callable
 
-from .cluster import MINI_HADOOP, hadoop, hdfs, out_of_step
+from .cluster import MINI_HADOOP, hadoop, hdfs, jittered
 from .common import PEERS, SCALE, Bench, header, output_of, row, speedup, spread
 from .peers import built
 from .processes import seconds_of, timed
@@ -34,12 +34,12 @@ def same_size(ours: str, theirs: str) -> bool:
     return len({sum(int(line.split()[0]) for line in lines) for lines in sizes}) == 1
 
 
-def race(bench: Bench, ours: dict[str, list[str]], theirs: list[str], agree: Callable[[str, str], bool]) -> None:
-    """Hadoop's jobs take minutes, so each runs once, and then each of NEWT's as often as asked."""
+def compare(bench: Bench, ours: dict[str, list[str]], theirs: list[str], agree: Callable[[str, str], bool]) -> None:
+    """Hadoop's jobs take minutes, so Hadoop's job runs once, and only NEWT's jobs are repeated."""
     their_seconds = seconds_of(MINI_HADOOP, "example", *theirs, "/theirs")
     for work, job in ours.items():
         submit = [bench.newt, "submit", *job, "--containers", 2, "--output", "/ours", "--overwrite"]
-        our_seconds = [seconds_of(*submit) for _ in out_of_step(bench.repeats)]
+        our_seconds = [seconds_of(*submit) for _ in jittered(bench.repeats)]
         if not agree("/ours", "/theirs"):
             raise SystemExit(f"the outputs of {work} differ")
         table_row(work, our_seconds, f"Hadoop's `{theirs[0]}`", [their_seconds])
@@ -58,14 +58,14 @@ def on_yarn(bench: Bench) -> None:
         output_of(MINI_HADOOP, "example", "teragen", count, rows)
 
         tiny, words = ["wordcount", "--input", line], ["wordcount", "--input", text]
-        race(bench, {"Word count of one line, s": tiny}, ["wordcount", line], same_records)
-        race(bench, {f"Word count of {MEGABYTES} MB, s": words}, ["wordcount", *TUNED, text], same_records)
+        compare(bench, {"Word count of one line, s": tiny}, ["wordcount", line], same_records)
+        compare(bench, {f"Word count of {MEGABYTES} MB, s": words}, ["wordcount", *TUNED, text], same_records)
         sort = ["sort", "--input", records]
         sorts = {
             f"Sort of {MEGABYTES} MB, s": sort,
             "The same with `--intermediate-replication 1`": [*sort, "--intermediate-replication", "1"],
         }
-        race(bench, sorts, ["terasort", *TUNED, f"-Dmapreduce.terasort.output.replication={REPLICATION}", rows], same_size)
+        compare(bench, sorts, ["terasort", *TUNED, f"-Dmapreduce.terasort.output.replication={REPLICATION}", rows], same_size)
 
 
 def local(bench: Bench) -> None:

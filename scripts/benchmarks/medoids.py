@@ -1,4 +1,4 @@
-"""k-medoids beside the kmedoids package, C with MPI, and R's clara: whole processes, reading included."""
+"""Compares k-medoids with the kmedoids package, C with MPI, and R's clara. The times include reading the input."""
 
 import json
 import sys
@@ -13,7 +13,7 @@ from .processes import peak_megabytes, timed
 
 SAMPLES, SAMPLE_SIZE = 24, 240
 
-# The peers' own script and generator know only two dimensions. The matrix is passed in column order, as there.
+# The peers' own script and generator handle only two dimensions. Like that script, this passes the matrix by columns.
 FASTERPAM = """
 import sys, kmedoids, numpy, scipy.spatial.distance as distance
 points = numpy.fromfile(sys.argv[1], "<f8").reshape(-1, int(sys.argv[2]))

@@ -1,4 +1,4 @@
-"""What checkpoints cost a job that never fails, and what one failure adds."""
+"""Measures what checkpoints cost a job that never fails, and what one failure adds."""
 
 import sys
 import time
@@ -44,7 +44,7 @@ def checkpoint(bench: Bench) -> None:
         state = job.await_event("checkpoint_committed", bench.repeats)["bytes"]
         time.sleep(0.5)
         between, peak, taken = memory(job, "VmRSS"), memory(job, "VmHWM"), job.events("checkpoint_committed")
-    with ThreadPoolExecutor(2) as two:  # Each half on its own core, as the two ranks do it.
+    with ThreadPoolExecutor(2) as two:  # Each half is copied on its own core, as by the two ranks.
         copies = [max(two.map(plain_copy, [state // 2] * 2)) for _ in taken]
     pauses = [event["pause"] for event in taken]
     header(f"{state / MB:.0f} MB of state", "NEWT", "Beside", "Ratio")
@@ -55,7 +55,7 @@ def checkpoint(bench: Bench) -> None:
 
 
 def follow(job: Job, seconds: float, kill_at: float | None = None) -> list[tuple[float, int]]:
-    """Each new reading of a job's running time and supersteps."""
+    """Polls a job, and returns each new reading of its running time and supersteps."""
     job.await_event("epoch_started")
     readings = {0.0: 0}
     while (now := max(readings)) < seconds:
@@ -70,7 +70,7 @@ def follow(job: Job, seconds: float, kill_at: float | None = None) -> list[tuple
 
 def slowdown(bench: Bench) -> None:
     """Two runs differ by more than checkpoints cost, so one run is compared with itself: the supersteps around
-    each checkpoint against the pace of the twenty seconds before it."""
+    each checkpoint against the rate in the twenty seconds before it."""
     with running(bench, [*LARGE, *ENDLESS]) as job:
         began = job.await_event("epoch_started")["time"]
         readings = follow(job, SLOWDOWN_SECONDS)

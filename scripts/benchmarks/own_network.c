@@ -1,4 +1,4 @@
-/* Preloaded into a job: moves each worker into one of the network namespaces that are on offer in a folder. */
+/* Preloaded into a job: moves each worker into one of the network namespaces that are linked in a folder. */
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <fcntl.h>
@@ -13,7 +13,7 @@ __attribute__((constructor)) static void enter(int count, char **arguments) {
     DIR *offers = opendir(getenv("NETWORKS_ON_OFFER"));
     for (struct dirent *offer; offers && (offer = readdir(offers));) {
         int network = openat(dirfd(offers), offer->d_name, O_RDONLY | O_CLOEXEC);
-        /* Whoever removes the link has it. */
+        /* The worker that succeeds in removing the link owns the namespace. */
         if (network >= 0 && unlinkat(dirfd(offers), offer->d_name, 0) == 0 && setns(network, CLONE_NEWNET) == 0) return;
         close(network);
     }

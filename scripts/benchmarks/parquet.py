@@ -1,4 +1,4 @@
-"""Reading a Parquet table, beside pyarrow."""
+"""Compares reading a Parquet table with pyarrow."""
 
 import json
 import math

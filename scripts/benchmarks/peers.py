@@ -1,4 +1,4 @@
-"""Building and running the peers that are written in C."""
+"""Builds and runs the peers (the programs that NEWT is compared with) that are written in C."""
 
 import shutil
 from pathlib import Path

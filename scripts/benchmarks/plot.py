@@ -1,4 +1,4 @@
-"""A line chart as SVG."""
+"""Draws a line chart as SVG."""
 
 import math
 from collections.abc import Mapping, Sequence

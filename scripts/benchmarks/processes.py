@@ -1,4 +1,4 @@
-"""The time and the memory of whole commands."""
+"""Measures the time and the peak memory of whole commands."""
 
 import subprocess
 import time
@@ -21,7 +21,7 @@ def seconds_of(*command: object) -> float:
 
 
 def note_peaks(pid: int, peaks: dict[int, int]) -> None:
-    """Notes the peak resident kibibytes of a process and of its descendants."""
+    """Records in `peaks` the peak resident memory, in KiB, of a process and of each of its descendants."""
     try:
         for line in Path(f"/proc/{pid}/status").read_text().splitlines():
             if line.startswith("VmHWM:"):
@@ -29,7 +29,7 @@ def note_peaks(pid: int, peaks: dict[int, int]) -> None:
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
             for child in children.read_text().split():
                 note_peaks(int(child), peaks)
-    except (FileNotFoundError, ProcessLookupError):  # It has just ended.
+    except (FileNotFoundError, ProcessLookupError):  # The process has just ended.
         pass
 
 

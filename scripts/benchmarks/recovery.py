@@ -1,4 +1,4 @@
-"""The time from killing a container to the next superstep."""
+"""Measures the time from killing a container to the next superstep."""
 
 import time
 
@@ -22,7 +22,7 @@ def measure(bench: Bench, on_yarn: bool, cases: list[tuple[str, list[object]]]) 
         with running(bench, [*program, *ENDLESS, "--checkpoint-every", "5s"], on_yarn) as job:
             committed = 0
             for kill in range(1, bench.repeats + 1):
-                # Just after a commit, so that no upload competes with what is measured.
+                # The kill comes just after a commit, so that no checkpoint upload competes with the recovery.
                 checkpoint = job.await_event("checkpoint_committed", committed + 1)
                 started = time.monotonic()
                 job.read(f"checkpoints/{checkpoint['number']:06}/rank-00001")

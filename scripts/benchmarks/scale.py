@@ -1,4 +1,4 @@
-"""How a superstep's cost grows with the containers, and what that would make of a large CG."""
+"""Measures how a superstep's cost grows with the containers, and projects the efficiency of a large CG from that."""
 
 import json
 import math
@@ -30,10 +30,10 @@ def scale(bench: Bench) -> None:
 
 
 def fit(bench: Bench) -> tuple[float, float]:
-    """g in seconds per double, and l in seconds, between two containers."""
+    """Fits the BSP cost model between two containers: the gap g in seconds per double, and the latency l in seconds."""
     runs = [bench.run("sync", "--ranks", 2, "--containers", 2)["result"] for _ in range(bench.repeats)]
     seconds = [median(run[name] for run in runs) / 1e5 for name in DOUBLES]
-    # An empty superstep is l itself. A free intercept would drown in the noise of the largest.
+    # An empty superstep takes l. A fitted intercept would be lost in the noise of the largest superstep.
     line = linear_regression(list(DOUBLES.values()), [each - seconds[0] for each in seconds], proportional=True)
     return line.slope, seconds[0]
 

@@ -1,11 +1,11 @@
-"""What a job with no work costs, from the command's start to its exit."""
+"""Measures how long a job with no work takes, from the command's start to its exit."""
 
 import json
 import time
 import urllib.request
 from itertools import pairwise
 
-from .cluster import hadoop, out_of_step
+from .cluster import hadoop, jittered
 from .common import Bench, header, output_of, row, speedup, spread
 from .jobs import setting, webhdfs
 from .peers import mpirun
@@ -33,7 +33,7 @@ def local(bench: Bench) -> None:
 
 
 def milestones(bench: Bench) -> list[float]:
-    """Submits a job, and gives the times between which the phases lie."""
+    """Submits a job, and returns the times at which the PHASES begin and end."""
     start = time.time()
     summary = json.loads(output_of(bench.newt, "submit", *EMPTY_JOB, "--json"))
     end = time.time()
@@ -48,7 +48,7 @@ def milestones(bench: Bench) -> list[float]:
 def startup(bench: Bench) -> None:
     local(bench)
     with hadoop(bench):
-        runs = [milestones(bench) for _ in out_of_step(3 * bench.repeats)]
+        runs = [milestones(bench) for _ in jittered(3 * bench.repeats)]
     header("`submit` of an empty job with 2 containers", "Seconds")
     for phase, spans in zip(PHASES, zip(*map(pairwise, runs), strict=True), strict=True):
         row(phase, spread([end - start for start, end in spans]))

@@ -1,4 +1,4 @@
-"""Reading text, beside the released build. Each command does as little as it can with what it has read."""
+"""Compares reading text with the released build. Each command does as little as it can with what it has read."""
 
 import json
 import os

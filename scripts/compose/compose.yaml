@@ -18,6 +18,6 @@ services:
 
 networks:
   default:
-    # It becomes part of host names, in which Java takes no underscore.
+    # The name becomes part of host names, and Java rejects the underscore in the default name.
     name: newt-hadoop
     internal: true

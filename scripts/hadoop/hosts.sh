@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # The part of scripts/mini-hadoop that makes the hosts of `up --hosts N`: `master`, and `node1` to `nodeN`.
 #
-# A host is a set of network, mount and UTS namespaces, which an idle process keeps open. The bridge that joins the
-# hosts lies in the master's namespace, and no link leads to the machine's own network. For a plain user, all hosts
-# share one user namespace, in which that user is root.
+# A host is a set of network, mount and UTS namespaces, which an idle process (the holder) keeps open. The bridge that
+# joins the hosts is in the master's namespace, and has no link to the machine's own network. Without root, all hosts
+# share one user namespace, in which the user is root.
 
-# Reserved for documentation, so it cannot be mistaken for a real network.
+# This network is reserved for documentation, so it cannot be mistaken for a real one.
 readonly NETWORK=192.0.2
 readonly EXIT_NO_NAMESPACES=77
 
@@ -25,7 +25,7 @@ host_of() { # DAEMON
     fi
 }
 
-# Prints the id of the process that keeps a host's namespaces open. Its environment guards against a reused id.
+# Prints the id of the process that keeps a host's namespaces open. Checking its environment guards against a reused id.
 holder_of() {
     local pid
     [[ -f $DIR/pids/$1 ]] && pid=$(<"$DIR/pids/$1") &&
@@ -34,7 +34,7 @@ holder_of() {
 
 is_up() { holder_of "$1" >/dev/null; }
 
-# Sets `entry` to the words that make a command run on a host. A cluster on loopback needs none.
+# Sets `entry` to the prefix that makes a command run on a host. The prefix is empty for a cluster on loopback.
 entry_to() {
     local pid
     entry=()
@@ -97,7 +97,7 @@ hold_namespaces() { # HOST UNSHARE_COMMAND...
     done
 }
 
-# Fixed, so that a node that comes back still matches its neighbours' ARP caches.
+# A host's MAC address is fixed, so that a restarted node still matches its neighbours' ARP caches.
 mac_of() { printf '02:00:00:00:00:%02x' "$(host_number "$1")"; }
 
 power_on() {
@@ -123,14 +123,14 @@ refuse_from_within() {
     [[ ! /proc/$pid/ns/net -ef /proc/self/ns/net ]] || die "this would end the command itself, which runs on $1"
 }
 
-# Ends every process on a host, and with the last one its namespaces.
+# Kills every process on a host. The host's namespaces disappear with the last process.
 power_off() {
     local holder namespace links pids pid
     holder=$(holder_of "$1") || return 0
-    # The link goes first, so that no peer hears a connection close.
+    # The link is deleted first, so that peers see silence, as after a power cut, rather than closed connections.
     if [[ $1 != master ]] && is_up master; then on_host master ip link delete "$1" 2>/dev/null || true; fi
     namespace=$(readlink "/proc/$holder/ns/net")
-    # The holder goes last: while it lives, no other namespace can take this one's number.
+    # The holder is killed last, because no other namespace can reuse this namespace's number while the holder lives.
     while
         links=$(find /proc/[0-9]*/ns/net -maxdepth 0 -lname "net:?${namespace//[^0-9]/}?" ! -path "/proc/$holder/*" \
             2>/dev/null || true)

@@ -35,7 +35,7 @@
     <dependency>
       <groupId>org.apache.hadoop</groupId>
       <artifactId>hadoop-mapreduce-examples</artifactId>
-      <!-- Not every mirror has later ones, and these run on later releases too. -->
+      <!-- Not every mirror has later versions of this jar, and this version runs on later releases too. -->
       <version>3.3.6</version>
     </dependency>
   </dependencies>

@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # The part of scripts/mini-hadoop that writes a new cluster's settings, keys and certificate.
 
-# Copies a template to standard output, with the names between at signs filled in.
+# Copies a template to standard output, with its @PLACEHOLDERS@ filled in.
 fill_in() {
     local daemon java edits=() framework=local shuffle='' vmem_check=true
-    # A JVM reserves more addresses than the check of virtual memory allows.
+    # MapReduce's JVMs reserve more address space than YARN's check of virtual memory allows.
     [[ ${MINI_HADOOP_MAPREDUCE:-false} != true ]] || framework=yarn shuffle=mapreduce_shuffle vmem_check=false
     java=$(realpath "$(command -v "${JAVA:?}")")
     for daemon in nn nn2 rm rm2 zk; do
@@ -91,7 +91,7 @@ ktadd -k "$DIR/conf/user.keytab" $(user_name) guest
 END
 }
 
-# Runs a command on the masters' host, with the realm's settings, and the ticket cache of `user` or of `hadoop`, the superuser.
+# Runs a command on the master with the realm's settings and the tickets of $1: `user`, or the superuser `hadoop`.
 as_principal() {
     KRB5_CONFIG=$DIR/conf/krb5.conf KRB5_KDC_PROFILE=$DIR/conf/krb5.conf KRB5CCNAME=FILE:$DIR/data/kdc/$1.tickets \
         on_host master "${@:2}"

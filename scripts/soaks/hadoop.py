@@ -7,7 +7,7 @@ from typing import Self
 
 SCRIPT = Path(__file__).resolve().parent.parent / "mini-hadoop"
 SETTINGS = [
-    # YARN replaces a coordinator only once it has given up on the node, by default after ten minutes.
+    # YARN replaces a coordinator only after declaring its node lost, which by default takes ten minutes.
     "yarn.nm.liveness-monitor.expiry-interval-ms=20000",
     "yarn.resourcemanager.am.max-attempts=1000",
 ]
@@ -15,7 +15,7 @@ WORKER, COORDINATOR = "__yarn-worker", "__yarn-appmaster"
 
 
 class Hadoop:
-    """The cluster runs for as long as a `with` block does."""
+    """A context manager that starts the cluster on entry and takes it down on exit."""
 
     def __init__(self, directory: Path, nodes: int) -> None:
         self.directory = directory
@@ -44,7 +44,7 @@ class Hadoop:
             return subprocess.Popen(entered, cwd=directory, env=self.environment, stdout=stdout, stderr=log)
 
     def containers(self, role: str) -> dict[int, str]:
-        """The nodes of this cluster's processes in a role, by process id."""
+        """Maps the id of each of this cluster's processes in `role` to the node that it runs on."""
         found = {}
         for process in Path("/proc").glob("[0-9]*"):
             try:

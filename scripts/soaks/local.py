@@ -18,13 +18,13 @@ PROGRAMS = [
 ]
 CHECKPOINT_EVERY = ["20ms", "100ms", "10steps", "200steps"]
 COORDINATOR_SHARE = 0.12
-MOST_KILLS_PER_JOB = 15
+MAX_KILLS_PER_JOB = 15
 MEAN_SECONDS_BETWEEN_KILLS = 0.15
 HANG_SECONDS = 120
 
 
 class Job:
-    """One job in a directory of its own, through all of its coordinators."""
+    """One job in a directory of its own, including its resumed runs after a coordinator is killed."""
 
     def __init__(self, executable: Path, directory: Path, program: str, options: list[str]) -> None:
         self.executable = executable
@@ -47,13 +47,13 @@ class Job:
         return summary
 
     def is_ours(self, pid: int) -> bool:
-        """Whether the process lives and works in the job's directory, as a later owner of its id would not."""
+        """Whether the process is alive and works in the job's directory, which rules out a reused id."""
         try:
             return Path(f"/proc/{pid}/cwd").readlink() == self.directory
         except OSError:
             return False
 
-    def living(self, event: str) -> list[int]:
+    def live_pids(self, event: str) -> list[int]:
         return [each["pid"] for each in self.events() if each["event"] == event and self.is_ours(each["pid"])]
 
     def kill(self, pid: int) -> bool:
@@ -70,7 +70,7 @@ class Job:
             raise Failure(f"it hangs: no end within {HANG_SECONDS} s") from None
 
     def await_no_processes(self) -> None:
-        """Looks at all processes, since the log cannot name a worker that never reported."""
+        """Scans all processes, since the event log does not list a worker that never connected."""
         deadline = time.monotonic() + 10
         while left := [name for name in os.listdir("/proc") if name.isdigit() and self.is_ours(int(name))]:
             if time.monotonic() > deadline:
@@ -78,7 +78,7 @@ class Job:
             time.sleep(0.01)
 
     def outcome(self) -> Json:
-        """Waits for the end, and gives all that must not depend on faults."""
+        """Waits for the job to end, and returns the results that must not depend on faults."""
         status = self.await_coordinator()
         summary, out = self.summary(), self.directory / "out"
         if status not in (0, -signal.SIGKILL) or summary["status"] != "succeeded":
@@ -87,33 +87,33 @@ class Job:
         return outcome_of(summary, out)
 
     def abandon(self) -> None:
-        for pid in self.living("coordinator_started") + self.living("container_started"):
+        for pid in self.live_pids("coordinator_started") + self.live_pids("container_started"):
             self.kill(pid)
 
 
-def strike(job: Job, chance: random.Random) -> str | None:
-    """Kills one of the job's processes, if it has one, and says which kind."""
-    if chance.random() >= COORDINATOR_SHARE:
-        workers = job.living("container_started")
-        return "workers" if workers and job.kill(chance.choice(workers)) else None
-    if not any(job.kill(pid) for pid in job.living("coordinator_started")):
+def inject_fault(job: Job, rng: random.Random) -> str | None:
+    """Kills one of the job's processes, if it has one, and returns the kind of process."""
+    if rng.random() >= COORDINATOR_SHARE:
+        workers = job.live_pids("container_started")
+        return "workers" if workers and job.kill(rng.choice(workers)) else None
+    if not any(job.kill(pid) for pid in job.live_pids("coordinator_started")):
         return None
     if job.await_coordinator() != -signal.SIGKILL:
         return None
     job.await_no_processes()
     if job.summary()["status"] != "succeeded":
-        job.start(["resume", "job", "--containers", str(chance.randint(1, 4))])
+        job.start(["resume", "job", "--containers", str(rng.randint(1, 4))])
     return "coordinators"
 
 
-def torment(job: Job, chance: random.Random, most: int) -> Counter[str]:
+def inject_faults(job: Job, rng: random.Random, max_kills: int) -> Counter[str]:
     kills: Counter[str] = Counter()
     deadline = time.monotonic() + HANG_SECONDS
-    while kills.total() < most and time.monotonic() < deadline:
-        time.sleep(chance.expovariate(1 / MEAN_SECONDS_BETWEEN_KILLS))
+    while kills.total() < max_kills and time.monotonic() < deadline:
+        time.sleep(rng.expovariate(1 / MEAN_SECONDS_BETWEEN_KILLS))
         if job.coordinator.poll() is not None:
             break
-        if kind := strike(job, chance):
+        if kind := inject_fault(job, rng):
             kills[kind] += 1
     return kills
 
@@ -122,18 +122,18 @@ def undisturbed(executable: Path, root: Path, index: int, program: str) -> Json:
     return Job(executable, root / f"undisturbed-{index}", program, ["--checkpoint-every", "never"]).outcome()
 
 
-def soak(executable: Path, root: Path, chance: random.Random, wanted: int) -> None:
+def soak(executable: Path, root: Path, rng: random.Random, wanted: int) -> None:
     expected = [undisturbed(executable, root, index, program) for index, program in enumerate(PROGRAMS)]
     kills: Counter[str] = Counter()
     jobs = recoveries = 0
     while kills.total() < wanted:
         index = jobs % len(PROGRAMS)
         jobs += 1
-        options = ["--containers", str(chance.randint(1, 4)), "--spares", str(chance.randint(0, 1))]
-        options += ["--checkpoint-every", chance.choice(CHECKPOINT_EVERY), "--max-failures", "1000"]
+        options = ["--containers", str(rng.randint(1, 4)), "--spares", str(rng.randint(0, 1))]
+        options += ["--checkpoint-every", rng.choice(CHECKPOINT_EVERY), "--max-failures", "1000"]
         job = Job(executable, root / f"job-{jobs}", PROGRAMS[index], options)
         try:
-            kills += torment(job, chance, min(MOST_KILLS_PER_JOB, wanted - kills.total()))
+            kills += inject_faults(job, rng, min(MAX_KILLS_PER_JOB, wanted - kills.total()))
             compare(job.outcome(), expected[index])
         except Failure as failure:
             raise Failure(f"{job.directory}: {failure}") from None

@@ -1,4 +1,4 @@
-"""What a job must give, whatever faults it meets."""
+"""The results of a job that must be the same with and without faults."""
 
 from pathlib import Path
 from typing import Any
@@ -7,17 +7,17 @@ Json = dict[str, Any]
 
 
 class Failure(Exception):
-    """The product broke a promise."""
+    """A job hung, failed, gave a wrong result or left a process behind."""
 
 
 def outcome_of(summary: Json, output: Path) -> Json:
-    """All of a finished job's summary and files that must not depend on faults."""
+    """Collects the parts of a finished job's summary and output that must not depend on faults."""
     files = {str(file.relative_to(output)): file.read_bytes() for file in output.rglob("*") if file.is_file()}
     del files["_summary.json"]
     result = {name: value for name, value in summary["result"].items() if name != "ms_per_iteration"}
     return {**files, "result": result, "counters": summary["counters"], "supersteps": summary["supersteps"]}
 
 
-def compare(outcome: Json, right: Json) -> None:
-    if wrong := sorted(name for name in outcome | right if outcome.get(name) != right.get(name)):
+def compare(outcome: Json, expected: Json) -> None:
+    if wrong := sorted(name for name in outcome | expected if outcome.get(name) != expected.get(name)):
         raise Failure(f"its output differs in {wrong}")

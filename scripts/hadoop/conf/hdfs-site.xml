@@ -11,10 +11,10 @@
   <property><name>dfs.datanode.address</name><value>127.0.0.1:${mini.main.port}</value></property>
   <property><name>dfs.datanode.ipc.address</name><value>127.0.0.1:${mini.side.port}</value></property>
 
-  <!-- A file that met a dead DataNode is closed in about one second instead of twelve. -->
+  <!-- After a DataNode dies during a write, the file is closed in about one second instead of twelve. -->
   <property><name>dfs.heartbeat.interval</name><value>1</value></property>
   <property><name>ipc.client.connect.retry.interval</name><value>50</value></property>
 
-  <!-- With so few nodes, one busy writer would make the NameNode pass over the only ones it can choose. -->
+  <!-- With so few nodes, one busy writer would make the NameNode reject every DataNode as overloaded. -->
   <property><name>dfs.namenode.redundancy.considerLoad</name><value>false</value></property>
 </configuration>

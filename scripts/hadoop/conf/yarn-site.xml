@@ -12,14 +12,14 @@
   <property><name>yarn.resourcemanager.recovery.enabled</name><value>true</value></property>
   <property><name>yarn.resourcemanager.fs.state-store.uri</name><value>file://${mini.data}/state</value></property>
 
-  <!-- By default these lie in /tmp, where all clusters would share them. -->
+  <!-- By default these directories are in /tmp, where all clusters would share them. -->
   <property><name>yarn.node-attribute.fs-store.root-dir</name><value>file://${mini.data}/attributes</value></property>
   <property><name>yarn.node-labels.fs-store.root-dir</name><value>file://${mini.data}/labels</value></property>
 
   <property><name>yarn.scheduler.minimum-allocation-mb</name><value>128</value></property>
   <property><name>yarn.scheduler.maximum-allocation-vcores</name><value>8</value></property>
 
-  <!-- Preemption takes back all that is owed in one round. -->
+  <!-- Preemption reclaims all of a queue's guaranteed capacity in one pass. -->
   <property><name>yarn.resourcemanager.scheduler.monitor.enable</name><value>true</value></property>
   <property><name>yarn.resourcemanager.monitor.capacity.preemption.monitoring_interval</name><value>1000</value></property>
   <property><name>yarn.resourcemanager.monitor.capacity.preemption.total_preemption_per_round</name><value>1</value></property>

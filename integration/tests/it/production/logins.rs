@@ -88,7 +88,7 @@ pub(super) fn a_token_file_does_without_a_ticket(cluster: &OwnCluster, sandbox: 
         &std::env::var_os("JAVA_HOME").map_or("java".into(), |home| Path::new(&home).join("bin/java")),
     ));
     java.arg(format!("-Djava.security.krb5.conf={}/krb5.conf", conf_dir.display()))
-        .args(["-XX:TieredStopAtLevel=1", "-Dmini.log.level=WARN", "-Dmini.twin=1", "-classpath"])
+        .args(["-XX:TieredStopAtLevel=1", "-Dmini.log.level=WARN", "-Dmini.instance=1", "-classpath"])
         .arg(format!("{}:{}", conf_dir.display(), mini_hadoop(&conf_dir, "classpath").trim()))
         .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/production/Tokens.java"));
     let made = java.current_dir(sandbox.path()).output().unwrap();
