@@ -2,7 +2,7 @@
 
 use newt::mapreduce::{Dataset, Iterative, Jobs, Pairs, Records, Round};
 use newt::prelude::*;
-use newt_programs::table::{self, Demands, TableOptions};
+use newt_formats::table::{self, Demands, TableOptions};
 
 type Point = Vec<f64>;
 

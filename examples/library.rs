@@ -3,7 +3,7 @@
 //! `library` runs it here, and `library yarn` on the cluster of `HADOOP_CONF_DIR`.
 
 use newt::prelude::*;
-use newt_programs::medoids::{Distance, Init, Share, Swap, initial_medoids};
+use newt_medoids::{Distance, Init, Share, Swap, initial_medoids};
 
 /// A time of day, in minutes.
 #[derive(Clone, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::distances::Distances;
-use crate::medoids::{Points, Texts, Vectors};
+use newt_medoids::{Points, Texts, Vectors};
 
 /// A job has points of one kind only.
 #[derive(Clone, Debug, Serialize, Deserialize)]

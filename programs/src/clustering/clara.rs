@@ -12,7 +12,7 @@ use super::dataset::Dataset;
 use super::report;
 use super::splits::Splits;
 use super::task::{Kind, Task};
-use crate::medoids::{Points, Sampling, SamplingJobs, Shares};
+use newt_medoids::{Points, Sampling, SamplingJobs, Shares};
 
 const LEAST_DEFAULT_SAMPLE: usize = 1000;
 const DEFAULT_SAMPLE_PER_CLUSTER: usize = 40;

@@ -11,8 +11,8 @@ use super::distances::Distances;
 use super::matrix::{self, Strip};
 use super::task::{Kind, Task};
 use super::with_key::WithKey;
-use crate::medoids::{Points, Share, TextMetric, Texts, VectorMetric, Vectors};
 use crate::table::{self, Column, Keys, Rows, Table};
+use newt_medoids::{Points, Share, TextMetric, Texts, VectorMetric, Vectors};
 
 /// The columns that are the points' coordinates, of which text and distances have none, and the key's heading.
 pub(super) type Headings = WithKey<Vec<Column>, String>;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::medoids::Points;
+use newt_medoids::Points;
 
 /// Each point has its row of the matrix up to the diagonal, so that the row's length is the point's number. That is
 /// half the matrix, and gives a distance the same bits in both directions. Lists made by `select` share the rows.

@@ -7,8 +7,8 @@ use newt_formats::output::{Column, OutputFormat, ParquetWriter, Value, write_fie
 use newt_formats::{LabelType, Labels};
 
 use super::dataset::Dataset;
-use crate::medoids::Assignment;
 use crate::table::Rows;
+use newt_medoids::Assignment;
 
 const BATCH_BYTES: usize = 1 << 17;
 

@@ -14,7 +14,7 @@ use super::dataset::Dataset;
 use super::report;
 use super::splits::Splits;
 use super::task::Task;
-use crate::medoids::{
+use newt_medoids::{
     Alternating, AlternatingJobs, Init, Points, Share, Shares, Status, Swap, initial_medoids,
 };
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::any_points::AnyPoints;
 use super::dataset::Dataset;
 use super::task::Task;
-use crate::medoids::{Points, draw_sample};
+use newt_medoids::{Points, draw_sample};
 use newt_plot::{Clusters, MAX_POINTS};
 
 /// Wide tables get a smaller sample, so that drawing needs little memory.

@@ -18,7 +18,7 @@ use super::splits::Splits;
 use super::task::Task;
 use super::with_key::WithKey;
 use super::{labels, medoids_file};
-use crate::medoids::{Assignment, Chosen, Points, Shares, Status};
+use newt_medoids::{Assignment, Chosen, Points, Shares, Status};
 
 #[derive(Serialize)]
 struct Summary<'a> {

@@ -16,8 +16,8 @@ use super::distances::Distances;
 use super::matrix;
 use super::task::{Kind, Task};
 use super::with_key::WithKey;
-use crate::medoids::{Points, Share, Shares, TextMetric, Texts, VectorMetric};
 use crate::table::{self, Column, ParsedSplits, Scales, TableOptions};
+use newt_medoids::{Points, Share, Shares, TextMetric, Texts, VectorMetric};
 
 /// A split's points, and what else the output needs of its rows.
 type Stored = (Arc<AnyPoints>, Originals);

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::labels;
 use super::matrix::Fault;
-use crate::medoids::{TextMetric, VectorMetric, Vectors};
 use crate::plot_option::svg_path;
 use crate::table::{Column, Demands, TableOptions};
+use newt_medoids::{TextMetric, VectorMetric, Vectors};
 
 /// Two rows of two numbers are too easily a matrix of distances by chance.
 const MIN_ROWS_OF_SUSPECT_MATRIX: usize = 3;

@@ -11,7 +11,9 @@ use super::{Points, Share};
 /// Some of the points, with their indices, which ascend.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Chosen<P> {
+    /// The ascending indices of the points in the whole input.
     pub indices: Vec<usize>,
+    /// The points, in the order of their indices.
     pub points: P,
 }
 

@@ -10,8 +10,8 @@ use super::ball::{larger, smaller};
 use super::clusters::Clusters;
 use super::proposals::{Proposal, Proposals};
 
-use crate::medoids::Points;
-use crate::medoids::lanes::{sum_of, vectorized};
+use crate::Points;
+use crate::lanes::{sum_of, vectorized};
 
 /// The distances that are computed at a time.
 const RUN: usize = 512;

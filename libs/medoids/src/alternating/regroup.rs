@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use newt::{Comm, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::medoids::{Points, Share};
+use crate::{Points, Share};
 
 /// One rank searches a smaller cluster faster than several can agree on it.
 const SMALLEST_DEALT: usize = 256;

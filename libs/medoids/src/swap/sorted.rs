@@ -1,8 +1,8 @@
 //! The points in an order that keeps neighbours together, and their two nearest medoids.
 
 use super::ball::{Triangle, larger, smaller};
-use crate::medoids::Points;
-use crate::medoids::lanes::vectorized;
+use crate::Points;
+use crate::lanes::vectorized;
 
 /// The points that share one list of possible medoids.
 const TILE: usize = 128;

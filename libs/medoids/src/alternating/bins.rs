@@ -3,7 +3,7 @@
 //! A bin's count and sum give its members' share of the cost exactly, unless the candidate falls into that bin.
 //! There, they give a lower bound.
 
-use crate::medoids::{Points, Vectors};
+use crate::{Points, Vectors};
 
 const BINS: usize = 64;
 /// The numbers in one coordinate's histogram: a count and a sum for each bin.

@@ -6,8 +6,8 @@
 
 use super::ball::{ROUNDING, UNDERFLOW, larger, smaller};
 use super::clusters::Clusters;
-use crate::medoids::lanes::vectorized;
-use crate::medoids::{Points, VectorMetric, Vectors};
+use crate::lanes::vectorized;
+use crate::{Points, VectorMetric, Vectors};
 
 const MOST_COORDINATES: usize = 3;
 const LANES: usize = 8;

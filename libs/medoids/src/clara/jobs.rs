@@ -7,10 +7,10 @@ use newt_parallel::exact_sum::ExactSum;
 use serde::{Deserialize, Serialize};
 
 use super::{bytes_needed, draw_sample, farther, farthest, lowest, merged, without_repeats};
-use crate::medoids::assign::losses;
-use crate::medoids::init::too_few_distinct;
-use crate::medoids::spread::{InJobs, Spread};
-use crate::medoids::{Chosen, Points, Share, Shares, Status, assign, solve_alone};
+use crate::assign::losses;
+use crate::init::too_few_distinct;
+use crate::spread::{InJobs, Spread};
+use crate::{Chosen, Points, Share, Shares, Status, assign, solve_alone};
 
 /// The search of [`Sampling`](super::Sampling), with the same outcome.
 #[derive(Clone, Debug, Serialize, Deserialize)]

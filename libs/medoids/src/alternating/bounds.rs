@@ -7,9 +7,9 @@ use newt_parallel::exact_sum::ExactSum;
 use serde::{Deserialize, Serialize};
 
 use super::{bins, moments};
-use crate::medoids::lanes::{long_sum_of, vectorized};
-use crate::medoids::total::add_distances;
-use crate::medoids::{Points, VectorMetric, Vectors};
+use crate::lanes::{long_sum_of, vectorized};
+use crate::total::add_distances;
+use crate::{Points, VectorMetric, Vectors};
 
 const TILE: usize = 1024;
 /// A shorter distance may have lost its digits when the coordinates were squared.

@@ -4,9 +4,9 @@
 //! With the pivot as origin, the square of the distance from p to y is (p, |p|², 1) · (-2y, 1, |y|²). So the sums
 //! of products of the left vector's entries, the *moments*, give Σd² and Σd⁴ for any y.
 
-use crate::medoids::lanes::long_sum_of;
-use crate::medoids::lanes::vectorized;
-use crate::medoids::{Points, Vectors};
+use crate::lanes::long_sum_of;
+use crate::lanes::vectorized;
+use crate::{Points, Vectors};
 
 const TILE: usize = 256;
 /// More than underflow can take from a sum of fourth powers.

@@ -7,7 +7,7 @@ use super::ball::{Ball, Triangle, larger};
 use super::centroids::Groups;
 use super::single_precision::Coarse;
 use super::sorted::Sorted;
-use crate::medoids::Points;
+use crate::Points;
 
 /// The neighbouring members that are skipped or scanned together.
 pub(super) const TILE: usize = 64;

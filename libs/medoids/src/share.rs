@@ -25,7 +25,7 @@ impl<P: Points> Share<P> {
     }
 
     /// Points whose place in the list is known.
-    pub(crate) fn placed(points: Arc<P>, first: usize, total: usize) -> Self {
+    pub fn placed(points: Arc<P>, first: usize, total: usize) -> Self {
         Share { points, first, total }
     }
 
@@ -52,7 +52,7 @@ impl<P: Points> Share<P> {
 
     /// Assigns these points to the medoids, which have these ascending indices. A medoid is in its own cluster, which
     /// a twin among the others would otherwise leave empty.
-    pub(crate) fn assign(&self, indices: &[usize], medoids: &P) -> Assignment {
+    pub fn assign(&self, indices: &[usize], medoids: &P) -> Assignment {
         let mut found = assign(self.points(), medoids);
         let earlier = indices.partition_point(|&index| index < self.first) as u32;
         (earlier..).zip(self.own(indices)).for_each(|(cluster, place)| found.clusters[place] = cluster);

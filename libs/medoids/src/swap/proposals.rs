@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::clusters::Clusters;
-use crate::medoids::Points;
+use crate::Points;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Proposal {

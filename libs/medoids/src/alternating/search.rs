@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bins;
 use super::bounds::{Detail, Measure};
-use crate::medoids::Points;
+use crate::Points;
 
 const LARGEST_BATCH: usize = 256;
 /// The most numbers that the outlines of one round's searches may take.
@@ -260,8 +260,8 @@ pub(super) fn advance_together<P: Points>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::medoids::vectors::tests::cloud;
-    use crate::medoids::{TextMetric, Texts, VectorMetric};
+    use crate::vectors::tests::cloud;
+    use crate::{TextMetric, Texts, VectorMetric};
 
     fn measured<P: Points>(points: P) -> usize {
         let mut search = Search::whole(&points).unwrap();

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::total::add_distances;
 use super::{Points, Share, Status};
-pub(crate) use jobs::AlternatingJobs;
+pub use jobs::AlternatingJobs;
 use newt_parallel::exact_sum::ExactSum;
 use search::Search;
 pub use search::most_central;

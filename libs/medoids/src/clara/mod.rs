@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::assign::losses;
 use super::init::{draw, too_few_distinct};
 use super::{Points, Share, Status, Swap, assign, solve_alone};
-pub(crate) use jobs::SamplingJobs;
+pub use jobs::SamplingJobs;
 use newt_parallel::exact_sum::ExactSum;
 
 /// A rank's work in one call, as distances times their cost. That is some tenths of a second.
@@ -25,7 +25,7 @@ const DISTANCES_PER_PAIR: f64 = 20.0;
 const EXACT_SUM_BYTES: u64 = 2048;
 
 /// The indices of sample `number`, ascending: `size` different ones below `total`, or all if there are no more.
-pub(crate) fn draw_sample(total: usize, size: usize, seed: u64, number: usize) -> Vec<usize> {
+pub fn draw_sample(total: usize, size: usize, seed: u64, number: usize) -> Vec<usize> {
     let stream = Xoshiro256PlusPlus::seed_from_u64(seed).next_u64().wrapping_add(number as u64);
     draw(total, size.min(total), &mut Xoshiro256PlusPlus::seed_from_u64(stream))
 }

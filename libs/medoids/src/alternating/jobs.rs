@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::search::Search;
 use super::{SLICE, share_done};
-use crate::medoids::spread::InJobs;
-use crate::medoids::{Chosen, Init, Points, Share, Shares, Status, init};
+use crate::spread::InJobs;
+use crate::{Chosen, Init, Points, Share, Shares, Status, init};
 
 /// The points in one value of the shuffle. A merge holds a value of every run, so they must stay small.
 const PARCEL_BYTES: u64 = 64 << 10;

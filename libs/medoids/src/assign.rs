@@ -209,8 +209,8 @@ fn finish<S: Simd>(simd: S, metric: VectorMetric, mut sums: [S::f64s; REGISTERS]
 mod tests {
 
     use super::*;
-    use crate::medoids::vectors::tests::{METRICS, cloud, instruction_sets};
-    use crate::medoids::{TextMetric, Texts};
+    use crate::vectors::tests::{METRICS, cloud, instruction_sets};
+    use crate::{TextMetric, Texts};
 
     fn check<P: Points>(points: &P, medoids: &P) {
         let found = assign(points, medoids);

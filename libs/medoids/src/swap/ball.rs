@@ -1,6 +1,6 @@
 //! Bounds for a whole group of points, from one distance and the triangle inequality.
 
-use crate::medoids::{Points, VectorMetric};
+use crate::{Points, VectorMetric};
 
 /// Allowances for the rounding of distances, and for squares too small for a double.
 pub(super) const ROUNDING: f64 = 1e-9;

@@ -166,7 +166,7 @@ mod tests {
     use newt::{Next, Output, Program};
 
     use super::*;
-    use crate::medoids::{VectorMetric, Vectors};
+    use crate::{VectorMetric, Vectors};
 
     /// Gives the first medoids of some points on a line.
     #[derive(clap::Args, Serialize, Deserialize)]

@@ -6,7 +6,7 @@
 use pulp::{Arch, Simd, WithSimd};
 
 use super::clusters::Clusters;
-use crate::medoids::{Points, VectorMetric, Vectors};
+use crate::{Points, VectorMetric, Vectors};
 
 const FEWEST_COORDINATES: usize = 4;
 /// The candidates that meet a cluster while it is in the cache, and those that share the registers.

@@ -3,7 +3,7 @@
 use newt::rand::RngExt;
 
 use super::*;
-use crate::medoids::{VectorMetric, Vectors};
+use crate::{VectorMetric, Vectors};
 
 const METRICS: [VectorMetric; 3] = [VectorMetric::Euclidean, VectorMetric::Manhattan, VectorMetric::Cosine];
 

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::clusters::Clusters;
-use crate::medoids::lanes::{sum_of, vectorized};
-use crate::medoids::{Points, VectorMetric, Vectors};
+use crate::lanes::{sum_of, vectorized};
+use crate::{Points, VectorMetric, Vectors};
 
 const FEW_GUESSES: usize = 6;
 /// A wide guess has this many for each coordinate, since more of them make the median a poorer guide.

@@ -8,7 +8,7 @@ use super::price::price;
 use super::proposals::Proposals;
 use super::sorted::Sorted;
 use super::{centroids, single_precision};
-use crate::medoids::{Points, Status};
+use crate::{Points, Status};
 
 /// The most batches in a pass, and the fewest candidates in one.
 const BATCHES: usize = 32;

@@ -4,8 +4,8 @@ use newt::testing::Job;
 use newt::{Next, Output, Program};
 
 use super::*;
-use crate::medoids::vectors::tests::{METRICS, cloud};
-use crate::medoids::{TextMetric, Texts, VectorMetric};
+use crate::vectors::tests::{METRICS, cloud};
+use crate::{TextMetric, Texts, VectorMetric};
 
 fn distances<P: Points>(to: &P, source: &P, from: usize) -> Vec<f64> {
     let mut distances = vec![0.0; to.len()];
