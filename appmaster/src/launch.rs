@@ -3,13 +3,13 @@
 use std::env;
 use std::io::{self, BufRead};
 
-use newt_protocol::{Secret, Tenancy, layout};
+use newt_jobdir::{Assignment, JobDir, layout};
+use newt_net::Secret;
+use newt_protocol::SchedulingOptions;
 use newt_storage::{Location, Storage};
 use newt_yarn::{Acls, Credentials, Launch, LocalFile};
-use newt_yarn_xml::Settings;
 use serde::{Deserialize, Serialize};
 
-use crate::JobDir;
 use crate::address::reachable_host;
 use crate::error::{Error, Result};
 
@@ -46,24 +46,6 @@ impl Role {
     }
 }
 
-/// All that a process needs to find its job.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Assignment {
-    /// The job directory.
-    pub job_dir: Location,
-    /// Hadoop's settings as the client resolved them.
-    pub settings: Option<Settings>,
-    /// Whose job it is.
-    pub user: String,
-}
-
-impl Assignment {
-    /// The job directory, ready for use.
-    pub fn open(&self) -> JobDir {
-        JobDir::new(Storage::new(self.settings.clone(), &self.user), self.job_dir.clone())
-    }
-}
-
 /// What every container of a YARN application finds in its working directory.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct YarnAssignment {
@@ -83,6 +65,15 @@ impl YarnAssignment {
         Ok(assignment)
     }
 
+    /// The uploaded executable that the job's last application was given.
+    pub fn stored_executable(directory: &JobDir) -> Result<Option<Location>> {
+        let json = match directory.storage().read(&directory.location().join(layout::LAUNCH)) {
+            Err(error) if error.is_not_found() => return Ok(None),
+            json => json?,
+        };
+        Ok(serde_json::from_slice(&json).ok().and_then(|it: YarnAssignment| it.executable.url.parse().ok()))
+    }
+
     pub(crate) fn of_this_container() -> Result<YarnAssignment> {
         let json = std::fs::read(layout::LAUNCH).map_err(|_| Error::Launch(layout::LAUNCH))?;
         Ok(serde_json::from_slice(&json).map_err(io::Error::from)?)
@@ -94,8 +85,8 @@ impl YarnAssignment {
         directory: &JobDir,
         role: Role,
         credentials: Credentials,
-        tenancy: &Tenancy,
-    ) -> Result<Launch> {
+        scheduling: &SchedulingOptions,
+    ) -> Result<Launch, newt_jobdir::Error> {
         let stored = directory.location().join(layout::LAUNCH);
         Ok(Launch {
             command: format!(
@@ -108,12 +99,17 @@ impl YarnAssignment {
                 local_file(directory.storage(), &stored, layout::LAUNCH, false)?,
             ],
             credentials,
-            acls: Acls { view: tenancy.view_acl.clone(), modify: tenancy.modify_acl.clone() },
+            acls: Acls { view: scheduling.view_acl.clone(), modify: scheduling.modify_acl.clone() },
         })
     }
 }
 
-fn local_file(storage: &Storage, at: &Location, link: &str, cached: bool) -> Result<LocalFile> {
+fn local_file(
+    storage: &Storage,
+    at: &Location,
+    link: &str,
+    cached: bool,
+) -> Result<LocalFile, newt_jobdir::Error> {
     let entry = storage.stat(at)?.ok_or_else(|| io::Error::other(format!("{at} has disappeared")))?;
     Ok(LocalFile {
         link: link.into(),

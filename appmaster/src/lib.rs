@@ -11,11 +11,9 @@ mod error;
 mod launch;
 mod porter;
 mod status;
-mod store;
 
 pub use descriptors::{TooFewDescriptors, reserve_descriptors};
 pub use driver::{Observer, run_locally, run_on_yarn, this_executable};
 pub use error::Error;
-pub use launch::{Assignment, Role, WorkerAssignment, YarnAssignment};
+pub use launch::{Role, WorkerAssignment, YarnAssignment};
 pub use status::{Snapshot, figure_text};
-pub use store::{JobDir, settle_replaced};

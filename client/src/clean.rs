@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use newt_appmaster::JobDir;
-use newt_protocol::{layout, unix_time};
+use newt_appmaster::YarnAssignment;
+use newt_jobdir::{JobDir, layout};
+use newt_protocol::unix_time;
 use newt_storage::{Entry, Location, Storage};
 
 use crate::cli::options::{CleanOptions, General};
@@ -40,7 +41,7 @@ pub(crate) fn clean(options: &CleanOptions, general: &General, terminal: &Termin
         let base = base_of(&storage)?;
         for (id, directory) in Cluster::new(environment)?.live_jobs()? {
             sweep.needed.extend([link(&base, id), directory.location().clone()]);
-            sweep.needed.extend(directory.executable()?);
+            sweep.needed.extend(YarnAssignment::stored_executable(&directory)?);
         }
         sweep.job_directories(&base, "application_")?;
         sweep.links(&base.join(LINKS))?;
@@ -105,7 +106,7 @@ impl Sweep<'_> {
                 continue;
             }
             if let Some(target) = target.filter(|_| !is_dangling)
-                && let Err(error) = self.wind_up(&JobDir::new(self.storage.clone(), target))
+                && let Err(error) = self.finalize(&JobDir::new(self.storage.clone(), target))
             {
                 self.terminal.say(&format!("keeping {}: {error}", link.location));
                 continue;
@@ -116,13 +117,13 @@ impl Sweep<'_> {
     }
 
     /// Clears up after a coordinator that was lost. That removes its staging, but puts back an old output first.
-    fn wind_up(&self, directory: &JobDir) -> Result<()> {
+    fn finalize(&self, directory: &JobDir) -> Result<()> {
         let summary = directory.summary()?.filter(|summary| !summary.status.is_over() && !self.is_dry_run);
         if let Some((summary, spec)) = summary.zip(directory.spec()?)
             && !self.is_shared_with_copy(directory)?
             && runner(directory, &spec, Some(&summary), self.general)?.is_none()
         {
-            directory.wind_up(&spec, abandoned(summary))?;
+            directory.finalize(&spec, abandoned(summary))?;
         }
         Ok(())
     }
@@ -158,7 +159,7 @@ impl Sweep<'_> {
     fn remains(&self, directory: &JobDir) -> Result<Vec<Location>> {
         let mut remains = Vec::new();
         if !self.is_shared_with_copy(directory)? {
-            self.wind_up(directory)?;
+            self.finalize(directory)?;
             remains = self.staging(directory)?;
         }
         remains.push(directory.location().clone());
@@ -178,7 +179,7 @@ impl Sweep<'_> {
             match is_done.and_then(|is_done| is_done.then(|| self.remains(&directory)).transpose()) {
                 Ok(Some(remains)) => self.old.extend(remains),
                 Ok(None) if directory.summary().is_ok_and(|summary| summary.is_none()) => {
-                    self.needed.extend(directory.executable()?)
+                    self.needed.extend(YarnAssignment::stored_executable(&directory)?)
                 }
                 Ok(None) => {}
                 Err(error) => self.terminal.say(&format!("keeping {}: {error}", entry.location)),

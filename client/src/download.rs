@@ -2,8 +2,8 @@
 
 use std::fs::File;
 
-use newt_appmaster::{JobDir, settle_replaced};
-use newt_protocol::{JobSpec, Status, layout};
+use newt_jobdir::{JobDir, layout, settle_replaced};
+use newt_protocol::{JobSpec, Status};
 use newt_storage::{Location, Storage};
 
 use crate::error::{ClientError, Result};

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use newt_appmaster::Assignment;
+use newt_jobdir::Assignment;
 use newt_storage::{Bare, Location, Storage};
 use newt_yarn::Login;
 use newt_yarn_xml::Settings;

@@ -39,7 +39,10 @@ pub enum ClientError {
     /// YARN failed.
     #[error(transparent)]
     Yarn(#[from] newt_yarn::Error),
-    /// The job directory or the local coordinator failed.
+    /// The job directory could not be read or changed.
+    #[error(transparent)]
+    JobDir(#[from] newt_jobdir::Error),
+    /// The local coordinator failed.
     #[error(transparent)]
     Coordinator(#[from] newt_appmaster::Error),
     /// This machine failed.

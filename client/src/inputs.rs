@@ -3,8 +3,8 @@
 use std::io::{self, BufReader};
 use std::path::Path;
 
-use newt_appmaster::JobDir;
-use newt_protocol::{FileSpec, INPUT_MARKER, InputSpec, layout};
+use newt_jobdir::{JobDir, layout};
+use newt_protocol::{FileSpec, INPUT_MARKER, InputSpec};
 use newt_storage::{Bare, Baseline, Entry, Fingerprint, Input, InputFile, Location, Storage};
 use serde_json::Value;
 

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use newt_appmaster::{JobDir, run_locally};
-use newt_protocol::{JobSpec, MapReduceOptions, OutputSpec, Summary};
+use newt_appmaster::run_locally;
+use newt_jobdir::JobDir;
+use newt_protocol::{JobSpec, MapReduceOptions, OutputSpec, Platform, Summary};
 use newt_storage::{Bare, Location, Storage};
 use newt_yarn::ApplicationId;
 
-use crate::cli::options::{General, JobOptions, Platform, YarnOptions, check_ranks};
+use crate::cli::options::{General, JobOptions, YarnOptions, bare_paths_on, check_ranks};
 use crate::environment::Environment;
 use crate::error::{ClientError, Result};
 use crate::terminal::Terminal;
@@ -29,13 +30,6 @@ pub(crate) enum Home {
     Existing(Location),
     /// Without a location, it goes to the default place.
     New(Option<Location>),
-}
-
-impl Platform {
-    /// What a path without a scheme means.
-    pub(crate) fn bare(self) -> Bare {
-        if self == Platform::Yarn { Bare::DefaultFs } else { Bare::Local }
-    }
 }
 
 impl Home {
@@ -107,9 +101,14 @@ pub(crate) fn start(request: Request, general: &General, terminal: &mut Terminal
             [&program_options].into_iter().chain(&job_dir).chain(&options.output),
         )?,
     };
-    let resolve = |path: &String| environment.storage.resolve(path, platform.bare());
-    let mut spec =
-        spec::new_spec((&environment.storage, platform.bare()), program, program_options, ranks, run)?;
+    let resolve = |path: &String| environment.storage.resolve(path, bare_paths_on(platform));
+    let mut spec = spec::new_spec(
+        (&environment.storage, bare_paths_on(platform)),
+        program,
+        program_options,
+        ranks,
+        run,
+    )?;
     (spec.seed, spec.execution, spec.map_reduce) = (options.seed.unwrap_or(0), execution, map_reduce);
     let output = options.output.as_ref().map(resolve).transpose()?;
     spec.output = output.map(|at| OutputSpec {

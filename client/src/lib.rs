@@ -21,7 +21,6 @@ mod time_left;
 mod yarn;
 
 pub use catalogue::{Catalogue, ProgramEntry, VerbEntry};
-pub use cli::options::Platform;
 pub use cli::{Launch, main};
 pub use error::ClientError;
 pub use spec::local_spec;

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use newt_protocol::{JobSpec, Stored, Summary, layout};
+use newt_jobdir::layout;
+use newt_protocol::{JobSpec, Stored, Summary};
 use newt_storage::{Bare, Location, Storage};
 use rustix::fs::{Access, access};
 

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, TcpListener};
 
 use newt_appmaster::Snapshot;
-use newt_protocol::layout;
+use newt_jobdir::layout;
 use newt_storage::Bare;
 
 use crate::cli::options::General;

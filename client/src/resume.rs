@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::net::TcpStream;
 use std::time::Duration;
 
-use newt_appmaster::JobDir;
-use newt_protocol::{Claim, Execution, JobSpec, OutputSpec, Status, Summary, layout, unix_time};
+use newt_jobdir::{JobDir, layout};
+use newt_protocol::{Claim, Execution, JobSpec, OutputSpec, Platform, Status, Summary, unix_time};
 use newt_storage::Bare;
 use rustix::process::{Pid, test_kill_process};
 
-use crate::cli::options::{General, JobOptions, Platform, YarnOptions, check_ranks};
+use crate::cli::options::{General, JobOptions, YarnOptions, bare_paths_on, check_ranks};
 use crate::cli::site_defaults;
 use crate::environment::Environment;
 use crate::error::{ClientError, Result};
@@ -86,7 +86,7 @@ pub(crate) fn resume(
     let stored = spec.clone();
     spec.output = match (&options.output, spec.output) {
         (Some(path), _) => {
-            let location = environment.storage.resolve(path, platform.bare())?.to_string();
+            let location = environment.storage.resolve(path, bare_paths_on(platform))?.to_string();
             Some(OutputSpec { location, overwrite: options.overwrite, download: false })
         }
         (None, earlier) => earlier.map(|old| OutputSpec {
@@ -96,17 +96,23 @@ pub(crate) fn resume(
         }),
     };
     let old_output = stored.output.as_ref();
-    output_files::find_again(&environment.storage, &mut spec, old_output, &mut new_paths, platform.bare())?;
+    output_files::find_again(
+        &environment.storage,
+        &mut spec,
+        old_output,
+        &mut new_paths,
+        bare_paths_on(platform),
+    )?;
     check_input_options(&spec, &new_paths)?;
     // A commit needs no input, but must know where one that has moved is, so as not to replace it.
     let has_moved_input = !new_paths.is_empty();
     if has_moved_input {
-        find_inputs(&directory, &mut spec, &new_paths, platform.bare(), terminal)?;
+        find_inputs(&directory, &mut spec, &new_paths, bare_paths_on(platform), terminal)?;
     }
     if let Some(summary) = deliver(&directory, (&stored, &spec), summary, terminal)? {
         return Ok(terminal.with_advice(summary, &directory));
     } else if !has_moved_input {
-        find_inputs(&directory, &mut spec, &new_paths, platform.bare(), terminal)?;
+        find_inputs(&directory, &mut spec, &new_paths, bare_paths_on(platform), terminal)?;
     }
     if spec.execution == Execution::Bsp && options.containers.is_some_and(|asked| asked > spec.ranks) {
         terminal.say(&format!(
@@ -146,7 +152,7 @@ fn deliver(
         // A coordinator that died in its commit still holds the output, beside the old place.
         let ended = summary.clone().filter(|it| it.status.is_over());
         let ended =
-            directory.wind_up(stored, ended.unwrap_or_else(|| abandoned(summary.unwrap_or_default())))?;
+            directory.finalize(stored, ended.unwrap_or_else(|| abandoned(summary.unwrap_or_default())))?;
         if ended.status == Status::Succeeded && download::is_due(directory)? {
             return deliver(directory, (stored, spec), Some(ended), terminal);
         } else if ended.status == Status::Succeeded {

@@ -4,7 +4,8 @@ use std::io::{IsTerminal, Write, stderr};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
-use newt_appmaster::{JobDir, Observer, figure_text};
+use newt_appmaster::{Observer, figure_text};
+use newt_jobdir::JobDir;
 use newt_protocol::{Event, JobSpec, LoggedEvent, Status, Summary};
 use newt_storage::Location;
 

@@ -3,16 +3,12 @@
 use std::any::type_name;
 use std::io::Write;
 
-use bincode::config::{Configuration, Fixint, LittleEndian};
+pub(crate) use newt_jobdir::rank_file::CONFIG;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::CommError;
 use crate::buffer::Buffer;
-
-/// Fixed-width integers keep the encoding of long vectors close to a copy.
-pub(crate) const CONFIG: Configuration<LittleEndian, Fixint> =
-    bincode::config::standard().with_fixed_int_encoding();
 
 #[inline]
 pub(crate) fn encode_into<T: Serialize + ?Sized>(

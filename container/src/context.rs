@@ -6,7 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use anyhow::{Context as _, Result};
-use newt_protocol::{FileSpec, InputSpec, JobSpec, OutputFileSpec, Plan, Progress, Report, Ticket};
+use newt_protocol::{
+    CheckpointRequest, EpochAssignment, FileSpec, InputSpec, JobSpec, OutputFileSpec, Progress, RankPhase,
+    Report,
+};
 use newt_storage::{Baseline, Input, InputFile, Location, Storage};
 use parking_lot::Mutex;
 
@@ -64,10 +67,10 @@ fn not_an_option(path: &str) -> String {
 /// What the ranks of one container share during one epoch.
 pub(crate) struct Context {
     pub job: Arc<Job>,
-    pub plan: Plan,
+    pub plan: EpochAssignment,
     pub fabric: Arc<Fabric>,
     /// The checkpoint that the coordinator asked for last.
-    pub ticket: Mutex<Option<Ticket>>,
+    pub ticket: Mutex<Option<CheckpointRequest>>,
     pub progress: Mutex<Option<Progress>>,
     /// Whether the process is a test's, which must outlive the plan's crash.
     pub is_rehearsal: bool,
@@ -80,7 +83,7 @@ pub(crate) struct Activity {
     pub superstep: AtomicU64,
     /// The number of the last checkpoint that it took in this epoch.
     pub checkpoint: AtomicU64,
-    pub stage: Mutex<String>,
+    pub phase: Mutex<RankPhase>,
     /// The collective in which it sleeps.
     pub waiting_in: Mutex<Option<&'static str>>,
     pub waited: Arc<WaitClock>,

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use newt_protocol::{Epoch, SavedFiles, layout};
+use newt_jobdir::layout;
+use newt_protocol::{Epoch, SavedFiles};
 use newt_storage::{Location, Storage, Writer};
 use serde::Serialize;
 

@@ -7,7 +7,7 @@ use std::sync::mpsc::Sender;
 use std::time::Instant;
 
 use anyhow::Result;
-use newt_protocol::{CheckpointId, Failure, Interruption, Report, Ticket};
+use newt_protocol::{CheckpointId, CheckpointRequest, Failure, Interruption, RankPhase, Report};
 
 use crate::buffer::Buffer;
 use crate::checkpoint::{Damage, Shelf, Snapshot, Unreachable, Upload};
@@ -100,7 +100,7 @@ impl Rank {
         // Once the epoch has ended, a stage's error or panic is only a symptom.
         if self.context.fabric.abort() {
             log_panic(&error);
-            let (rank, stage) = (self.comm.rank() as u32, self.activity.stage.lock().clone());
+            let (rank, stage) = (self.comm.rank() as u32, self.activity.phase.lock().to_string());
             let failure =
                 Failure { rank, stage, superstep: supersteps, message: format!("{error:#}"), result };
             let epoch = self.context.plan.epoch;
@@ -115,7 +115,7 @@ impl Rank {
     fn run<P: Program>(&mut self, program: &P) -> Result<()> {
         let context = self.context.clone();
         let (fixed, mut state, mut next) = if let Some(restore) = &context.plan.restore {
-            self.name_stage("restore".into());
+            *self.activity.phase.lock() = RankPhase::Restore;
             let snapshot = self.shelf.fetch::<P>(&context.job, restore, self.comm.rank() as u32)?;
             let (ledger, stage, state) = snapshot.changing.clone();
             self.comm.ledger = ledger;
@@ -123,7 +123,7 @@ impl Rank {
             self.name_stage(format!("{stage:?}"));
             (snapshot.fixed.clone(), state, Next::Stage(stage))
         } else {
-            self.name_stage("start".into());
+            *self.activity.phase.lock() = RankPhase::Start;
             self.open_epoch()?;
             let (fixed, state, stage) = program.start(&mut self.comm)?;
             // Reading input moves far more data than most stages will.
@@ -136,7 +136,7 @@ impl Rank {
             next = program.step(stage, &fixed, &mut state, &mut self.comm)?;
             self.end_stage::<P>(&fixed, &state, &next)?;
         }
-        self.name_stage("finish".into());
+        *self.activity.phase.lock() = RankPhase::Finish;
         let output = self.output.insert(Output::open(&context, self.comm.rank())?);
         program.finish(&fixed, &state, &mut self.comm, output)?;
         let damaged = output.close(&self.comm.ledger.fingerprints)?;
@@ -174,14 +174,15 @@ impl Rank {
             self.name_stage(format!("{stage:?}"));
             self.named_stage = encoded;
         }
-        let ticket = Ticket { number: flag >> 1, not_before: 0, with_fixed: flag & 1 == 1 };
+        let ticket = CheckpointRequest { number: flag >> 1, not_before: 0, with_fixed: flag & 1 == 1 };
         let rank = self.comm.rank() as u32;
         let snapshot = || {
             let changing = (self.comm.ledger.clone(), stage.clone(), state.clone());
             Arc::new(Snapshot::<P> { fixed: fixed.clone(), changing })
         };
         if self.context.is_rehearsal && self.context.plan.crash_at.is_some() {
-            let (ticket, taken) = (Ticket { number: 1, not_before: 0, with_fixed: true }, Instant::now());
+            let (ticket, taken) =
+                (CheckpointRequest { number: 1, not_before: 0, with_fixed: true }, Instant::now());
             self.before_crash =
                 Some(Upload { rank, ticket, snapshot: snapshot(), taken, pause: taken.elapsed() });
         }
@@ -205,7 +206,7 @@ impl Rank {
 
     fn name_stage(&mut self, mut name: String) {
         name.truncate(name.floor_char_boundary(80));
-        *self.activity.stage.lock() = name;
+        *self.activity.phase.lock() = RankPhase::Stage(name);
     }
 }
 

@@ -5,9 +5,11 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result, bail};
+use newt_jobdir::layout;
+use newt_net::Secret;
 use newt_protocol::{
-    CheckpointId, Epoch, Interruption, JobSpec, Order, Plan, RankFiles, Report, Restore, SavedFiles, Secret,
-    layout,
+    CheckpointId, Epoch, EpochAssignment, Interruption, JobSpec, RankFiles, Report, Restore, SavedFiles,
+    WorkerCommand,
 };
 use newt_storage::{Bare, Location, Storage};
 
@@ -107,8 +109,9 @@ impl Director<'_> {
                 (addresses.clone(), placement.clone(), Some(output.to_string()));
             let (restore, checkpoint) = (restore.clone(), None);
             host.is_rehearsal = true;
-            let plan = Plan { epoch, members, placement, member, restore, checkpoint, output, crash_at };
-            host.obey(Order::Begin(Box::new(plan)))?;
+            let plan =
+                EpochAssignment { epoch, members, placement, member, restore, checkpoint, output, crash_at };
+            host.obey(WorkerCommand::Begin(Box::new(plan)))?;
         }
         self.follow(&reports, members, crash_at.is_some())
     }

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use newt_protocol::{SavedFiles, layout};
+use newt_jobdir::layout;
+use newt_protocol::SavedFiles;
 use newt_storage::{Fingerprint, Location};
 
 use crate::checkpoint::Damage;

@@ -59,7 +59,9 @@ impl Dama {
             .choice::<engines::ModelProgram>("dama")
             .example("--model pam --engine iterative")
             // A sweep always runs `run dama`, but an executable with one program expects no program name.
-            .respelled(|arguments, _| Ok(arguments.into_iter().skip_while(|word| word == "dama").collect()))
+            .rewrite_args(|arguments, _| {
+                Ok(arguments.into_iter().skip_while(|word| word == "dama").collect())
+            })
             .verb("dama", cli::main)
     }
 }

@@ -1,14 +1,14 @@
 //! Records in blocks with checksums: the form of all that one task leaves for another.
 //!
-//! A block is its payload's length and CRC-32, four little-endian bytes each, and then whole records.
+//! A block is a [`Header`] and then whole records.
 
 use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Error, Result, ensure};
+use newt_storage::block::{HEADER_BYTES, Header};
 
-const HEADER: usize = 8;
 const FULL: usize = 64 << 10;
 /// The longest record.
 const LONGEST: usize = 2 << 30;
@@ -22,7 +22,7 @@ pub(crate) struct BlockWriter<W> {
 
 impl<W: Write> BlockWriter<W> {
     pub fn new(out: W) -> Self {
-        BlockWriter { out, block: vec![0; HEADER], written: 0 }
+        BlockWriter { out, block: vec![0; HEADER_BYTES], written: 0 }
     }
 
     /// Has `write` append one record.
@@ -38,14 +38,13 @@ impl<W: Write> BlockWriter<W> {
 
     /// Writes what has gathered, and gives the number of bytes written so far.
     pub fn end_block(&mut self) -> Result<u64> {
-        let (header, payload) = self.block.split_at_mut(HEADER);
+        let (header, payload) = self.block.split_at_mut(HEADER_BYTES);
         if !payload.is_empty() {
             ensure!(payload.len() <= LONGEST + FULL, "a record has more than 2 GiB; emit it in pieces");
-            header[..4].copy_from_slice(&(payload.len() as u32).to_le_bytes());
-            header[4..].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
+            header.copy_from_slice(&Header::of(payload).to_bytes());
             self.out.write_all(&self.block)?;
             self.written += self.block.len() as u64;
-            self.block.truncate(HEADER);
+            self.block.truncate(HEADER_BYTES);
         }
         Ok(self.written)
     }
@@ -109,13 +108,11 @@ impl BlockReader {
             (self.buffer, self.next) = (Vec::new(), 0);
             return Ok(None);
         }
-        self.fill(HEADER)?;
-        let (words, _) = self.buffer[self.next..].as_chunks();
-        let (length, checksum) = (u32::from_le_bytes(words[0]) as usize, u32::from_le_bytes(words[1]));
-        self.fill(HEADER + length)?;
-        let payload = self.next + HEADER..self.next + HEADER + length;
-        // Zeros have a valid checksum, and are what a crash leaves in a file.
-        if length == 0 || crc32fast::hash(&self.buffer[payload.clone()]) != checksum {
+        self.fill(HEADER_BYTES)?;
+        let header = Header::from_bytes(self.buffer[self.next..].as_chunks().0[0]);
+        self.fill(HEADER_BYTES + header.length)?;
+        let payload = self.next + HEADER_BYTES..self.next + HEADER_BYTES + header.length;
+        if !header.describes(&self.buffer[payload.clone()]) {
             return Err(self.damaged("a block does not match its checksum"));
         }
         self.next = payload.end;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use newt_container::runtime::{self, Job};
 use newt_container::{InputFile, InputPath, OutputPath};
-use newt_protocol::{DraftTarget, MOST_TASKS, Report};
+use newt_protocol::{MAX_TASKS, Report, StagedTarget};
 use newt_storage::Input;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -47,7 +47,7 @@ pub struct Jobs<'a> {
     pub(crate) stages: u64,
     pub(crate) has_parts: bool,
     pub(crate) part_suffix: String,
-    files: BTreeSet<DraftTarget>,
+    files: BTreeSet<StagedTarget>,
 }
 
 impl<'a> Jobs<'a> {
@@ -219,7 +219,7 @@ impl<'a> Jobs<'a> {
         runtime::check_file_name(name)?;
         match &mut self.backend {
             Backend::InMemory(rank) => rank.at_first(|output| output.file(name, write)),
-            Backend::Batch(_) => self.write_draft(name, DraftTarget::Output(name.into()), write),
+            Backend::Batch(_) => self.write_draft(name, StagedTarget::Output(name.into()), write),
         }
     }
 
@@ -236,14 +236,14 @@ impl<'a> Jobs<'a> {
         let (index, file) = job.output_file(path)?;
         match file.name_within(job.spec.output.as_ref()) {
             Some(name) => self.file(name, write),
-            None => self.write_draft(path.as_str(), DraftTarget::OutputFile(index), write),
+            None => self.write_draft(path.as_str(), StagedTarget::OutputFile(index), write),
         }
     }
 
     fn write_draft(
         &mut self,
         name: &str,
-        target: DraftTarget,
+        target: StagedTarget,
         write: impl Fn(&mut dyn Write) -> Result<()> + Sync,
     ) -> Result<()> {
         ensure!(self.files.insert(target.clone()), "the file name {name:?} is used twice");
@@ -251,7 +251,7 @@ impl<'a> Jobs<'a> {
         let stage = Stage { number: self.stages, name: name.into(), tasks: 1, hosts: Vec::new() };
         if let Backend::Batch(chain) = &mut self.backend {
             chain.run(stage, &|_, attempt| {
-                attempt.draft(target.clone(), |writer| {
+                attempt.staged_file(target.clone(), |writer| {
                     writer.map(|mut writer| write(&mut writer).map(|()| writer)).transpose()
                 })
             })?;
@@ -270,8 +270,8 @@ impl<'a> Jobs<'a> {
 
     pub(crate) fn stage(&mut self, name: String, tasks: usize) -> Result<Stage> {
         ensure!(
-            tasks <= MOST_TASKS as usize,
-            "{name} has {tasks} tasks, and the most is {MOST_TASKS}; if they are splits of a file, raise --split-size"
+            tasks <= MAX_TASKS as usize,
+            "{name} has {tasks} tasks, and the most is {MAX_TASKS}; if they are splits of a file, raise --split-size"
         );
         self.stages += 1;
         Ok(Stage { number: self.stages, name, tasks, hosts: Vec::new() })

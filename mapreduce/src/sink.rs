@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use newt_container::runtime;
-use newt_protocol::{DraftTarget, layout};
+use newt_jobdir::layout;
+use newt_protocol::StagedTarget;
 use newt_storage::Writer;
 use serde::Serialize;
 
@@ -64,7 +65,7 @@ impl Sink for Text {
         match &mut jobs.backend {
             Backend::Batch(chain) => chain
                 .run(stage, &|task, attempt| {
-                    attempt.draft(DraftTarget::Output(part_of(task)), |writer| {
+                    attempt.staged_file(StagedTarget::Output(part_of(task)), |writer| {
                         let mut text = Text(writer);
                         work(task, &mut text).map(|()| text.0)
                     })

@@ -36,7 +36,7 @@ pub struct Splits {
 impl Splits {
     /// The most splits that a job may have.
     #[doc(hidden)]
-    pub const MAX_COUNT: usize = newt_protocol::MOST_TASKS as usize;
+    pub const MAX_COUNT: usize = newt_protocol::MAX_TASKS as usize;
 
     /// Splits of about `bytes` each, whatever `--split-size` says. Small files are packed together, and a
     /// compressed file is not cut.

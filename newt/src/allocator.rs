@@ -1,7 +1,7 @@
 //! Keeping a container within YARN's limit on virtual memory.
 
-/// glibc reserves 64 MiB of address space for each of up to eight arenas per core, and YARN counts that against
-/// the container. Four is what Hadoop's own scripts allow.
+/// Limits glibc's allocator to four arenas, as Hadoop's own scripts do. By default glibc reserves 64 MiB of address
+/// space for each of up to eight arenas per core, and YARN counts that against the container.
 #[allow(unsafe_code)]
 pub(crate) fn limit_arenas() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

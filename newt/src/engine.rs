@@ -9,14 +9,14 @@ use serde::de::DeserializeOwned;
 
 /// A command whose options choose what runs, such as one algorithm on any of the engines.
 pub trait Choice: clap::Args + Serialize + DeserializeOwned + 'static {
-    /// Raise this when a saved type of any of the programs changes.
+    /// The version of the programs' saved types. Raise it when one of those types changes.
     const STATE_VERSION: u32 = 1;
 
-    /// Chooses. An error is reported as bad usage.
+    /// Chooses the program and its engine from the options. An error is reported as bad usage.
     fn engine(self) -> Result<Engine>;
 }
 
-/// A program on its engine. Making one fails if the program's `validate` does.
+/// A program together with the engine that runs it. Each constructor fails if the program's `validate` fails.
 pub struct Engine {
     pub(crate) runtime: Runtime,
     pub(crate) needs_output: Option<String>,

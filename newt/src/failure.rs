@@ -1,4 +1,4 @@
-//! How a job that a program started can end badly.
+//! The error of a job that was started from Rust code.
 
 use serde_json::Value;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 #[error("{message}")]
 #[non_exhaustive]
 pub struct Failure {
-    /// What a user would read.
+    /// The error message, as the command line would print it.
     pub message: String,
     /// The result that the program gave before it failed, or null.
     pub result: Value,

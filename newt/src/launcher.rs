@@ -3,23 +3,38 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
+use std::process::ExitCode;
 
 use anyhow::Result;
-use newt_client::{Launch, Platform};
-use newt_protocol::Status;
+use newt_client::Launch;
+use newt_protocol::{Platform, Status};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{Failure, Programs};
 
-/// Starts jobs of this executable's programs. [`Programs::launcher`] makes one.
+/// Starts jobs of this executable's programs from Rust code. [`Programs::launcher`] makes a launcher.
 ///
-/// A job's containers are copies of this executable, so this is for a `main`. Tests use [`testing`](crate::testing).
+/// A job's containers are copies of this executable, so a launcher works only in a `main`. Tests use
+/// [`testing`](crate::testing) instead.
 pub struct Launcher {
-    pub(crate) programs: Programs,
+    programs: Programs,
 }
 
-/// A job that has not started yet. What is not set is as on the command line.
+impl Programs {
+    /// Makes a [`Launcher`], for an executable that has its own command line and starts jobs from Rust code.
+    ///
+    /// Call this at the very start of `main`. NEWT starts the same executable in every container. There, this call
+    /// does the container's work and never returns, so any code before it runs in every container.
+    pub fn launcher(self) -> Launcher {
+        if let Some(status) = self.run_role_if_any() {
+            std::process::exit((status != ExitCode::SUCCESS).into());
+        }
+        Launcher { programs: self }
+    }
+}
+
+/// A job that has not started yet. Options that are not set have the command line's defaults.
 #[must_use = "nothing starts until `run` or `submit` is called"]
 pub struct Job {
     launch: Result<Launch>,
@@ -27,7 +42,7 @@ pub struct Job {
     options: Vec<String>,
 }
 
-/// What a job that succeeded gave.
+/// The outcome of a job that succeeded.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Finished<R> {
@@ -37,7 +52,7 @@ pub struct Finished<R> {
     pub counters: BTreeMap<String, u64>,
     /// How often the job went on after a loss.
     pub recoveries: u64,
-    /// Its YARN application, if it had one.
+    /// The job's YARN application, if it ran on a cluster.
     pub application_id: Option<String>,
 }
 
@@ -89,13 +104,13 @@ impl Job {
         self
     }
 
-    /// Runs the job on this machine, and waits for its end. `R` is the type of the program's result: `()` if it
-    /// gives none, and `serde_json::Value` fits any.
+    /// Runs the job on this machine, and waits for its end. `R` is the type of the program's result. Use `()` for a
+    /// program that gives none, or `serde_json::Value` for any result.
     pub fn run<R: DeserializeOwned>(self) -> Result<Finished<R>, Failure> {
         self.start(Platform::Local)
     }
 
-    /// Runs the job on the cluster of `HADOOP_CONF_DIR`, and waits for its end. It goes on if this process ends.
+    /// Runs the job on the cluster of `HADOOP_CONF_DIR`, and waits for its end. The job goes on if this process ends.
     pub fn submit<R: DeserializeOwned>(self) -> Result<Finished<R>, Failure> {
         self.start(Platform::Yarn)
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use newt_container::{Comm, Next, Output, Program};
 use serde::{Deserialize, Serialize};
 
-/// Has all ranks meet, and gives their number.
+/// A program whose ranks make one collective call, and whose result is their number.
 #[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct Probe {}
 

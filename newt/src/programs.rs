@@ -15,9 +15,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::probe::Probe;
-use crate::{Choice, Engine, Launcher, roles};
+use crate::{Choice, Engine, roles};
 
-/// The `main` of an executable with one program. The program's name, which `resume` checks, is its type's.
+/// Runs an executable that has one program. The program's name, which `resume` checks, is its type's name in lower
+/// case.
 pub fn main<P: Program>() -> ExitCode {
     let path = type_name::<P>().split('<').next().unwrap_or_default();
     Programs::new().bsp::<P>(&path.rsplit("::").next().unwrap_or_default().to_lowercase()).main()
@@ -29,12 +30,12 @@ type MakeEngine = Box<dyn Fn(&str) -> Result<Engine>>;
 #[derive(Default)]
 pub struct Programs {
     catalogue: Catalogue,
-    /// In the catalogue's order.
+    /// For each program of the catalogue, in the same order, its type and the function that makes its engine.
     engines: Vec<(TypeId, MakeEngine)>,
 }
 
 impl Programs {
-    /// No programs yet.
+    /// An empty list of programs.
     pub fn new() -> Programs {
         Programs::default()
     }
@@ -59,18 +60,19 @@ impl Programs {
         self.add::<P>(name, P::STATE_VERSION, true, P::engine)
     }
 
-    /// Has the program that was added last take another tool's command line. `respell` gets the arguments after
-    /// the program's name, and whether the job is for YARN, and gives those to parse. An error is bad usage.
-    pub fn respelled(mut self, respell: fn(Vec<OsString>, bool) -> Result<Vec<OsString>>) -> Programs {
+    /// Lets the program that was added last accept another tool's command line. `rewrite` gets the arguments after
+    /// the program's name, and whether the job is for YARN, and returns the arguments to parse. Its error is reported
+    /// as bad usage.
+    pub fn rewrite_args(mut self, rewrite: fn(Vec<OsString>, bool) -> Result<Vec<OsString>>) -> Programs {
         if let Some(program) = self.catalogue.programs.last_mut() {
             program.respell = Box::new(move |arguments, on_yarn| {
-                respell(arguments, on_yarn).map_err(|error| format!("{error:#}"))
+                rewrite(arguments, on_yarn).map_err(|error| format!("{error:#}"))
             });
         }
         self
     }
 
-    /// Gives the program that was added last the options that its `--help` ends with, as an example.
+    /// Sets the example options that `--help` shows for the program that was added last.
     pub fn example(mut self, options: &str) -> Programs {
         if let Some(program) = self.catalogue.programs.last_mut() {
             program.example = Some(options.into());
@@ -78,7 +80,8 @@ impl Programs {
         self
     }
 
-    /// Adds a command beside `run` and `submit`, which `run` carries out in this process. `V` is its command line.
+    /// Adds a subcommand beside `run` and `submit`. `V` holds its options, and the function `run` carries it out in
+    /// this process.
     pub fn verb<V: Args + 'static>(mut self, name: &str, run: fn(V) -> ExitCode) -> Programs {
         self.catalogue.verbs.push(VerbEntry {
             name: name.into(),
@@ -111,29 +114,21 @@ impl Programs {
         self
     }
 
-    /// Acts as client, coordinator or worker, as this process's arguments say. Call it first thing in `main`:
-    /// whatever comes before it runs in every container.
+    /// Acts as client, coordinator or worker, as this process's arguments say. Call this at the very start of `main`,
+    /// because any code before it runs in every container.
     pub fn main(self) -> ExitCode {
         let client = || newt_client::main(&self.catalogue, &Vec::from_iter(std::env::args_os()));
-        self.play_role().unwrap_or_else(client)
+        self.run_role_if_any().unwrap_or_else(client)
     }
 
-    /// For an executable that has a command line of its own, or none, and starts jobs from Rust. Call it first thing
-    /// in `main`: in a job's containers it does their work, and never returns.
-    pub fn launcher(self) -> Launcher {
-        if let Some(status) = self.play_role() {
-            std::process::exit((status != ExitCode::SUCCESS).into());
-        }
-        Launcher { programs: self }
-    }
-
-    /// Plays the role that NEWT started this process for, if it did.
-    fn play_role(&self) -> Option<ExitCode> {
+    /// Runs this process as a worker or an ApplicationMaster, if NEWT started it as one.
+    pub(crate) fn run_role_if_any(&self) -> Option<ExitCode> {
         let role = Role::named(std::env::args_os().nth(1)?.to_str()?)?;
-        Some(roles::play(role, self.catalogue.ids(), |name, options| self.engine(name, options)))
+        Some(roles::run_role(role, self.catalogue.ids(), |name, options| self.engine(name, options)))
     }
 
-    /// Checks a program's options. Also gives what makes an output directory necessary.
+    /// Checks a program's options and describes its job. Also gives the reason why it needs an output directory, if
+    /// it does.
     pub(crate) fn launch_of<P: Serialize + 'static>(&self, program: &P) -> Result<(Launch, Option<String>)> {
         let mut entries = self.catalogue.programs.iter().zip(&self.engines);
         let (entry, (_, engine)) = entries
@@ -166,7 +161,7 @@ fn read_options<P: Args + Serialize + DeserializeOwned>(
     if let Some(cause) = &engine.needs_output {
         ensure!(has_output, "{cause} needs --output");
     }
-    // Better to find out here than in every container.
+    // Options that cannot be read back fail here, in the client, rather than in every container.
     let json = json.and_then(|json| serde_json::from_str::<P>(&json).map(|_| json));
     let json = json
         .map_err(|error| anyhow!("the options cannot be stored as JSON, which has no inf or NaN: {error}"))?;

@@ -1,4 +1,4 @@
-//! The life of a process that NEWT itself has started.
+//! The start of a worker or an ApplicationMaster, which are the processes that NEWT itself starts.
 
 use std::env;
 use std::process::ExitCode;
@@ -13,8 +13,8 @@ use tracing_subscriber::prelude::*;
 use crate::engine::Runtime;
 use crate::{Engine, allocator};
 
-/// Plays a role to its end. `engine` makes a program from its name and options.
-pub(crate) fn play(
+/// Runs this process in `role` to its end. `engine` makes a program from its name and options.
+pub(crate) fn run_role(
     role: Role,
     programs: Vec<ProgramId>,
     engine: impl Fn(&str, &str) -> Result<Engine>,
@@ -25,7 +25,7 @@ pub(crate) fn play(
         Role::YarnWorker | Role::AppMaster => (LevelFilter::INFO, LevelFilter::WARN),
     };
     let filter = Targets::new().with_target("newt", ours).with_default(others);
-    // If the program has set up logging of its own, that stays.
+    // This fails if the program has set up logging of its own, which then stays.
     let _ = tracing_subscriber::registry()
         .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr))
         .with(filter)
@@ -58,7 +58,7 @@ fn serve(role: Role, engine: impl Fn(&str, &str) -> Result<Engine>) -> Result<()
     let machine_cores = std::thread::available_parallelism().map_or(1, usize::from);
     let free_cores =
         if is_local { machine_cores / spec.run.containers.min(spec.ranks) as usize } else { machine_cores };
-    // A YARN container works in one of its node's directories for such files.
+    // The working directory of a YARN container is on one of its node's scratch disks.
     let scratch =
         if is_local { job.job_dir.as_local().map_or_else(env::temp_dir, Into::into) } else { ".".into() };
     let site = Site {

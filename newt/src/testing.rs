@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use newt_container::Program;
 use newt_mapreduce::{Batch, Iterative};
-use newt_protocol::{MOST_TASKS, MapReduceOptions};
+use newt_protocol::{MAX_TASKS, MapReduceOptions};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -114,7 +114,7 @@ impl Job {
 
     /// Sets `--reducers`.
     pub fn reducers(mut self, reducers: usize) -> Self {
-        self.map_reduce.reducers = Some(reducers.clamp(1, MOST_TASKS as usize) as u32);
+        self.map_reduce.reducers = Some(reducers.clamp(1, MAX_TASKS as usize) as u32);
         self
     }
 

@@ -50,7 +50,7 @@ pub fn all() -> newt::Programs {
         .example("--matrix a.mtx --output inverse")
         .batch::<Streaming>("streaming")
         .example("-input text -output lines -mapper cat -reducer uniq")
-        .respelled(streaming::respell)
+        .rewrite_args(streaming::respell)
         .iterative::<PageRank>("pagerank")
         .example("--input edges.tsv --output ranks")
         .bsp::<Generate>("generate")

@@ -1,47 +1,47 @@
-//! What a coordinator has measured of its job.
+//! A coordinator's measurements of its job, which the status page draws.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// All since that coordinator began. Its size is bounded, however long or large the job is.
+/// The measurements since a coordinator began. Their size is bounded, however long or large the job is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Activity {
     /// When the coordinator began, in Unix seconds.
     pub since: f64,
-    /// The figure that the program gives with its progress, such as "residual".
+    /// The name of the figure that the program reports with its progress, such as "residual".
     pub figure: String,
-    /// That figure over time.
+    /// The values of that figure over time.
     pub curve: Vec<Sample>,
-    /// The width of a lane's slots.
+    /// The width of the time slots in [`RankTimeline::slots`].
     pub slot_seconds: f64,
-    /// One for each rank or, in a large job, for the busiest of each group of ranks.
-    pub lanes: Vec<Lane>,
-    /// By container, to other containers.
+    /// A timeline for each rank or, in a large job, for the busiest rank of each group.
+    pub lanes: Vec<RankTimeline>,
+    /// The bytes that each container has sent to other containers.
     pub bytes_sent: BTreeMap<String, u64>,
 }
 
 /// One point of a job's curve.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
-    /// Since the coordinator began.
+    /// The seconds since the coordinator began.
     pub seconds: f64,
-    /// The figure.
+    /// The figure's value at that time.
     pub value: f64,
 }
 
 /// How one rank has spent its time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Lane {
+pub struct RankTimeline {
     /// The rank.
     pub rank: u32,
-    /// The container that ran it last.
+    /// The container that ran the rank last.
     pub container: String,
-    /// Seconds.
+    /// The seconds that the rank has computed.
     pub computing: f64,
-    /// Seconds, for other ranks or for a core.
+    /// The seconds that the rank has waited for other ranks or for a core.
     pub waiting: f64,
-    /// The percentage of each slot in which it computed, if it ran.
+    /// The percentage of each time slot in which the rank computed, or `None` where it was not running.
     pub slots: Vec<Option<u8>>,
 }

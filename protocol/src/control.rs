@@ -1,4 +1,4 @@
-//! What a coordinator and a worker say to each other.
+//! The control messages between a coordinator and its workers.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,52 +8,43 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckpointId, Digest, RankFiles, SavedFiles, TaskOrder, TaskReport};
+use crate::{CheckpointId, Digest, Epoch, RankFiles, SavedFiles, TaskCommand, TaskReport};
 
-/// A span of time with one coordinator and one set of containers. Later epochs compare greater.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Epoch {
-    /// The coordinator's generation.
-    pub generation: u32,
-    /// Counts that coordinator's epochs from 1.
-    pub number: u32,
-}
-
-/// From the coordinator to a worker.
+/// A message from the coordinator to a worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Order {
+pub enum WorkerCommand {
     /// Leave any earlier epoch and run ranks in this one.
-    Begin(Box<Plan>),
-    /// Leave the epoch, keep its snapshots and wait.
+    Begin(Box<EpochAssignment>),
+    /// Stop the epoch's ranks, keep their snapshots in memory, and wait for the next epoch.
     Halt,
-    /// Take a checkpoint at a coming stage end.
-    Checkpoint(Epoch, Ticket),
-    /// No rollback will go behind this checkpoint.
+    /// Take a checkpoint at the end of a coming stage.
+    Checkpoint(Epoch, CheckpointRequest),
+    /// This checkpoint is committed, so the snapshots of older ones can be freed.
     Committed(CheckpointId),
-    /// Something for a worker of a batch job.
-    Tasks(TaskOrder),
+    /// A command for a worker of a batch job.
+    Tasks(TaskCommand),
     /// The coordinator is alive.
     Heartbeat,
-    /// Exit.
-    Dismiss,
+    /// The job no longer needs the worker.
+    Exit,
 }
 
-/// One container's part in an epoch.
+/// What one container is to do in an epoch. The containers that run ranks are the epoch's members.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Plan {
+pub struct EpochAssignment {
     /// The epoch.
     pub epoch: Epoch,
-    /// Each member's data address.
+    /// The address at which each member accepts connections from the others.
     pub members: Arc<[SocketAddr]>,
-    /// The member that runs each rank.
+    /// For each rank, the index of the member that runs it.
     pub placement: Arc<[u32]>,
-    /// The receiver's place among the members.
+    /// The index of the member that receives this assignment.
     pub member: u32,
-    /// The checkpoint to go on from. Without one, the program starts.
+    /// The checkpoint to restore. Without one, the program runs from its start.
     pub restore: Option<Restore>,
     /// The first checkpoint to take.
-    pub checkpoint: Option<Ticket>,
-    /// The directory for part files.
+    pub checkpoint: Option<CheckpointRequest>,
+    /// The directory in which the ranks stage their part files.
     pub output: Option<String>,
     /// The superstep at which this container kills itself, under `--chaos`.
     pub crash_at: Option<u64>,
@@ -66,33 +57,33 @@ pub struct Restore {
     pub id: CheckpointId,
     /// The files of the container's own ranks.
     pub files: BTreeMap<u32, RankFiles>,
-    /// What those ranks had saved for the output by then.
+    /// The files that those ranks had saved for the output when the checkpoint was taken.
     pub saved_files: BTreeMap<u32, SavedFiles>,
 }
 
 /// A request for a checkpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct CheckpointRequest {
     /// The checkpoint's number, from 1.
     pub number: u64,
-    /// It falls at the first stage end with at least this many supersteps behind it.
+    /// The checkpoint is taken at the first stage end after at least this many supersteps.
     pub not_before: u64,
-    /// Whether the fixed data goes with it.
+    /// Whether the ranks also store their fixed data.
     pub with_fixed: bool,
 }
 
-/// From a worker to the coordinator.
+/// A message from a worker to the coordinator.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Report {
     /// The first report on a connection.
     Hello(Hello),
     /// The worker is alive.
     Heartbeat(Heartbeat),
-    /// The ranks of all containers have met in this epoch, with their state in place.
+    /// All ranks of the epoch have their state and have passed their first barrier.
     Running(Epoch),
     /// A rank's part of a checkpoint is in the staging directory.
     Saved(SavedRank),
-    /// An upload of this epoch has failed, and is tried again.
+    /// A checkpoint's upload has failed in this epoch, and the worker is retrying it.
     UploadFailed(Epoch, StorageFailure),
     /// All of the container's ranks have finished and written their output.
     Finished {
@@ -100,71 +91,99 @@ pub enum Report {
         epoch: Epoch,
         /// The job's supersteps.
         supersteps: u64,
-        /// The lowest rank here that gave a result, and its JSON.
+        /// The result as JSON, with the lowest of the container's ranks that gave one.
         result: Option<(u32, String)>,
-        /// Summed over the container's ranks.
+        /// The counters, summed over the container's ranks.
         counters: BTreeMap<String, u64>,
     },
     /// The program failed.
     Failed(Epoch, Failure),
     /// The epoch cannot go on, through no fault of the program.
     Interrupted(Epoch, Interruption),
-    /// Something from a worker of a batch job, in this pass through the program.
+    /// A report from a worker of a batch job. The epoch identifies the worker's pass through the program.
     Tasks(Epoch, TaskReport),
-    /// Something for the user to read.
+    /// A message for the user.
     Notice(String),
 }
 
-/// A worker's introduction.
+/// The message with which a worker introduces itself to a coordinator.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
     /// The name that its launcher gave the container.
     pub container: String,
-    /// Its machine.
+    /// The worker's machine.
     pub host: String,
-    /// Its process.
+    /// The worker's process id.
     pub pid: u32,
-    /// Where other workers reach it.
+    /// The address at which other workers reach this worker.
     pub address: SocketAddr,
-    /// The ranks that it ran last, and may have snapshots of.
+    /// The ranks that the worker ran last, whose snapshots it may still hold.
     pub ranks: Vec<u32>,
 }
 
-/// How a worker is getting on.
+/// The periodic report of a worker's progress.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Heartbeat {
-    /// The epoch that the other fields speak of.
+    /// The epoch that the other fields describe.
     pub epoch: Epoch,
-    /// The supersteps that its slowest rank has begun.
+    /// The number of supersteps that the container's slowest rank has begun.
     pub superstep: u64,
-    /// The last checkpoint that this rank took, or 0.
+    /// The number of the last checkpoint that the slowest rank took, or 0.
     pub checkpoint: u64,
-    /// Its stage.
-    pub stage: String,
-    /// The ranks that are asleep in a collective, and which one.
+    /// Where the slowest rank is in the program.
+    pub phase: RankPhase,
+    /// The ranks that are asleep in a collective, each with the collective's name.
     pub waiting: Vec<(u32, String)>,
-    /// Rank 0's progress, if it runs here.
+    /// Rank 0's progress, if this container runs rank 0.
     pub progress: Option<Progress>,
     /// The most memory that the process has held, in bytes.
     pub peak_memory: u64,
-    /// The seconds since the epoch began here.
+    /// The seconds since the epoch began in this container.
     pub seconds: f64,
-    /// Each rank, and for how many of those seconds it has waited.
+    /// For each rank, how many of those seconds it has spent waiting.
     pub waited: Vec<(u32, f64)>,
-    /// What the container has sent to others in this epoch.
+    /// The bytes that the container has sent to others in this epoch.
     pub bytes_sent: u64,
-    /// Its ranks' counters, as of a recent stage's end.
+    /// The counters of the container's ranks, as of a recent stage end.
     pub counters: BTreeMap<String, u64>,
+}
+
+/// Where a rank is in its program. It is displayed as the name that messages give to the stage.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RankPhase {
+    /// The rank's thread has not begun.
+    #[default]
+    NotStarted,
+    /// The rank is in `Program::start`.
+    Start,
+    /// The rank is loading a checkpoint.
+    Restore,
+    /// The rank is in `Program::step`, in the stage of this name.
+    Stage(String),
+    /// The rank is in `Program::finish`.
+    Finish,
+}
+
+impl fmt::Display for RankPhase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            RankPhase::NotStarted => "",
+            RankPhase::Start => "start",
+            RankPhase::Restore => "restore",
+            RankPhase::Stage(name) => name,
+            RankPhase::Finish => "finish",
+        })
+    }
 }
 
 /// How far a program says that it has come.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
-    /// From 0 to 1.
+    /// The fraction of the work that is done, from 0 to 1.
     pub done: f64,
     /// The name of the figure to watch, such as "residual".
     pub figure: String,
-    /// Its value, if that is finite.
+    /// The figure's value, if it is finite.
     pub value: Option<f64>,
 }
 
@@ -175,30 +194,30 @@ pub struct SavedRank {
     pub id: CheckpointId,
     /// The rank.
     pub rank: u32,
-    /// How many supersteps lie before the checkpoint.
+    /// The number of supersteps before the checkpoint.
     pub superstep: u64,
-    /// The state file.
+    /// The digest of the state file.
     pub state: Digest,
-    /// The fixed data's file, if the ticket asked for it.
+    /// The digest of the fixed data's file, if the request asked for that file.
     pub fixed: Option<Digest>,
-    /// What it has saved for the output so far.
+    /// The files that the rank has saved for the output so far.
     pub saved_files: SavedFiles,
-    /// How long the rank stood still to copy its state.
+    /// How long the rank was paused to copy its state.
     pub pause: Duration,
-    /// How long it took from then until the state was stored, without the fixed data's share.
+    /// How long storing the state then took, not counting the fixed data.
     pub upload: Duration,
 }
 
 /// A program's error or panic.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
-    /// Where it happened.
+    /// The rank that failed.
     pub rank: u32,
-    /// In which stage.
+    /// The name of the stage in which it failed.
     pub stage: String,
-    /// After how many supersteps.
+    /// The number of supersteps before the failure.
     pub superstep: u64,
-    /// What the program said.
+    /// The program's error message.
     pub message: String,
     /// The JSON of the result that the rank had given by then.
     pub result: Option<String>,
@@ -210,38 +229,38 @@ impl fmt::Display for Failure {
     }
 }
 
-/// A write that storage did not take.
+/// A write to storage that failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StorageFailure {
-    /// What storage said.
+    /// The error message of the storage.
     pub message: String,
     /// Whether a disk or a quota is used up.
     pub is_full: bool,
 }
 
-/// Why an epoch broke.
+/// Why an epoch cannot go on, although the program is not at fault.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Interruption {
     /// The connection to another member closed, fell silent or could not be made.
     Peer {
-        /// That member.
+        /// The index of the other member.
         member: u32,
-        /// What the connection said.
+        /// The connection's error message.
         detail: String,
     },
-    /// Storage is out of reach for now.
+    /// Storage is unavailable for now.
     Storage(String),
-    /// The checkpoint to restore is out of reach for now.
+    /// The checkpoint to restore is unavailable for now.
     Unreachable(String),
     /// The checkpoint to restore does not match its manifest.
     Damaged(String),
     /// A file that a stage saved for the output is no longer what was saved.
     DamagedFile {
-        /// Its name in the output.
+        /// The file's name in the output.
         name: String,
-        /// What is wrong with it.
+        /// What is wrong with the file.
         detail: String,
     },
-    /// A disk or a quota is used up. Unless room can be made, this is how the program has failed.
+    /// A disk or a quota is used up. The job ends with this failure unless the coordinator can free space.
     Full(Failure),
 }

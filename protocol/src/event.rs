@@ -27,47 +27,47 @@ pub struct LoggedEvent {
 pub enum Event {
     /// A coordinator took charge.
     CoordinatorStarted {
-        /// Its process.
+        /// The coordinator's process id.
         pid: u32,
-        /// Its machine.
+        /// The coordinator's machine.
         host: String,
-        /// Counts the job's coordinators from 1.
+        /// Which of the job's coordinators this is, counting from 1.
         generation: u32,
     },
     /// YARN gave the job a container, for its coordinator or for a worker.
     ContainerGranted {
         /// The container.
         container: String,
-        /// Its machine.
+        /// The container's machine.
         host: String,
         /// The URL of its NodeManager.
         node: String,
         /// The URL of the page with its logs.
         logs: String,
     },
-    /// A new worker reported for duty.
+    /// A new worker connected to the coordinator.
     ContainerStarted {
-        /// Its container.
+        /// The worker's container.
         container: String,
-        /// Its process.
+        /// The worker's process id.
         pid: u32,
-        /// Its machine.
+        /// The worker's machine.
         host: String,
     },
     /// A worker of an earlier coordinator reported to this one.
     ContainerAdopted {
-        /// Its container.
+        /// The worker's container.
         container: String,
-        /// Its process.
+        /// The worker's process id.
         pid: u32,
-        /// Its machine.
+        /// The worker's machine.
         host: String,
     },
     /// A container is gone.
     ContainerLost {
         /// The container.
         container: String,
-        /// Its machine.
+        /// The container's machine.
         host: String,
         /// The first sign of the loss.
         cause: String,
@@ -81,15 +81,15 @@ pub enum Event {
     },
     /// A checkpoint is whole and durable.
     CheckpointCommitted {
-        /// Its number.
+        /// The checkpoint's number.
         number: u64,
-        /// How many supersteps lie before it.
+        /// The number of supersteps before the checkpoint.
         superstep: u64,
         /// The size of all ranks' state.
         bytes: u64,
         /// The size of the fixed data, if that was written with it.
         fixed_bytes: u64,
-        /// The longest that a rank stood still, in seconds.
+        /// The longest that a rank was paused, in seconds.
         pause: f64,
         /// The longest that a rank's state took to store, in seconds.
         upload: f64,
@@ -98,7 +98,7 @@ pub enum Event {
     Recovered {
         /// The superstep that it went back to.
         superstep: u64,
-        /// On how many containers.
+        /// The number of containers that it runs on.
         containers: u32,
         /// The time from noticing the loss to the next superstep.
         seconds: f64,
@@ -106,18 +106,18 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         kept_tasks: Option<u64>,
     },
-    /// A batch job has come to a set of maps or reduces. Only the first thousand are logged.
+    /// A batch job has reached a task set. Only the first thousand of these events are logged.
     StageStarted {
-        /// Its name.
+        /// The task set's name.
         name: String,
-        /// Its tasks.
+        /// The number of its tasks.
         tasks: u32,
-        /// Those that are done already.
+        /// How many of them were done already.
         done: u32,
     },
     /// The job is to stop, after a last checkpoint if it can take one.
     StopRequested {
-        /// Why.
+        /// Why the job is to stop.
         reason: String,
     },
     /// Something for the user to read.
@@ -129,7 +129,7 @@ pub enum Event {
     Measured(Box<Activity>),
     /// The job is over.
     JobEnded {
-        /// How.
+        /// How the job ended.
         status: Status,
     },
     /// An event that only a later release knows.

@@ -1,41 +1,38 @@
-//! Versioned data that crosses NEWT's process boundaries.
+//! The data types that cross NEWT's process boundaries. This crate does no I/O.
 //!
-//! What users keep (the job spec, manifests, events and the summary) is JSON. What only lives on a
-//! connection between two copies of one executable is bincode.
+//! What users keep (the job spec, manifests, events and the summary) is JSON with a format version. Control messages
+//! exist only between two copies of one executable, so they are bincode and have no version.
 
 mod activity;
-mod channel;
 mod control;
+mod epoch;
 mod event;
-pub mod layout;
 mod manifest;
-mod secret;
+mod recovered;
 mod spec;
 mod stored;
 mod summary;
 mod tasks;
-mod tls;
-pub mod wire;
 
-pub use activity::{Activity, Lane, Sample};
-pub use channel::Channel;
+pub use activity::{Activity, RankTimeline, Sample};
 pub use control::{
-    Epoch, Failure, Heartbeat, Hello, Interruption, Order, Plan, Progress, Report, Restore, SavedRank,
-    StorageFailure, Ticket,
+    CheckpointRequest, EpochAssignment, Failure, Heartbeat, Hello, Interruption, Progress, RankPhase, Report,
+    Restore, SavedRank, StorageFailure, WorkerCommand,
 };
+pub use epoch::Epoch;
 pub use event::{Event, LoggedEvent, unix_time};
 pub use manifest::{
     CheckpointId, Claim, Digest, FinishedFile, FinishedOutput, Manifest, RankFiles, SavedFiles,
 };
-pub use secret::{Answer, Challenge, Proof, Secret};
+pub use recovered::RecoveredState;
 pub use spec::{
     BlockSpec, CheckpointEvery, Execution, FileSpec, INPUT_MARKER, InputSpec, JobSpec, MapReduceOptions,
-    OUTPUT_MARKER, OutputFileSpec, OutputSpec, PortRange, PreferredHost, ProgramId, RunOptions, Tenancy,
+    OUTPUT_MARKER, OutputFileSpec, OutputSpec, Platform, PortRange, PreferredHost, ProgramId, RunOptions,
+    SchedulingOptions,
 };
 pub use stored::{FormatError, Stored};
 pub use summary::{Seconds, Status, Summary, TaskCounts, add_counters};
 pub use tasks::{
-    Crash, Draft, DraftTarget, JournalPage, MOST_TASKS, Reached, Setback, TaskEntry, TaskId, TaskOrder,
-    TaskOutcome, TaskReport,
+    Crash, JournalPage, MAX_TASKS, RetryableFailure, StagedFile, StagedTarget, TaskCommand, TaskEntry,
+    TaskId, TaskOutcome, TaskReport, TaskSet,
 };
-pub use tls::Tls;

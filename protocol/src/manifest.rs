@@ -7,18 +7,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Epoch, Stored, Summary};
 
-/// A coordinator's hold on a job. The highest generation is the one in charge.
+/// The record by which a coordinator takes charge of a job. The claim with the highest generation is in force.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claim {
-    /// Counts the job's coordinators from 1.
+    /// Which of the job's coordinators this is, counting from 1.
     pub generation: u32,
-    /// Where workers reach it.
+    /// The address at which workers reach the coordinator.
     pub address: SocketAddr,
-    /// Its machine.
+    /// The coordinator's machine.
     pub host: String,
-    /// Its process.
+    /// The coordinator's process id.
     pub pid: u32,
-    /// Its YARN application.
+    /// The coordinator's YARN application.
     pub application_id: Option<String>,
 }
 
@@ -26,30 +26,30 @@ impl Stored for Claim {
     const FORMAT: u32 = 1;
 }
 
-/// Names a checkpoint. A number may be tried in several epochs, but commits in one.
+/// A checkpoint's identity. A number may be tried in several epochs, but is committed in only one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CheckpointId {
-    /// Rises with each checkpoint.
+    /// The checkpoint's number, which rises with each checkpoint.
     pub number: u64,
     /// The epoch that took it.
     pub epoch: Epoch,
 }
 
-/// Describes a whole checkpoint.
+/// The description of a whole checkpoint, against which its files are verified.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manifest {
     /// Which checkpoint it is.
     pub id: CheckpointId,
-    /// How many supersteps lie before it.
+    /// The number of supersteps before the checkpoint.
     pub superstep: u64,
-    /// By rank.
+    /// The digests of each rank's files.
     pub ranks: Vec<RankFiles>,
     /// What the ranks had saved for the output by then, by rank.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub saved_files: BTreeMap<u32, SavedFiles>,
 }
 
-/// The fingerprints of files, as storage writes them, by the files' names in the output.
+/// The `Fingerprint` of each file as text, by the file's name in the output.
 pub type SavedFiles = BTreeMap<String, String>;
 
 impl Stored for Manifest {
@@ -65,19 +65,19 @@ pub struct RankFiles {
     pub fixed: Digest,
 }
 
-/// Says that a job has computed all, and where its output waits for the commit. Its locations are absolute, or
-/// relative to the job directory.
+/// The record that a job has computed its whole output, and of where that waits for its commit. The locations are
+/// absolute, or relative to the job directory.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FinishedOutput {
     /// The summary that the job ends with.
     pub summary: Summary,
-    /// What becomes the output directory.
+    /// The directory that the commit renames to the output directory.
     pub directory: Option<String>,
     /// The fingerprint of each file below that directory, by its relative path.
     pub contents: BTreeMap<String, String>,
     /// The names of the spec's output files within that directory, by their index in the spec.
     pub files_within: BTreeMap<u32, String>,
-    /// What becomes each of the others.
+    /// The spec's other output files, by their index in the spec.
     pub files: BTreeMap<u32, FinishedFile>,
 }
 
@@ -88,14 +88,14 @@ impl Stored for FinishedOutput {
 /// One file of a [`FinishedOutput`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FinishedFile {
-    /// Where it waits.
+    /// Where the file waits.
     pub location: String,
-    /// As storage writes it.
+    /// The file's `Fingerprint` as text.
     pub fingerprint: String,
 }
 
-/// Identifies the contents of a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The length and checksum of a file's contents.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digest {
     /// The length of the contents.
     pub bytes: u64,

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Secret, Stored, Tls};
+use crate::Stored;
 
 /// The only key of the JSON object that stands for a path option among a program's options.
 pub const INPUT_MARKER: &str = "$input";
-/// The same for an option that names a file to write.
+/// The same as [`INPUT_MARKER`], for an option that names a file to write.
 pub const OUTPUT_MARKER: &str = "$output";
 
 /// Everything that a coordinator and its workers need to know of a job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobSpec {
-    /// Names the job across restarts.
+    /// The id that the job keeps across restarts and resumes.
     pub job_id: String,
-    /// The YARN application that runs it now.
+    /// The YARN application that runs the job now.
     pub application_id: Option<String>,
     /// When the user asked for this run, in Unix seconds.
     pub submitted: f64,
@@ -25,24 +25,24 @@ pub struct JobSpec {
     pub program: ProgramId,
     /// The program's options, as JSON text.
     pub options: String,
-    /// The files behind each of its path options.
+    /// The files behind each of the program's input options.
     pub inputs: Vec<InputSpec>,
     /// The number of logical ranks. It never changes.
     pub ranks: u32,
-    /// Seeds the ranks' random streams.
+    /// The seed of the ranks' random streams.
     pub seed: u64,
     /// Where the output goes.
     pub output: Option<OutputSpec>,
-    /// The files that its options ask for.
+    /// The files that the program's options ask it to write.
     #[serde(default)]
     pub output_files: Vec<OutputFileSpec>,
-    /// How it is run.
+    /// Whether the job runs as ranks or as tasks.
     #[serde(default)]
     pub execution: Execution,
-    /// How its MapReduce jobs are cut up, if it has any.
+    /// How the program's MapReduce jobs, if it has any, are divided into tasks.
     #[serde(default)]
     pub map_reduce: MapReduceOptions,
-    /// What a resumed job may choose anew.
+    /// The options that a resumed job may change.
     pub run: RunOptions,
 }
 
@@ -61,23 +61,23 @@ impl Stored for JobSpec {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Execution {
-    /// It places ranks, and commits their checkpoints.
+    /// The coordinator places ranks and commits their checkpoints.
     #[default]
     Bsp,
-    /// It hands out tasks, and keeps a journal of them.
+    /// The coordinator assigns tasks and keeps a journal of them.
     Batch,
 }
 
 /// The options of MapReduce, which cannot change when a job is resumed.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct MapReduceOptions {
-    /// The bytes of input for one map task, unless they follow from the input's size.
+    /// The bytes of input for one map task. By default they follow from the input's size.
     pub split_size: Option<u64>,
-    /// The reducers of a job, unless they are as many as the ranks.
+    /// The number of reducers of a job. By default there is one for each rank.
     pub reducers: Option<u32>,
     /// The bytes that one task may use for sorting.
     pub sort_memory: u64,
-    /// The copies of each file that a task leaves for later ones, unless they are as many as HDFS's default.
+    /// The replication of the files that tasks leave for later tasks. By default it is that of HDFS.
     pub intermediate_replication: Option<u32>,
 }
 
@@ -92,10 +92,10 @@ impl Default for MapReduceOptions {
     }
 }
 
-/// Tells whether an executable can go on from a job's checkpoints.
+/// A program's identity, which tells whether an executable can restore a job's checkpoints.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProgramId {
-    /// Its name on the command line.
+    /// The program's name on the command line.
     pub name: String,
     /// The version that the program declares for its saved types.
     pub state_version: u32,
@@ -110,9 +110,9 @@ pub struct InputSpec {
     pub given: String,
     /// The file, directory or glob: absolute, or relative to the job directory.
     pub pattern: String,
-    /// In the order in which they are read.
+    /// The files, in the order in which they are read.
     pub files: Vec<FileSpec>,
-    /// In order, as far as they were found when the job was submitted.
+    /// The HDFS blocks of the files, in order, as far as they were found when the job was submitted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blocks: Vec<BlockSpec>,
 }
@@ -120,18 +120,18 @@ pub struct InputSpec {
 /// Where a piece of an input is kept.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BlockSpec {
-    /// Within the files' bytes, end to end.
+    /// The block's range within the concatenation of the input's files.
     pub bytes: Range<u64>,
-    /// By YARN's names, where it has them.
+    /// The machines that hold the block, by YARN's names for them where it has any.
     pub hosts: Vec<String>,
 }
 
-/// A machine that holds input, and has room.
+/// A machine that holds input and has room for containers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PreferredHost {
-    /// As YARN names it.
+    /// The machine's name in YARN.
     pub host: String,
-    /// Its rack.
+    /// The machine's rack.
     pub rack: String,
     /// How many containers to ask for there.
     pub containers: u32,
@@ -140,15 +140,15 @@ pub struct PreferredHost {
 /// One input file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileSpec {
-    /// As the user knows it.
+    /// The name that messages give the file.
     pub name: String,
-    /// Absolute, or relative to the job directory.
+    /// The file's location: absolute, or relative to the job directory.
     pub location: String,
-    /// In bytes.
+    /// The file's length in bytes.
     pub length: u64,
     /// A checksum of samples from all over the file, or 0 if none were taken.
     pub sample: u32,
-    /// As storage writes it.
+    /// The file's `Fingerprint` as text, by which a job detects that its input has changed.
     #[serde(default)]
     pub fingerprint: Option<String>,
 }
@@ -167,7 +167,8 @@ pub struct OutputSpec {
     pub location: String,
     /// Whether an existing directory is replaced.
     pub overwrite: bool,
-    /// The location is on the client's disk: the job commits to its own directory, and the client downloads.
+    /// Whether the location is on the client's disk. The job then commits to its own directory, and the client
+    /// downloads from there.
     pub download: bool,
 }
 
@@ -180,12 +181,12 @@ pub struct OutputFileSpec {
     pub given: String,
     /// Where the file goes.
     pub location: String,
-    /// As in [`OutputSpec`].
+    /// Whether the location is on the client's disk, as in [`OutputSpec`].
     pub download: bool,
 }
 
 impl OutputFileSpec {
-    /// Its name within the output directory, if it lies there. It is then committed with that directory.
+    /// The file's name within the output directory, if it lies there. Such a file is committed with that directory.
     pub fn name_within(&self, output: Option<&OutputSpec>) -> Option<&str> {
         self.location.strip_prefix(&output?.location)?.strip_prefix('/')
     }
@@ -194,15 +195,18 @@ impl OutputFileSpec {
 /// The options that do not affect a job's result.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunOptions {
+    /// Where the containers run. Jobs that release 0.1.0 stored lack this key.
+    #[serde(default)]
+    pub platform: Option<Platform>,
     /// How many containers should run ranks.
     pub containers: u32,
-    /// The fewest to start or go on with.
+    /// The fewest containers with which the job starts or goes on.
     pub min_containers: u32,
-    /// Warm standby containers.
+    /// The number of idle containers that stand by to replace a lost one.
     pub spares: u32,
-    /// Per container.
+    /// The cores of each container.
     pub cores: u32,
-    /// Per container, where a limit is enforced.
+    /// The memory limit of each container, on YARN.
     pub memory_mb: Option<u64>,
     /// When to take checkpoints.
     pub checkpoint_every: CheckpointEvery,
@@ -216,42 +220,53 @@ pub struct RunOptions {
     pub max_failures: u32,
     /// When to checkpoint and stop.
     pub time_limit: Option<Duration>,
-    /// Seeds deliberate crashes.
+    /// The seed from which `--chaos` chooses its deliberate crashes.
     pub chaos: Option<u64>,
     /// The ports that listeners may use.
     pub ports: Option<PortRange>,
     /// The YARN queue.
     pub queue: Option<String>,
-    /// Where the first containers had best be.
+    /// The machines on which to ask for the first containers, for data locality.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub preferred_hosts: Vec<PreferredHost>,
-    /// Its place among a cluster's other applications.
+    /// The job's priority, label, tags and access lists in YARN.
     #[serde(default)]
-    pub tenancy: Tenancy,
-    /// The copies of each checkpoint on HDFS, unless they are as many as its default.
+    #[serde(rename = "tenancy")]
+    pub scheduling: SchedulingOptions,
+    /// The replication of checkpoints on HDFS. By default it is that of HDFS.
     #[serde(default)]
     pub checkpoint_replication: Option<u32>,
-    /// Whether the connections between its processes use TLS.
+    /// Whether the connections between the job's processes use TLS.
     #[serde(default)]
     pub encrypt: bool,
-    /// How long after its submission it must checkpoint and stop, because its tokens will expire.
+    /// How long after its submission the job must checkpoint and stop, because its delegation tokens will expire.
     #[serde(default)]
     pub token_limit: Option<Duration>,
 }
 
-/// A job's place among a cluster's other applications.
+/// Where a job's containers run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Platform {
+    /// The containers are child processes of the client.
+    Local,
+    /// The containers are those of a YARN cluster.
+    Yarn,
+}
+
+/// What YARN is told about an application besides its queue and its resources.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Tenancy {
-    /// Within its queue.
+pub struct SchedulingOptions {
+    /// The application's priority within its queue.
     pub priority: Option<u32>,
-    /// The partition of the cluster.
+    /// The label of the cluster's partition to run in.
     pub node_label: Option<String>,
-    /// For listings.
+    /// Tags by which listings can be filtered.
     pub tags: Vec<String>,
-    /// Who else may look, as Hadoop writes that.
+    /// Who else may view the application, in Hadoop's ACL syntax.
     pub view_acl: Option<String>,
-    /// Who else may kill it.
+    /// Who else may kill the application.
     pub modify_acl: Option<String>,
 }
 
@@ -259,6 +274,7 @@ impl RunOptions {
     /// The defaults for a job of this size.
     pub fn new(containers: u32, cores: u32) -> RunOptions {
         RunOptions {
+            platform: Some(Platform::Local),
             containers,
             min_containers: 1,
             spares: 0,
@@ -274,24 +290,19 @@ impl RunOptions {
             ports: None,
             queue: None,
             preferred_hosts: Vec::new(),
-            tenancy: Tenancy::default(),
+            scheduling: SchedulingOptions::default(),
             checkpoint_replication: None,
             encrypt: false,
             token_limit: None,
         }
     }
 
-    /// Whether the job runs on YARN, where alone it has a memory limit.
+    /// Whether the job runs on YARN. Where a stored job does not say, a memory limit shows it, since only YARN has one.
     pub fn is_on_yarn(&self) -> bool {
-        self.memory_mb.is_some()
+        self.platform.map_or(self.memory_mb.is_some(), |platform| platform == Platform::Yarn)
     }
 
-    /// The settings of TLS, if the job uses it.
-    pub fn tls(&self, secret: &Secret) -> std::io::Result<Option<Tls>> {
-        self.encrypt.then(|| Tls::new(secret)).transpose()
-    }
-
-    /// How often each side of a control connection speaks.
+    /// How often each end of a control connection sends a heartbeat.
     pub fn heartbeat_interval(&self) -> Duration {
         (self.heartbeat_timeout / 5).min(Duration::from_millis(250))
     }

@@ -11,16 +11,16 @@ use crate::{Progress, Stored};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
-    /// It waits for its first containers.
+    /// The job waits for its first containers.
     #[default]
     Pending,
-    /// It has started.
+    /// The job has started.
     Running,
-    /// Its output is committed.
+    /// The job's output is committed.
     Succeeded,
-    /// It ended with an error.
+    /// The job ended with an error.
     Failed,
-    /// It was told to stop.
+    /// The job was told to stop.
     Killed,
 }
 
@@ -55,15 +55,15 @@ pub struct Summary {
     pub warning: Option<String>,
     /// The program's name.
     pub program: Option<String>,
-    /// Names the job across restarts.
+    /// The id that the job keeps across restarts and resumes.
     pub job_id: Option<String>,
-    /// Its YARN application.
+    /// The job's YARN application.
     pub application_id: Option<String>,
-    /// Its directory.
+    /// The job directory.
     pub job_dir: Option<String>,
-    /// Its logical ranks.
+    /// The number of ranks.
     pub ranks: Option<u32>,
-    /// The containers that run them, or ran them at the end.
+    /// The number of containers that run ranks, or ran them at the end.
     pub containers: Option<u32>,
     /// Supersteps, each counted once however often it was replayed.
     pub supersteps: Option<u64>,
@@ -83,7 +83,7 @@ pub struct Summary {
     pub peak_memory: BTreeMap<String, u64>,
     /// Where the time went.
     pub seconds: Seconds,
-    /// The program's last word on its progress.
+    /// The progress that the program reported last.
     pub progress: Option<Progress>,
     /// The program's result.
     pub result: Option<serde_json::Value>,
@@ -97,23 +97,24 @@ impl Stored for Summary {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TaskCounts {
-    /// The name of the maps or reduces that ran last.
+    /// The name of the task set that ran last.
     pub stage: String,
-    /// How many they are.
+    /// The number of tasks in that set.
     pub stage_tasks: u64,
-    /// How many of them are done.
+    /// How many of those tasks are done.
     pub stage_done: u64,
-    /// The tasks that were done already.
+    /// The tasks that earlier coordinators had finished.
     pub inherited: u64,
-    /// The tasks that have been done since.
+    /// The tasks that have finished since.
     pub finished: u64,
-    /// The attempts that went with their container, and the finished tasks whose data was lost.
+    /// The attempts that were lost with their container, and the finished tasks whose data was lost.
     pub lost: u64,
-    /// The second attempts at stragglers.
-    pub twins: u64,
+    /// The speculative attempts, which are second attempts at slow tasks.
+    #[serde(rename = "twins")]
+    pub speculative: u64,
     /// The finished tasks whose input was on their own machine.
     pub local_reads: u64,
-    /// Those whose input was known to be on other machines.
+    /// The finished tasks whose input was known to be on other machines.
     pub remote_reads: u64,
 }
 
@@ -125,7 +126,7 @@ pub struct Seconds {
     pub startup: Option<f64>,
     /// From there to the end.
     pub run: Option<f64>,
-    /// The part of `run` in which ranks stood still for checkpoints.
+    /// The part of `run` in which ranks were paused for checkpoints.
     pub checkpoint_pause: Option<f64>,
     /// The part of `run` between a loss and the next superstep.
     pub recovery: Option<f64>,

@@ -1,7 +1,8 @@
-//! Batch jobs: what a coordinator and a worker say to each other, and what the journal keeps of it.
+//! The control messages of batch jobs, and the entries of their journal.
 //!
-//! Every worker runs the program, and stops at each *stage*: a set of tasks that can run side by side. The
-//! coordinator knows nothing of what tasks do.
+//! Every worker runs the program, and stops at each *task set*: the maps or the reduces of one MapReduce job, which
+//! can run in parallel. The coordinator assigns the tasks without knowing what they do. Stored JSON keys call a task
+//! set a stage.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,40 +11,41 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Epoch, Stored};
 
-/// The most tasks in one stage. Their receipts then fit into one control message.
-pub const MOST_TASKS: u32 = 40_000;
+/// The most tasks in one task set. The limit lets all their output descriptors fit into one control message.
+pub const MAX_TASKS: u32 = 40_000;
 
 /// A task's place in its program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskId {
-    /// Counts the program's stages from 0.
-    pub stage: u64,
-    /// Counts the stage's tasks from 0.
+    /// The number of the task set within the program, from 0.
+    #[serde(rename = "stage")]
+    pub task_set: u64,
+    /// The number of the task within its set, from 0.
     pub task: u32,
 }
 
-/// From the coordinator to a worker of a batch job.
+/// A message from the coordinator to a worker of a batch job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum TaskOrder {
+pub enum TaskCommand {
     /// Leave any earlier pass through the program, and run it from its start.
     Replay {
-        /// Marks the reports of this pass.
+        /// The epoch, with which the worker labels the reports of this pass.
         epoch: Epoch,
-        /// The directory for drafts of output.
-        drafts: Option<String>,
+        /// The directory in which tasks stage their part files.
+        staging: Option<String>,
     },
-    /// Start a task of the stage that the worker has reached.
+    /// Start a task of the task set that the worker has reached.
     Run {
-        /// Its number.
+        /// The task's number.
         task: u32,
-        /// A number that this coordinator gives only once.
+        /// The attempt's id, which this coordinator gives only once.
         attempt: u64,
         /// When the container kills itself, under `--chaos`.
         crash: Option<Crash>,
     },
     /// This attempt is no longer needed.
     Cancel(u64),
-    /// The stage that the worker has reached is done, and these are its tasks' receipts.
+    /// The task set that the worker has reached is done, and these are its tasks' output descriptors.
     Complete(Arc<[String]>),
 }
 
@@ -52,123 +54,126 @@ pub enum TaskOrder {
 pub enum Crash {
     /// Before the task starts.
     Before,
-    /// When it has written everything, and not yet said so.
+    /// After the task has written everything, but before the worker reports that.
     After,
 }
 
-/// From a worker of a batch job to the coordinator.
+/// A message from a worker of a batch job to the coordinator.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum TaskReport {
-    /// The program has come to a stage.
-    Reached(Reached),
+    /// The program has reached a task set.
+    Reached(TaskSet),
     /// This attempt has succeeded.
     Done(u64, TaskOutcome),
     /// Something failed through no fault of the program.
-    Setback(Setback),
+    RetryableFailure(RetryableFailure),
     /// The program failed.
     Failed {
-        /// Unless it was between stages.
+        /// The attempt that failed, or `None` if the program failed between task sets.
         attempt: Option<u64>,
-        /// What it said, and where.
+        /// The program's error message, with the place of the failure.
         message: String,
-        /// The JSON of the result that it had given by then.
+        /// The JSON of the result that the program had given by then.
         result: Option<String>,
     },
     /// The program has ended.
     Ended {
-        /// The JSON of its result.
+        /// The JSON of the program's result.
         result: Option<String>,
     },
 }
 
-/// A stage, as a worker meets it.
+/// The maps or the reduces of one MapReduce job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Reached {
-    /// Its number.
-    pub stage: u64,
-    /// For people.
+pub struct TaskSet {
+    /// The number of the task set within the program.
+    pub task_set: u64,
+    /// The name that users see.
     pub name: String,
-    /// How many tasks it has.
+    /// The number of tasks.
     pub tasks: u32,
     /// The machines that hold each task's input, as far as that is known.
     pub hosts: Vec<Vec<String>>,
-    /// Earlier stages whose files the program will not read again.
+    /// Earlier task sets whose files the program will not read again.
     pub unused: Vec<u64>,
 }
 
-/// Trouble that trying again may cure.
+/// A failure that running a task again may cure.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Setback {
-    /// Unless it was between stages.
+pub struct RetryableFailure {
+    /// The attempt that failed, or `None` if the failure came between task sets.
     pub attempt: Option<u64>,
     /// The finished task whose data could not be read.
-    pub culprit: Option<TaskId>,
-    /// Storage was out of reach, rather than the data wrong or missing.
+    pub lost_task: Option<TaskId>,
+    /// Whether storage was unavailable. Otherwise the data was damaged or missing.
     pub is_outage: bool,
     /// What happened.
     pub detail: String,
 }
 
-/// What a task has left.
+/// What a successful task has produced.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TaskOutcome {
-    /// What workers need to find its data.
-    pub receipt: String,
-    /// Whether some of that is in its stage's directory.
+    /// The output descriptor, which tells workers where the task's data is. The coordinator does not read it.
+    #[serde(rename = "receipt")]
+    pub descriptor: String,
+    /// Whether some of that data is in a file in the task set's directory.
     pub has_file: bool,
-    /// Its file for the user.
-    pub draft: Option<Draft>,
-    /// Its counters.
+    /// The file that the task wrote for the user, if any.
+    #[serde(rename = "draft")]
+    pub staged_file: Option<StagedFile>,
+    /// The task's counters.
     pub counters: BTreeMap<String, u64>,
 }
 
-/// A file for the user that awaits the job's end.
+/// A file that a task wrote for the user, and that is committed at the job's end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Draft {
-    /// Its name until then.
+pub struct StagedFile {
+    /// The file's name until the commit.
     pub name: String,
-    /// What it becomes.
-    pub target: DraftTarget,
-    /// As storage writes it, if the draft was written.
+    /// Where the commit puts the file.
+    pub target: StagedTarget,
+    /// The file's `Fingerprint` as text, by which a resumed job detects damage.
     #[serde(default)]
     pub fingerprint: Option<String>,
 }
 
-/// What a draft becomes.
+/// Where a staged file is committed to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum DraftTarget {
-    /// This file in the output directory. The draft is beside that directory.
+pub enum StagedTarget {
+    /// The file of this name in the output directory. It is staged beside that directory.
     Output(String),
-    /// This one of the spec's output files. The draft is in the job directory.
+    /// The spec's output file with this index. It is staged in the job directory.
     OutputFile(usize),
 }
 
-/// One step of a batch job.
+/// One entry of a batch job's journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskEntry {
-    /// The program has come to a new stage.
+    /// The program has reached a new task set.
     Opened {
-        /// Its number.
-        stage: u64,
-        /// Its name.
+        /// The task set's number.
+        #[serde(rename = "stage")]
+        task_set: u64,
+        /// The task set's name.
         name: String,
-        /// How many tasks it has.
+        /// The number of its tasks.
         tasks: u32,
     },
-    /// This attempt at the task is the one that counts.
+    /// The task is done, and later tasks read the output of this attempt.
     Done(TaskId, TaskOutcome),
     /// The task has to run again.
     Forgotten(TaskId),
-    /// This stage's files are gone.
+    /// The files of this task set have been deleted.
     Discarded(u64),
 }
 
 /// One file of a batch job's journal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JournalPage {
-    /// Oldest first.
+    /// The entries, oldest first.
     pub entries: Vec<TaskEntry>,
 }
 

@@ -6,6 +6,7 @@
 //! Calls block, so they belong on plain threads or in `spawn_blocking`, not in async tasks. HDFS runs
 //! on a private runtime of two threads that starts on first use.
 
+pub mod block;
 mod blocks;
 mod error;
 mod expand;

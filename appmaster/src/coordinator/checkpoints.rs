@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use newt_protocol::{CheckpointEvery, Digest, Event, Manifest, RankFiles, SavedFiles, SavedRank, Ticket};
+use newt_protocol::{
+    CheckpointEvery, CheckpointRequest, Digest, Event, Manifest, RankFiles, SavedFiles, SavedRank,
+};
 
 const FIRST_AUTO_INTERVAL: Duration = Duration::from_secs(30);
 const SHORTEST_AUTO_INTERVAL: Duration = Duration::from_secs(5);
@@ -12,8 +14,8 @@ const DAY: Duration = Duration::from_secs(86_400);
 const SHORTEST_OBSERVATION: Duration = Duration::from_secs(600);
 
 /// A checkpoint that was asked for.
-pub(super) struct Draft {
-    pub ticket: Ticket,
+pub(super) struct PendingCheckpoint {
+    pub ticket: CheckpointRequest,
     /// Since when the ranks could have taken it.
     pub due_since: Option<Duration>,
     saved: Vec<Option<(Digest, Option<Digest>)>>,
@@ -39,7 +41,7 @@ pub(super) struct Checkpoints {
     last_number: u64,
     /// Storage may hold others, which are damaged or outdated.
     has_forgotten_any: bool,
-    pub draft: Option<Draft>,
+    pub draft: Option<PendingCheckpoint>,
     pub committing: Option<Commit>,
     /// When the last one was committed or given up, or the job began to run.
     pub last_time: Option<Duration>,
@@ -135,7 +137,7 @@ impl Checkpoints {
     }
 
     /// Asks for a checkpoint, or brings the open request forward. Gives the ticket if workers need to hear of it.
-    pub fn request(&mut self, not_before: u64) -> Option<Ticket> {
+    pub fn request(&mut self, not_before: u64) -> Option<CheckpointRequest> {
         if self.committing.is_some()
             || self.draft.as_ref().is_some_and(|draft| draft.ticket.not_before <= not_before)
         {
@@ -143,10 +145,13 @@ impl Checkpoints {
         }
         let draft = self.draft.get_or_insert_with(|| {
             self.last_number += 1;
-            let ticket =
-                Ticket { number: self.last_number, not_before, with_fixed: self.committed.is_empty() };
+            let ticket = CheckpointRequest {
+                number: self.last_number,
+                not_before,
+                with_fixed: self.committed.is_empty(),
+            };
             let (due_since, saved_files, pause, upload) = Default::default();
-            Draft {
+            PendingCheckpoint {
                 ticket,
                 due_since,
                 saved: vec![None; self.ranks],
@@ -168,7 +173,7 @@ impl Checkpoints {
         }
         draft.saved_files.extend((!saved.saved_files.is_empty()).then_some((saved.rank, saved.saved_files)));
         (draft.pause, draft.upload) = (draft.pause.max(saved.pause), draft.upload.max(saved.upload));
-        let Draft { ticket, saved: all, saved_files, pause, upload, .. } =
+        let PendingCheckpoint { ticket, saved: all, saved_files, pause, upload, .. } =
             self.draft.take_if(|draft| draft.missing == 0)?;
         let files = all.into_iter().flatten().enumerate().map(|(rank, (state, fixed))| {
             Some(RankFiles { state, fixed: fixed.or_else(|| Some(self.newest()?.ranks.get(rank)?.fixed))? })

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
-use newt_protocol::{CheckpointEvery, Order, Plan, Restore, Status};
+use newt_protocol::{CheckpointEvery, EpochAssignment, Restore, Status, WorkerCommand};
 
 use super::pool::Attempts;
 use super::running::Running;
@@ -50,7 +50,7 @@ impl Coordinator {
             Gathering { since, is_staged: false, not_before: since, is_by_choice: false, quarrel: None };
         if let Phase::Running(running) = std::mem::replace(&mut self.phase, Phase::Gathering(gathering)) {
             let survivors = running.members.iter().filter(|name| self.pool.containers.contains_key(*name));
-            survivors.for_each(|name| self.out.send(name, Order::Halt));
+            survivors.for_each(|name| self.out.send(name, WorkerCommand::Halt));
         }
         self.checkpoints.draft = None;
         self.epoch.number += 1;
@@ -194,7 +194,7 @@ impl Coordinator {
             }
             let (members, placement, member) = (addresses.clone(), placement.clone(), member as u32);
             // The driver knows where output is staged.
-            let plan = Plan {
+            let plan = EpochAssignment {
                 epoch: self.epoch,
                 members,
                 placement,
@@ -204,7 +204,7 @@ impl Coordinator {
                 output: None,
                 crash_at,
             };
-            self.out.send(name, Order::Begin(Box::new(plan)));
+            self.out.send(name, WorkerCommand::Begin(Box::new(plan)));
         }
         self.record.containers = Some(count as u32);
         self.phase = Phase::Running(Running::new(

@@ -3,27 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use newt_protocol::{Draft, Epoch, Event, Manifest, Order, Report, StorageFailure, Summary, TaskEntry};
+use newt_protocol::{
+    Epoch, Event, Manifest, Report, StagedFile, StorageFailure, Summary, TaskEntry, WorkerCommand,
+};
 
 /// A container's name, which is never used twice in a job.
 pub type Name = Arc<str>;
-
-/// What a coordinator finds when it takes charge.
-#[derive(Clone, Debug, Default)]
-pub struct Inheritance {
-    /// Its own generation.
-    pub generation: u32,
-    /// The seconds since the user's command.
-    pub elapsed: f64,
-    /// The readable checkpoints, oldest first.
-    pub checkpoints: Vec<Manifest>,
-    /// The highest number that a checkpoint in storage has, readable or not.
-    pub last_number: u64,
-    /// The journal of a batch job.
-    pub tasks: Vec<TaskEntry>,
-    /// Its predecessor's last summary.
-    pub previous: Option<Summary>,
-}
 
 /// Something that happened.
 #[derive(Clone, Debug)]
@@ -102,7 +87,7 @@ pub enum Action {
     /// Ask for no containers on these hosts.
     Avoid(BTreeSet<String>),
     /// Give a worker an order.
-    Send(Name, Order),
+    Send(Name, WorkerCommand),
     /// Change storage, after all earlier such changes, and answer with [`Input::Stored`].
     Store(StoreOp),
     /// Add to the event log.
@@ -130,5 +115,5 @@ pub enum StoreOp {
     /// Add a page to a batch job's journal, and then delete the files that it discards.
     RecordTasks(Vec<TaskEntry>),
     /// Make these drafts the epoch's output, and commit that.
-    CommitDrafts(Epoch, Vec<Draft>, Box<Summary>),
+    CommitDrafts(Epoch, Vec<StagedFile>, Box<Summary>),
 }

@@ -19,7 +19,8 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use newt_protocol::{
-    Epoch, Event, Execution, JobSpec, Order, Report, RunOptions, Seconds, Status, StorageFailure, Summary,
+    Epoch, Event, Execution, JobSpec, RecoveredState, Report, RunOptions, Seconds, Status, StorageFailure,
+    Summary, WorkerCommand,
 };
 
 use self::batch::Batch;
@@ -27,7 +28,7 @@ use self::budget::Budget;
 use self::chaos::Chaos;
 use self::checkpoints::Checkpoints;
 use self::gathering::Gathering;
-pub use self::interface::{Action, Exit, Inheritance, Input, Name, StoreOp};
+pub use self::interface::{Action, Exit, Input, Name, StoreOp};
 use self::memory::{Memory, MemoryFault};
 use self::pool::{Pool, Reclaim, Verdict};
 use self::running::Running;
@@ -50,7 +51,7 @@ impl Out {
         self.actions.push(action);
     }
 
-    fn send(&mut self, to: &Name, order: Order) {
+    fn send(&mut self, to: &Name, order: WorkerCommand) {
         self.act(Action::Send(to.clone(), order));
     }
 
@@ -132,8 +133,8 @@ pub struct Coordinator {
 
 impl Coordinator {
     /// Takes charge of a job at time zero. The first actions come with the first input.
-    pub fn new(spec: &JobSpec, job_dir: String, inheritance: Inheritance) -> Coordinator {
-        let Inheritance { generation, elapsed, checkpoints, last_number, tasks, previous } = inheritance;
+    pub fn new(spec: &JobSpec, job_dir: String, recovered: RecoveredState) -> Coordinator {
+        let RecoveredState { generation, elapsed, checkpoints, last_number, tasks, previous } = recovered;
         // A predecessor that never said how the job ended was lost.
         let was_lost = previous.as_ref().is_some_and(|previous| !previous.status.is_over());
         let previous = previous.unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use newt_protocol::{Event, Hello, Order};
+use newt_protocol::{Event, Hello, WorkerCommand};
 
 use super::hosts::Hosts;
 use super::{Action, Exit, Name, Out};
@@ -162,7 +162,7 @@ impl Pool {
                 (container.hello, container.last_heard, self.last_arrival) = (Some(hello), out.now, out.now);
             }
             Some(_) => self.evict(&name, LOST_CONNECTION.into(), out),
-            None if self.departed.contains(&name) => out.send(&name, Order::Dismiss),
+            None if self.departed.contains(&name) => out.send(&name, WorkerCommand::Exit),
             None => _ = self.unlisted.insert(name, (hello, out.now)),
         }
     }
@@ -325,7 +325,7 @@ impl Pool {
     }
 
     fn give_back(&mut self, name: Name, kill: bool, out: &mut Out) {
-        out.send(&name, Order::Dismiss);
+        out.send(&name, WorkerCommand::Exit);
         out.act(Action::Release { name: name.clone(), kill });
         self.departed.insert(name);
     }

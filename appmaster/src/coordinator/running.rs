@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use newt_protocol::{
-    CheckpointEvery, Event, Failure, Heartbeat, Interruption, Order, Report, Status, StorageFailure, Summary,
-    add_counters,
+    CheckpointEvery, Event, Failure, Heartbeat, Interruption, RankPhase, Report, Status, StorageFailure,
+    Summary, WorkerCommand, add_counters,
 };
 
 use super::gathering::Quarrel;
@@ -60,7 +60,7 @@ impl Coordinator {
 
     pub(super) fn take_report(&mut self, from: &Name, report: Report) {
         if let Report::Heartbeat(heartbeat) = &report {
-            self.out.send(from, Order::Heartbeat);
+            self.out.send(from, WorkerCommand::Heartbeat);
             self.note_memory(from, heartbeat.peak_memory);
         }
         let running = match &mut self.phase {
@@ -74,7 +74,7 @@ impl Coordinator {
                 if heartbeat.superstep > running.furthest.0 {
                     running.furthest = (heartbeat.superstep, self.out.now);
                     self.record.supersteps = Some(heartbeat.superstep);
-                    self.place = format!(" in or after stage {}", heartbeat.stage);
+                    self.place = format!(" in or after stage {}", heartbeat.phase);
                 }
                 self.record.progress = heartbeat.progress.clone().or(self.record.progress.take());
                 running.heartbeats.insert(from.clone(), heartbeat);
@@ -183,7 +183,7 @@ impl Coordinator {
             running
                 .members
                 .iter()
-                .for_each(|name| self.out.send(name, Order::Checkpoint(self.epoch, ticket)));
+                .for_each(|name| self.out.send(name, WorkerCommand::Checkpoint(self.epoch, ticket)));
         }
     }
 
@@ -224,7 +224,7 @@ impl Coordinator {
                 gathering.is_by_choice = true;
             }
         } else {
-            running.members.iter().for_each(|name| self.out.send(name, Order::Committed(id)));
+            running.members.iter().for_each(|name| self.out.send(name, WorkerCommand::Committed(id)));
         }
     }
 
@@ -250,10 +250,10 @@ impl Coordinator {
         let Some(slowest) = running.heartbeats.values().min_by_key(|heartbeat| heartbeat.superstep) else {
             return;
         };
-        let (stage, superstep) = (&slowest.stage, slowest.superstep);
+        let (stage, superstep) = (&slowest.phase, slowest.superstep);
         let patience = self.checkpoints.interval(now, self.budget.failures).unwrap_or_default();
         if let Some(draft) = &mut self.checkpoints.draft {
-            let is_in_a_stage = !["", "start", "restore", "finish"].contains(&stage.as_str());
+            let is_in_a_stage = matches!(stage, RankPhase::Stage(_));
             let is_waiting = is_in_a_stage
                 && superstep + 1 >= draft.ticket.not_before
                 && slowest.checkpoint < draft.ticket.number;

@@ -3,7 +3,8 @@
 use std::io;
 use std::net::TcpListener;
 
-use newt_protocol::{Hello, Order, Report, RunOptions, Secret, wire};
+use newt_net::{Secret, Tls, wire};
+use newt_protocol::{Hello, Report, RunOptions, WorkerCommand};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -25,7 +26,7 @@ pub(super) struct Line {
 }
 
 impl Line {
-    pub fn send(&self, order: &Order) {
+    pub fn send(&self, order: &WorkerCommand) {
         // If the connection has closed, that signal is on its way.
         let _ = self.orders.send(wire::encode(order));
     }
@@ -38,8 +39,10 @@ pub(super) fn serve(
     options: &RunOptions,
     signals: Signals,
 ) -> io::Result<JoinHandle<()>> {
-    let (timeout, tls) =
-        (options.heartbeat_timeout, options.tls(&secret)?.map(|tls| TlsAcceptor::from(tls.listener())));
+    let (timeout, tls) = (
+        options.heartbeat_timeout,
+        Tls::for_job(options, &secret)?.map(|tls| TlsAcceptor::from(tls.listener())),
+    );
     let mut porter = Porter::new(listener, MOST_STRANGERS + (options.containers + options.spares) as usize)?;
     Ok(tokio::spawn(async move {
         for number in 0.. {

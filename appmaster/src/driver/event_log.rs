@@ -8,12 +8,11 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use newt_protocol::{LoggedEvent, Stored, Summary, layout};
+use newt_jobdir::{Error, FencedWriter, append_event, layout};
+use newt_protocol::{LoggedEvent, Stored, Summary};
 
 use super::{Signal, Signals, clerk};
 use crate::coordinator::Input;
-use crate::error::{Error, Result};
-use crate::store::{Tenure, append_event};
 
 /// How stale the stored summary may get while nothing happens.
 const REFRESH: Duration = Duration::from_secs(1);
@@ -27,16 +26,21 @@ enum Entry {
 
 pub(super) struct EventLog {
     entries: Sender<Entry>,
-    thread: JoinHandle<Result<()>>,
+    thread: JoinHandle<Result<(), Error>>,
 }
 
 impl EventLog {
     /// Goes on from the log of earlier coordinators. The first summary is stored before this returns.
-    pub fn start(tenure: Arc<Tenure>, log: Vec<u8>, summary: Summary, signals: Signals) -> Result<EventLog> {
-        clerk::persist(|| tenure.publish(layout::SUMMARY, &summary.to_json()))?;
+    pub fn start(
+        writer: Arc<FencedWriter>,
+        log: Vec<u8>,
+        summary: Summary,
+        signals: Signals,
+    ) -> Result<EventLog, Error> {
+        clerk::persist(|| writer.publish(layout::SUMMARY, &summary.to_json()))?;
         let (entries, inbox) = mpsc::channel();
         let keep =
-            move || keep(&tenure, log, &inbox, &signals).inspect_err(|_| signals.send(Signal::Superseded));
+            move || keep(&writer, log, &inbox, &signals).inspect_err(|_| signals.send(Signal::Superseded));
         Ok(EventLog { entries, thread: std::thread::Builder::new().name("event_log".into()).spawn(keep)? })
     }
 
@@ -50,16 +54,21 @@ impl EventLog {
     }
 
     /// Stores what is left of the log.
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(self) -> Result<(), Error> {
         drop(self.entries);
         self.thread.join().unwrap_or(Ok(()))
     }
 }
 
 /// Fails only if this coordinator is superseded.
-fn keep(tenure: &Tenure, mut log: Vec<u8>, inbox: &Receiver<Entry>, signals: &Signals) -> Result<()> {
-    let publish = |name, contents: &[u8]| match tenure.publish(name, contents) {
-        Err(error) if !error.is_outage() && tenure.is_superseded() => Err(Error::Superseded),
+fn keep(
+    writer: &FencedWriter,
+    mut log: Vec<u8>,
+    inbox: &Receiver<Entry>,
+    signals: &Signals,
+) -> Result<(), Error> {
+    let publish = |name, contents: &[u8]| match writer.publish(name, contents) {
+        Err(error) if !error.is_outage() && writer.is_superseded() => Err(Error::Superseded),
         outcome => Ok(outcome.inspect_err(|error| tracing::warn!("cannot update {name}: {error}")).err()),
     };
     let (mut failing_since, mut has_warned) = (None, false);

@@ -7,7 +7,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 
-use newt_protocol::{JobSpec, Secret, Summary};
+use newt_jobdir::Assignment;
+use newt_net::Secret;
+use newt_protocol::{JobSpec, Summary};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
@@ -20,7 +22,7 @@ use crate::coordinator::{Exit, Input, Name};
 use crate::error::Result;
 use crate::launch::HUGE_PAGES;
 use crate::status::{self, Audience};
-use crate::{Assignment, Role, WorkerAssignment};
+use crate::{Role, WorkerAssignment};
 
 const LOOPBACK: &str = "127.0.0.1";
 const SIGKILL: i32 = 9;

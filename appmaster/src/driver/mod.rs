@@ -11,8 +11,11 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use newt_jobdir::{Error as StoreError, FencedWriter, JobDir, RecoveredOutput, events_in};
+use newt_net::Secret;
 use newt_protocol::{
-    Event, JobSpec, LoggedEvent, Order, Report, Secret, Status, Summary, TaskOrder, unix_time,
+    Event, JobSpec, LoggedEvent, RecoveredState, Report, Status, Summary, TaskCommand, WorkerCommand,
+    unix_time,
 };
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_blocking;
@@ -22,11 +25,9 @@ use self::control::Line;
 use self::event_log::EventLog;
 pub use self::local::{run_locally, this_executable};
 pub use self::yarn::run_on_yarn;
-use crate::JobDir;
-use crate::coordinator::{Action, Coordinator, Inheritance, Input, Name};
-use crate::error::{Error, Result};
+use crate::coordinator::{Action, Coordinator, Input, Name};
+use crate::error::Result;
 use crate::status::Board;
-use crate::store::{Inherited, Tenure, events_in};
 
 /// Measurements are logged at this age and at each doubling of it, so that a coordinator which dies leaves most of them.
 const FIRST_MEASUREMENT: Duration = Duration::from_secs(30);
@@ -97,7 +98,7 @@ enum Takeover {
     /// A predecessor ended the job, but may not have cleared up.
     Over(Box<Summary>),
     Ready {
-        inheritance: Box<Inheritance>,
+        recovered: Box<RecoveredState>,
         notices: Vec<String>,
         log: Vec<u8>,
     },
@@ -105,7 +106,7 @@ enum Takeover {
 
 impl Driver {
     fn new(directory: JobDir, spec: JobSpec, secret: Secret, host: &str) -> Result<Driver> {
-        let listener = newt_protocol::wire::listen(host, spec.run.ports)?;
+        let listener = newt_net::wire::listen(host, spec.run.ports)?;
         let (signals, inbox) = unbounded_channel();
         Ok(Driver {
             directory,
@@ -126,17 +127,17 @@ impl Driver {
     ) -> Result<Summary> {
         let (directory, spec, address) =
             (self.directory.clone(), self.spec.clone(), self.listener.local_addr()?);
-        let (tenure, takeover) =
+        let (writer, takeover) =
             blocking(move || clerk::persist(|| take_over(&directory, &spec, address))).await?;
-        let tenure = Arc::new(tenure);
+        let writer = Arc::new(writer);
         let (summary, event_log) = match takeover {
             Takeover::Over(summary) => (*summary, None),
-            Takeover::Ready { inheritance, notices, log } => {
+            Takeover::Ready { recovered, notices, log } => {
                 events_in(&log).for_each(|event| self.board.post_event(event));
                 let coordinator =
-                    Coordinator::new(&self.spec, self.directory.location().to_string(), *inheritance);
+                    Coordinator::new(&self.spec, self.directory.location().to_string(), *recovered);
                 // Before any worker starts: one that finds an earlier run's final summary would leave.
-                let (first, holder) = (coordinator.summary(), tenure.clone());
+                let (first, holder) = (coordinator.summary(), writer.clone());
                 let event_log = blocking({
                     let signals = self.signals.clone();
                     move || EventLog::start(holder, log, first, signals)
@@ -145,15 +146,15 @@ impl Driver {
                     coordinator,
                     started: Instant::now(),
                     event_log: event_log.await?,
-                    clerk: clerk::start(tenure.clone(), self.signals.clone())?,
-                    tenure: tenure.clone(),
+                    clerk: clerk::start(writer.clone(), self.signals.clone())?,
+                    writer: writer.clone(),
                     lines: HashMap::new(),
                     board: self.board,
                     measures_at: FIRST_MEASUREMENT,
                     requests,
                     observer,
                 };
-                let claim = &tenure.claim;
+                let claim = &writer.claim;
                 session.log(Event::CoordinatorStarted {
                     pid: claim.pid,
                     host: claim.host.clone(),
@@ -168,12 +169,12 @@ impl Driver {
         };
         let closing = blocking({
             let summary = summary.clone();
-            move || close(&tenure, event_log, &summary)
+            move || close(&writer, event_log, &summary)
         });
         // Storage that is silent must not keep a job that has ended from saying so.
         let patience = if summary.status == Status::Succeeded { Duration::MAX } else { CLOSING_TIME };
         match tokio::time::timeout(patience, closing).await {
-            Ok(Err(Error::Superseded)) => return Err(Error::Superseded),
+            Ok(Err(error @ StoreError::Superseded)) => return Err(error.into()),
             Ok(Err(error)) => {
                 tracing::warn!("the job has ended, but its directory was not put in order: {error}")
             }
@@ -183,10 +184,12 @@ impl Driver {
     }
 }
 
-fn close(tenure: &Tenure, event_log: Option<EventLog>, summary: &Summary) -> Result<()> {
+fn close(writer: &FencedWriter, event_log: Option<EventLog>, summary: &Summary) -> Result<(), StoreError> {
     event_log.map_or(Ok(()), EventLog::finish)?;
-    match clerk::persist(|| tenure.close(summary)) {
-        Err(_) if tenure.is_superseded() && summary.status != Status::Succeeded => Err(Error::Superseded),
+    match clerk::persist(|| writer.close(summary)) {
+        Err(_) if writer.is_superseded() && summary.status != Status::Succeeded => {
+            Err(StoreError::Superseded)
+        }
         outcome => outcome,
     }
 }
@@ -195,26 +198,27 @@ fn take_over(
     directory: &JobDir,
     spec: &JobSpec,
     address: std::net::SocketAddr,
-) -> Result<(Tenure, Takeover)> {
-    let tenure = Tenure::claim(directory.clone(), spec, address)?;
-    let (inheritance, mut notices) = tenure.inheritance(spec)?;
+) -> Result<(FencedWriter, Takeover), StoreError> {
+    let writer = FencedWriter::claim(directory.clone(), spec, address)?;
+    let (recovered, mut notices) = writer.recover(spec)?;
     let is_this_run =
         |summary: &Summary| spec.application_id.is_some() && summary.application_id == spec.application_id;
-    let ended =
-        inheritance.previous.clone().filter(|summary| summary.status.is_over() && is_this_run(summary));
+    let ended = recovered.previous.clone().filter(|summary| summary.status.is_over() && is_this_run(summary));
     if let Some(summary) = ended {
-        return Ok((tenure, Takeover::Over(Box::new(summary))));
+        return Ok((writer, Takeover::Over(Box::new(summary))));
     }
-    match tenure.commit_inherited()? {
-        Inherited::Ended(summary) => return Ok((tenure, Takeover::Over(summary))),
-        Inherited::Damaged(notice) => notices.push(notice),
-        Inherited::Nothing => {}
+    match writer.commit_recovered()? {
+        RecoveredOutput::Ended(summary) => return Ok((writer, Takeover::Over(summary))),
+        RecoveredOutput::Damaged(notice) => notices.push(notice),
+        RecoveredOutput::Nothing => {}
     }
     let log = directory.event_log()?;
-    Ok((tenure, Takeover::Ready { inheritance: Box::new(inheritance), notices, log }))
+    Ok((writer, Takeover::Ready { recovered: Box::new(recovered), notices, log }))
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+async fn blocking<T: Send + 'static, E: From<std::io::Error> + Send + 'static>(
+    work: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Result<T, E> {
     spawn_blocking(work).await.map_err(std::io::Error::from)?
 }
 
@@ -222,7 +226,7 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + '
 struct Session<'a> {
     coordinator: Coordinator,
     started: Instant,
-    tenure: Arc<Tenure>,
+    writer: Arc<FencedWriter>,
     event_log: EventLog,
     clerk: clerk::Queue,
     lines: HashMap<Name, Line>,
@@ -259,7 +263,7 @@ impl Session<'_> {
                     self.log(event);
                     continue;
                 }
-                Signal::Superseded => return Err(Error::Superseded),
+                Signal::Superseded => return Err(StoreError::Superseded.into()),
             };
             let (now, mut has_news) = (self.started.elapsed(), matches!(input, Input::Tick));
             if let Input::Report(name, Report::Heartbeat(heartbeat)) = &input {
@@ -295,8 +299,10 @@ impl Session<'_> {
             Action::Avoid(hosts) => self.request(Request::Avoid(hosts)),
             Action::Send(name, mut order) => {
                 match &mut order {
-                    Order::Begin(plan) => plan.output = self.tenure.output_staging(plan.epoch),
-                    Order::Tasks(TaskOrder::Replay { drafts, .. }) => *drafts = self.tenure.drafts(),
+                    WorkerCommand::Begin(plan) => plan.output = self.writer.output_staging(plan.epoch),
+                    WorkerCommand::Tasks(TaskCommand::Replay { staging, .. }) => {
+                        *staging = self.writer.staged_parts()
+                    }
                     _ => {}
                 }
                 self.lines.get(&name).inspect(|line| line.send(&order));

@@ -1,7 +1,7 @@
 //! The page's two charts, as inline SVG with one time axis.
 
 use maud::{Markup, html};
-use newt_protocol::{Activity, Event, Lane};
+use newt_protocol::{Activity, Event, RankTimeline};
 
 use super::{Snapshot, figure_text};
 
@@ -44,7 +44,7 @@ impl Snapshot {
         let mut times: Vec<_> = lanes.iter().map(|lane| lane.computing).collect();
         times.sort_by(f64::total_cmp);
         let median = times.get(times.len().saturating_sub(1) / 2).copied().unwrap_or(0.0);
-        let straggles = |lane: &Lane| lane.computing > STRAGGLING * median + slot_seconds;
+        let straggles = |lane: &RankTimeline| lane.computing > STRAGGLING * median + slot_seconds;
         let width = self.x(*slot_seconds) - LEFT;
         let drawing = html! {
             @for (row, lane) in lanes.iter().enumerate() {

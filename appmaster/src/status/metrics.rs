@@ -1,6 +1,6 @@
 //! A snapshot in Prometheus' text format.
 
-use newt_protocol::Lane;
+use newt_protocol::RankTimeline;
 
 use super::Snapshot;
 
@@ -37,7 +37,7 @@ impl Snapshot {
         family("counter", "The program's counters.", counters.collect());
         let sent = activity.bytes_sent.iter().map(|(name, bytes)| (label("container", name), *bytes as f64));
         family("sent_bytes_total", "To other containers.", sent.collect());
-        let lanes = |of: fn(&Lane) -> f64| {
+        let lanes = |of: fn(&RankTimeline) -> f64| {
             activity.lanes.iter().map(|it| (label("rank", &it.rank), of(it))).collect()
         };
         family("rank_computing_seconds_total", "Time spent computing.", lanes(|lane| lane.computing));

@@ -159,7 +159,7 @@ pub fn figure_text(value: f64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use newt_protocol::{Activity, Lane, LoggedEvent, Sample, TaskCounts};
+    use newt_protocol::{Activity, LoggedEvent, RankTimeline, Sample, TaskCounts};
 
     use super::*;
 
@@ -175,8 +175,13 @@ mod tests {
             tasks: Some(TaskCounts { stage: text(), ..TaskCounts::default() }),
             ..Summary::default()
         };
-        let lanes =
-            vec![Lane { rank: 0, container: text(), computing: 0.0, waiting: 0.0, slots: vec![Some(0)] }];
+        let lanes = vec![RankTimeline {
+            rank: 0,
+            container: text(),
+            computing: 0.0,
+            waiting: 0.0,
+            slots: vec![Some(0)],
+        }];
         let curve = vec![Sample { seconds: 0.0, value: 0.0 }; 2];
         let events = [
             Event::Notice { message: text() },

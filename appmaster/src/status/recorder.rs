@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use newt_protocol::{Activity, Epoch, Heartbeat, Lane, Progress, Sample, add_counters, unix_time};
+use newt_protocol::{Activity, Epoch, Heartbeat, Progress, RankTimeline, Sample, add_counters, unix_time};
 
 use crate::coordinator::Name;
 
@@ -122,7 +122,7 @@ impl Recorder {
             groups.filter_map(|group| group.iter().max_by(|a, b| a.2.computing.total_cmp(&b.2.computing)));
         let percent =
             |slot: &Slot| (slot.running > 0.0).then(|| (100.0 * slot.computing / slot.running).round() as u8);
-        let lanes = busiest.map(|(number, rank, total)| Lane {
+        let lanes = busiest.map(|(number, rank, total)| RankTimeline {
             rank: *number,
             container: rank.container.to_string(),
             computing: total.computing,

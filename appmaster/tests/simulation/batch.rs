@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use newt_appmaster::coordinator::{Action, Coordinator, Exit, Inheritance, Input, Name, StoreOp};
+use newt_appmaster::coordinator::{Action, Coordinator, Exit, Input, Name, StoreOp};
 use newt_protocol::{
-    Draft, DraftTarget, Epoch, Execution, Hello, JobSpec, Order, Reached, Report, Setback, Status, Summary,
-    TaskEntry, TaskId, TaskOrder, TaskOutcome, TaskReport,
+    Epoch, Execution, Hello, JobSpec, RecoveredState, Report, RetryableFailure, StagedFile, StagedTarget,
+    Status, Summary, TaskCommand, TaskEntry, TaskId, TaskOutcome, TaskReport, TaskSet, WorkerCommand,
 };
 
 use crate::setup::Setup;
@@ -19,7 +19,7 @@ const STORMY_STEPS: u64 = 1500;
 
 #[derive(Default)]
 struct Worker {
-    orders: VecDeque<Order>,
+    orders: VecDeque<WorkerCommand>,
     reports: VecDeque<Report>,
     /// Its pass and the stage that it has reached.
     pass: Option<(Epoch, usize)>,
@@ -33,7 +33,7 @@ struct Model {
     dice: Dice,
     spec: JobSpec,
     /// The hosts of each task of each stage.
-    stages: Vec<Vec<Vec<String>>>,
+    task_sets: Vec<Vec<Vec<String>>>,
     coordinator: Coordinator,
     generation: u32,
     now: Duration,
@@ -44,7 +44,7 @@ struct Model {
     journal: Vec<TaskEntry>,
     /// By stage and name.
     files: BTreeSet<(u64, String)>,
-    committed: Option<Vec<Draft>>,
+    committed: Option<Vec<StagedFile>>,
     ended: Option<Summary>,
 }
 
@@ -53,18 +53,18 @@ fn host(number: u32) -> String {
 }
 
 impl Model {
-    fn new(dice: Dice, containers: u32, cores: u32, stages: Vec<Vec<Vec<String>>>) -> Model {
+    fn new(dice: Dice, containers: u32, cores: u32, task_sets: Vec<Vec<Vec<String>>>) -> Model {
         let mut spec = JobSpec { execution: Execution::Batch, ..Setup::calm(containers).spec() };
         (spec.run.cores, spec.run.max_failures, spec.run.heartbeat_timeout) =
             (cores, 9999, Duration::from_secs(9999));
         let coordinator =
-            Coordinator::new(&spec, String::new(), Inheritance { generation: 1, ..Default::default() });
+            Coordinator::new(&spec, String::new(), RecoveredState { generation: 1, ..Default::default() });
         let (now, asks, granted, workers, store, journal, files, committed, ended) = Default::default();
         let generation = 1;
         Model {
             dice,
             spec,
-            stages,
+            task_sets,
             coordinator,
             generation,
             now,
@@ -112,10 +112,10 @@ impl Model {
         let Some(op) = self.store.pop_front() else { return };
         match op {
             StoreOp::RecordTasks(entries) => {
-                self.files.retain(|(stage, _)| !entries.contains(&TaskEntry::Discarded(*stage)));
+                self.files.retain(|(task_set, _)| !entries.contains(&TaskEntry::Discarded(*task_set)));
                 self.journal.extend(entries);
             }
-            StoreOp::CommitDrafts(_, drafts, _) => assert!(self.committed.replace(drafts).is_none()),
+            StoreOp::CommitDrafts(_, staging, _) => assert!(self.committed.replace(staging).is_none()),
             _ => {}
         }
         self.tell(Input::Stored(Ok(())));
@@ -124,27 +124,29 @@ impl Model {
     fn obey(&mut self, name: &Name) {
         let Some(worker) = self.workers.get_mut(name) else { return };
         match (worker.orders.pop_front(), worker.pass) {
-            (Some(Order::Tasks(TaskOrder::Replay { epoch, .. })), _) => {
+            (Some(WorkerCommand::Tasks(TaskCommand::Replay { epoch, .. })), _) => {
                 (worker.pass, worker.inputs) = (Some((epoch, 0)), Arc::default());
             }
-            (Some(Order::Tasks(TaskOrder::Complete(receipts))), Some((epoch, stage))) => {
-                let tasks = receipts.iter().map(|receipt| receipt.rsplit_once(' ').unwrap().0);
-                assert!(tasks.eq((0..self.stages[stage].len()).map(|task| format!("{stage} {task}"))));
-                (worker.pass, worker.inputs) = (Some((epoch, stage + 1)), receipts);
+            (Some(WorkerCommand::Tasks(TaskCommand::Complete(descriptors))), Some((epoch, task_set))) => {
+                let tasks = descriptors.iter().map(|descriptor| descriptor.rsplit_once(' ').unwrap().0);
+                assert!(
+                    tasks.eq((0..self.task_sets[task_set].len()).map(|task| format!("{task_set} {task}")))
+                );
+                (worker.pass, worker.inputs) = (Some((epoch, task_set + 1)), descriptors);
             }
-            (Some(Order::Tasks(TaskOrder::Run { task, attempt, .. })), _) => {
+            (Some(WorkerCommand::Tasks(TaskCommand::Run { task, attempt, .. })), _) => {
                 return assert!(worker.attempts.insert(attempt, task).is_none());
             }
             _ => return,
         }
         worker.attempts.clear();
-        let (epoch, stage) = worker.pass.unwrap();
-        let reached = self.stages.get(stage).map(|hosts| Reached {
-            stage: stage as u64,
-            name: stage.to_string(),
+        let (epoch, task_set) = worker.pass.unwrap();
+        let reached = self.task_sets.get(task_set).map(|hosts| TaskSet {
+            task_set: task_set as u64,
+            name: task_set.to_string(),
             tasks: hosts.len() as u32,
             hosts: hosts.clone(),
-            unused: (stage as u64).checked_sub(2).into_iter().collect(),
+            unused: (task_set as u64).checked_sub(2).into_iter().collect(),
         });
         let report = reached.map_or(TaskReport::Ended { result: None }, TaskReport::Reached);
         worker.reports.push_back(Report::Tasks(epoch, report));
@@ -152,25 +154,30 @@ impl Model {
 
     fn finish_attempt(&mut self, name: &Name, is_outage: bool) {
         let Some(worker) = self.workers.get_mut(name) else { return };
-        let Some(((attempt, task), (epoch, stage))) = worker.attempts.pop_first().zip(worker.pass) else {
+        let Some(((attempt, task), (epoch, task_set))) = worker.attempts.pop_first().zip(worker.pass) else {
             return;
         };
-        let before = (stage as u64).wrapping_sub(1);
+        let before = (task_set as u64).wrapping_sub(1);
         let missing = worker.inputs.iter().position(|input| !self.files.contains(&(before, input.clone())));
-        let culprit = missing.map(|task| TaskId { stage: before, task: task as u32 });
-        let report = if is_outage || culprit.is_some() {
-            TaskReport::Setback(Setback { attempt: Some(attempt), culprit, is_outage, detail: String::new() })
+        let lost_task = missing.map(|task| TaskId { task_set: before, task: task as u32 });
+        let report = if is_outage || lost_task.is_some() {
+            TaskReport::RetryableFailure(RetryableFailure {
+                attempt: Some(attempt),
+                lost_task,
+                is_outage,
+                detail: String::new(),
+            })
         } else {
-            let receipt = format!("{stage} {task} {}-{attempt}", self.generation);
-            self.files.insert((stage as u64, receipt.clone()));
-            let draft = Draft {
-                name: receipt.clone(),
-                target: DraftTarget::Output(task.to_string()),
+            let descriptor = format!("{task_set} {task} {}-{attempt}", self.generation);
+            self.files.insert((task_set as u64, descriptor.clone()));
+            let staged_file = StagedFile {
+                name: descriptor.clone(),
+                target: StagedTarget::Output(task.to_string()),
                 fingerprint: None,
             };
-            let (draft, counters) =
-                ((stage + 1 == self.stages.len()).then_some(draft), [("tasks".into(), 1)].into());
-            TaskReport::Done(attempt, TaskOutcome { receipt, has_file: true, draft, counters })
+            let (staged_file, counters) =
+                ((task_set + 1 == self.task_sets.len()).then_some(staged_file), [("tasks".into(), 1)].into());
+            TaskReport::Done(attempt, TaskOutcome { descriptor, has_file: true, staged_file, counters })
         };
         worker.reports.push_back(Report::Tasks(epoch, report));
     }
@@ -185,9 +192,9 @@ impl Model {
     fn replace_coordinator(&mut self) {
         (self.generation, self.now, self.asks) = (self.generation + 1, Duration::ZERO, 0);
         self.store.clear();
-        let inheritance =
-            Inheritance { generation: self.generation, tasks: self.journal.clone(), ..Default::default() };
-        self.coordinator = Coordinator::new(&self.spec, String::new(), inheritance);
+        let recovered =
+            RecoveredState { generation: self.generation, tasks: self.journal.clone(), ..Default::default() };
+        self.coordinator = Coordinator::new(&self.spec, String::new(), recovered);
         for name in std::mem::take(&mut self.workers).into_keys() {
             self.connect(name.clone());
             self.tell(Input::Survived { host: host(name.parse().unwrap()), name });
@@ -224,10 +231,10 @@ fn every_task_counts_once_and_the_job_ends() {
     let (mut twins, mut lost, mut inherited) = (0, 0, 0);
     for seed in 0..300 {
         let mut dice = Dice::new(seed);
-        let stages =
+        let task_sets =
             Vec::from_iter((0..dice.roll(1..=5)).map(|_| vec![vec![host(0)]; dice.roll(1..=8) as usize]));
         let (containers, cores) = (dice.roll(1..=4) as u32, dice.roll(1..=3) as u32);
-        let mut model = Model::new(dice, containers, cores, stages.clone());
+        let mut model = Model::new(dice, containers, cores, task_sets.clone());
         for step in 0..200 * STORMY_STEPS {
             model.step(step < STORMY_STEPS);
             if model.ended.is_some() {
@@ -236,12 +243,14 @@ fn every_task_counts_once_and_the_job_ends() {
         }
         let summary = model.ended.unwrap_or_else(|| panic!("seed {seed} never ends"));
         assert_eq!(summary.status, Status::Succeeded, "seed {seed}: {:?}", summary.error);
-        assert_eq!(summary.counters["tasks"], stages.concat().len() as u64, "seed {seed}");
-        let targets = model.committed.unwrap().into_iter().map(|draft| draft.target);
-        let parts = (0..stages[stages.len() - 1].len()).map(|task| DraftTarget::Output(task.to_string()));
+        assert_eq!(summary.counters["tasks"], task_sets.concat().len() as u64, "seed {seed}");
+        let targets = model.committed.unwrap().into_iter().map(|staged_file| staged_file.target);
+        let parts =
+            (0..task_sets[task_sets.len() - 1].len()).map(|task| StagedTarget::Output(task.to_string()));
         assert!(targets.eq(parts) && model.workers.is_empty(), "seed {seed}");
         let tasks = summary.tasks.unwrap();
-        (twins, lost, inherited) = (twins + tasks.twins, lost + tasks.lost, inherited + tasks.inherited);
+        (twins, lost, inherited) =
+            (twins + tasks.speculative, lost + tasks.lost, inherited + tasks.inherited);
     }
     assert!(twins > 0 && lost > 0 && inherited > 0, "the weather was too fair");
 }

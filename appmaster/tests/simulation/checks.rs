@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use newt_appmaster::coordinator::{Action, Input};
-use newt_protocol::{Event, Order, Plan, Report, Status, Summary};
+use newt_protocol::{EpochAssignment, Event, Report, Status, Summary, WorkerCommand};
 
 use crate::master::id_of;
 use crate::workers::data_address;
@@ -48,14 +48,14 @@ impl World {
             let plans: Vec<_> = rest
                 .iter()
                 .map_while(|action| match action {
-                    Action::Send(name, Order::Begin(plan)) => Some((id_of(name), &**plan)),
+                    Action::Send(name, WorkerCommand::Begin(plan)) => Some((id_of(name), &**plan)),
                     _ => None,
                 })
                 .collect();
             rest = &rest[plans.len().max(1)..];
             match action {
-                Action::Send(_, Order::Begin(_)) => self.check_epoch(master, &plans),
-                Action::Send(name, Order::Halt | Order::Dismiss) => {
+                Action::Send(_, WorkerCommand::Begin(_)) => self.check_epoch(master, &plans),
+                Action::Send(name, WorkerCommand::Halt | WorkerCommand::Exit) => {
                     self.masters[master].members.remove(&id_of(name));
                 }
                 Action::End(_) => assert!(rest.is_empty(), "something follows the end"),
@@ -64,7 +64,7 @@ impl World {
         }
     }
 
-    fn check_epoch(&mut self, master: usize, plans: &[(usize, &Plan)]) {
+    fn check_epoch(&mut self, master: usize, plans: &[(usize, &EpochAssignment)]) {
         let (first, is_in_charge) = (plans[0].1, master == self.newest());
         let members: Vec<_> = plans.iter().map(|(id, _)| *id).collect();
         let state = &mut self.masters[master];

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use newt_appmaster::coordinator::{Action, Coordinator, Inheritance, Input, Name};
-use newt_protocol::{Epoch, Order, Report, Summary};
+use newt_appmaster::coordinator::{Action, Coordinator, Input, Name};
+use newt_protocol::{Epoch, RecoveredState, Report, Summary, WorkerCommand};
 
 use crate::faults::Fault;
 use crate::world::{Millis, SECOND, World};
@@ -47,7 +47,7 @@ impl World {
             return;
         }
         let master = self.masters.len();
-        let inheritance = Inheritance {
+        let recovered = RecoveredState {
             generation: master as u32 + 1,
             elapsed: self.now as f64 / 1000.0,
             checkpoints: self.storage.committed.clone(),
@@ -56,7 +56,7 @@ impl World {
             previous: self.storage.summary.clone(),
         };
         self.masters.push(Master {
-            coordinator: Coordinator::new(&self.setup.spec(), "job".into(), inheritance),
+            coordinator: Coordinator::new(&self.setup.spec(), "job".into(), recovered),
             started: self.now,
             is_alive: true,
             backlog: None,
@@ -166,7 +166,7 @@ impl World {
     }
 
     fn carry_out(&mut self, master: usize, action: Action) {
-        if !matches!(action, Action::Send(_, Order::Heartbeat)) {
+        if !matches!(action, Action::Send(_, WorkerCommand::Heartbeat)) {
             self.trace(format_args!("master {master} -> {action:?}"));
         }
         match action {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use newt_appmaster::coordinator::Exit;
-use newt_protocol::{CheckpointId, Epoch, Failure, Interruption, Report, SavedRank, Ticket};
+use newt_protocol::{CheckpointId, CheckpointRequest, Epoch, Failure, Interruption, Report, SavedRank};
 
 use crate::faults::Fault;
 use crate::storage::{failure, fixed_digest, state_digest};
@@ -170,7 +170,7 @@ impl World {
         false
     }
 
-    fn upload(&mut self, epoch: Epoch, worker: usize, ticket: Ticket, superstep: u64) {
+    fn upload(&mut self, epoch: Epoch, worker: usize, ticket: CheckpointRequest, superstep: u64) {
         let is_refused = self.storage.is_full() && self.workers[worker].is_in(epoch);
         if self.workers[worker].frozen_until.max(self.storage.silent_until) > self.now {
             return self.after(SECOND, move |world| world.upload(epoch, worker, ticket, superstep));

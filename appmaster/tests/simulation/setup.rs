@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use newt_protocol::{CheckpointEvery, JobSpec, ProgramId, RunOptions};
+use newt_protocol::{CheckpointEvery, JobSpec, Platform, ProgramId, RunOptions};
 
 use crate::faults::{FAULTS, Fault};
 use crate::world::{Dice, Millis, SECOND};
@@ -102,7 +102,10 @@ impl Setup {
             seed: 0,
             output_files: Vec::new(),
             output: None,
-            run: self.options.clone(),
+            run: RunOptions {
+                platform: self.options.memory_mb.map(|_| Platform::Yarn),
+                ..self.options.clone()
+            },
         }
     }
 }

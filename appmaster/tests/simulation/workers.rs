@@ -4,7 +4,9 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 
 use newt_appmaster::coordinator::{Exit, Input, Name};
-use newt_protocol::{Epoch, Heartbeat, Hello, Order, Plan, Report, Ticket};
+use newt_protocol::{
+    CheckpointRequest, Epoch, EpochAssignment, Heartbeat, Hello, RankPhase, Report, WorkerCommand,
+};
 
 use crate::faults::Fault;
 use crate::world::{Millis, SECOND, World};
@@ -25,11 +27,11 @@ pub struct Worker {
     last_report_arrival: Millis,
     last_order_arrival: Millis,
     reports: Vec<Report>,
-    pub plan: Option<Rc<Plan>>,
+    pub plan: Option<Rc<EpochAssignment>>,
     pub last_epoch: Epoch,
     /// The last epoch that it was sent a plan for while it lived, or else the first after its death.
     pub given_epoch: Option<Epoch>,
-    pub ticket: Option<Ticket>,
+    pub ticket: Option<CheckpointRequest>,
     pub ranks: Vec<u32>,
     /// Its plan gave it a rank that it did not have.
     pub reads_storage: bool,
@@ -113,8 +115,8 @@ impl World {
         if let Some(plan) = &worker.plan {
             let run = &self.runs[&plan.epoch];
             (heartbeat.epoch, heartbeat.superstep) = (plan.epoch, run.superstep);
-            (heartbeat.checkpoint, heartbeat.stage) =
-                (run.last_checkpoint, format!("Step({})", run.superstep));
+            (heartbeat.checkpoint, heartbeat.phase) =
+                (run.last_checkpoint, RankPhase::Stage(format!("Step({})", run.superstep)));
         }
         self.transmit(id, Input::Report(worker.name.clone(), Report::Heartbeat(heartbeat)));
     }
@@ -142,9 +144,9 @@ impl World {
         self.after(arrival - self.now, move |world| world.tell(master, input));
     }
 
-    pub fn send_order(&mut self, master: usize, id: usize, order: Order) {
+    pub fn send_order(&mut self, master: usize, id: usize, order: WorkerCommand) {
         let worker = &mut self.workers[id];
-        if let Order::Begin(plan) = &order
+        if let WorkerCommand::Begin(plan) = &order
             && (worker.is_alive || worker.given_epoch.is_none())
         {
             worker.given_epoch = Some(plan.epoch);
@@ -159,10 +161,10 @@ impl World {
         });
     }
 
-    fn obey(&mut self, id: usize, order: Order) {
+    fn obey(&mut self, id: usize, order: WorkerCommand) {
         self.workers[id].last_heard = self.now;
         match order {
-            Order::Begin(plan) => {
+            WorkerCommand::Begin(plan) => {
                 self.leave_epoch(id);
                 let worker = &mut self.workers[id];
                 assert!(plan.epoch > worker.last_epoch, "{id} is sent back to {:?}", plan.epoch);
@@ -177,13 +179,16 @@ impl World {
                 (worker.ranks, worker.ticket, worker.last_epoch) = (ranks, plan.checkpoint, plan.epoch);
                 worker.plan = Some(plan.into());
             }
-            Order::Halt => self.leave_epoch(id),
-            Order::Checkpoint(epoch, ticket) if self.workers[id].is_in(epoch) => {
+            WorkerCommand::Halt => self.leave_epoch(id),
+            WorkerCommand::Checkpoint(epoch, ticket) if self.workers[id].is_in(epoch) => {
                 self.workers[id].ticket = Some(ticket);
             }
             // To YARN, a process that leaves by itself has crashed.
-            Order::Dismiss => self.end_container(id, Exit::Crashed),
-            Order::Checkpoint(..) | Order::Committed(_) | Order::Tasks(_) | Order::Heartbeat => {}
+            WorkerCommand::Exit => self.end_container(id, Exit::Crashed),
+            WorkerCommand::Checkpoint(..)
+            | WorkerCommand::Committed(_)
+            | WorkerCommand::Tasks(_)
+            | WorkerCommand::Heartbeat => {}
         }
     }
 }

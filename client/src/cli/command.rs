@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use clap::{Arg, ArgAction, Args, Command};
+use newt_protocol::Platform;
 use newt_yarn::ApplicationId;
 
 use super::examples::{example_of, with_example};
-use super::options::{CleanOptions, General, JobOptions, NewJob, Platform, TaskOptions, YarnOptions};
+use super::options::{CleanOptions, General, JobOptions, NewJob, TaskOptions, YarnOptions, verb_for};
 use crate::{Catalogue, ProgramEntry};
 
 pub(super) const APPLICATION: &str = "APP_ID";
@@ -138,7 +139,7 @@ pub(super) fn with_job_options(command: Command, platform: Platform) -> Command 
 fn start(name: &str, catalogue: &Catalogue, platform: Platform) -> Command {
     let exemplified = |command, program: Option<&ProgramEntry>| {
         let example = program.map(|program| example_of(catalogue, program)).unwrap_or_default();
-        with_example(command, name, &format!("{} {example}", platform.verb()))
+        with_example(command, name, &format!("{} {example}", verb_for(platform)))
     };
     let with_options = |command: Command, program: &ProgramEntry| {
         let own = (program.add_options)(command);
@@ -148,7 +149,7 @@ fn start(name: &str, catalogue: &Catalogue, platform: Platform) -> Command {
             .about(about.unwrap_or_default())
             .long_about(long_about.map_or(clap::builder::Resettable::Reset, Into::into))
     };
-    let verb = Command::new(platform.verb());
+    let verb = Command::new(verb_for(platform));
     match &catalogue.programs[..] {
         [only] => with_options(verb, only),
         programs => exemplified(verb, programs.first())

@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 
 use clap::{ArgMatches, Args, Command};
-use newt_protocol::{Execution, ProgramId, Summary};
+use newt_protocol::{Execution, Platform, ProgramId, Summary};
 
-use super::options::{General, JobOptions, NewJob, Platform, TaskOptions, YarnOptions};
+use super::options::{General, JobOptions, NewJob, TaskOptions, YarnOptions, verb_for};
 use super::{command, parsed, with_remedy, with_site_defaults};
 use crate::error::{ClientError, Result};
 use crate::job::{self, Request};
@@ -25,9 +25,9 @@ impl Launch {
     /// Runs the job to its end, and leaves this process's signals alone. `options` are job options.
     pub fn start(self, platform: Platform, options: &[String]) -> Result<Summary> {
         let verb =
-            command::with_job_options(TaskOptions::augment_args(Command::new(platform.verb())), platform);
+            command::with_job_options(TaskOptions::augment_args(Command::new(verb_for(platform))), platform);
         let command = Command::new("job").subcommand(verb);
-        let words = ["job", platform.verb()].into_iter().chain(options.iter().map(String::as_str));
+        let words = ["job", verb_for(platform)].into_iter().chain(options.iter().map(String::as_str));
         let arguments: Vec<OsString> = words.map(Into::into).collect();
         let matches =
             with_site_defaults(command.clone(), command.try_get_matches_from(&arguments)?, arguments)?;
@@ -58,11 +58,5 @@ impl Launch {
             options: parsed::<JobOptions>(matches)?,
             yarn: if platform == Platform::Yarn { parsed(matches)? } else { YarnOptions::default() },
         })
-    }
-}
-
-impl Platform {
-    pub(super) fn verb(self) -> &'static str {
-        if self == Platform::Yarn { "submit" } else { "run" }
     }
 }

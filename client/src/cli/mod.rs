@@ -12,11 +12,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Command, FromArgMatches};
-use newt_protocol::{Status, Summary};
+use newt_protocol::{Platform, Status, Summary};
 use newt_yarn::ApplicationId;
 
 pub use self::launch::Launch;
-use self::options::{CleanOptions, General, JobOptions, Platform, TaskOptions};
+use self::options::{CleanOptions, General, JobOptions, TaskOptions};
 use crate::error::{ClientError, Result};
 use crate::terminal::Terminal;
 use crate::yarn::Cluster;
@@ -43,7 +43,7 @@ fn carry_out(catalogue: &Catalogue, arguments: &[OsString]) -> ExitCode {
             format!("the program has an option --{option}, but NEWT itself needs that name: rename it");
         return fail(&ClientError::Usage(error), json);
     }
-    let arguments = match respelled(catalogue, arguments) {
+    let arguments = match rewrite_args(catalogue, arguments) {
         Ok(arguments) => arguments,
         Err(error) => return fail(&ClientError::Usage(error), json),
     };
@@ -71,7 +71,7 @@ fn carry_out(catalogue: &Catalogue, arguments: &[OsString]) -> ExitCode {
 }
 
 /// The command line, once the program that it starts has rewritten its own part.
-fn respelled(catalogue: &Catalogue, arguments: &[OsString]) -> Result<Vec<OsString>, String> {
+fn rewrite_args(catalogue: &Catalogue, arguments: &[OsString]) -> Result<Vec<OsString>, String> {
     let word = |index: usize| arguments.get(index).and_then(|word| word.to_str()).unwrap_or_default();
     let (program, start) = match &catalogue.programs[..] {
         [only] => (Some(only), 2),

@@ -6,7 +6,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
-use newt_protocol::{CheckpointEvery, MOST_TASKS, MapReduceOptions, PortRange, RunOptions, Tenancy};
+use newt_protocol::{
+    CheckpointEvery, MAX_TASKS, MapReduceOptions, Platform, PortRange, RunOptions, SchedulingOptions,
+};
+use newt_storage::Bare;
 
 use super::values;
 use crate::error::{ClientError, Result};
@@ -19,13 +22,14 @@ const MOST_RANKS_PER_CONTAINER: u32 = 1024;
 const DEFAULT_YARN_CONTAINERS: u32 = 2;
 const DEFAULT_YARN_MEMORY_MB: u64 = 2048;
 
-/// Where a job's containers are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Platform {
-    /// Child processes.
-    Local,
-    /// A cluster's containers.
-    Yarn,
+/// The command that starts a job on a platform.
+pub(crate) fn verb_for(platform: Platform) -> &'static str {
+    if platform == Platform::Yarn { "submit" } else { "run" }
+}
+
+/// What a path without a scheme means on a platform.
+pub(crate) fn bare_paths_on(platform: Platform) -> Bare {
+    if platform == Platform::Yarn { Bare::DefaultFs } else { Bare::Local }
 }
 
 #[derive(Args, Debug, Default)]
@@ -195,7 +199,7 @@ pub(crate) struct TaskOptions {
     #[arg(long = "split-size", id = "newt.split-size", value_name = "SIZE", value_parser = values::split_size)]
     split_size: Option<u64>,
     /// Reduce tasks per job [default: the number of ranks]
-    #[arg(long = "reducers", id = "newt.reducers", value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MOST_TASKS)))]
+    #[arg(long = "reducers", id = "newt.reducers", value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_TASKS)))]
     reducers: Option<u32>,
     /// Memory for sorting, per running task [default: 64M]
     #[arg(long = "sort-memory", id = "newt.sort-memory", value_name = "SIZE", value_parser = values::sort_memory)]
@@ -206,8 +210,8 @@ pub(crate) struct TaskOptions {
 }
 
 impl YarnOptions {
-    fn tenancy(&self, earlier: Tenancy) -> Tenancy {
-        Tenancy {
+    fn scheduling(&self, earlier: SchedulingOptions) -> SchedulingOptions {
+        SchedulingOptions {
             priority: self.priority.or(earlier.priority),
             node_label: self.node_label.clone().or(earlier.node_label),
             tags: if self.tags.is_empty() { earlier.tags } else { self.tags.clone() },
@@ -237,7 +241,7 @@ impl JobOptions {
         let containers = self.containers.or(earlier.map(|earlier| earlier.containers));
         let containers = containers.unwrap_or(if is_yarn { DEFAULT_YARN_CONTAINERS } else { 1 });
         // Only a run on YARN has a memory limit, and only then are its sizes those of containers.
-        let earlier_on_yarn = earlier.filter(|earlier| is_yarn && earlier.memory_mb.is_some());
+        let earlier_on_yarn = earlier.filter(|earlier| is_yarn && earlier.is_on_yarn());
         let machine_cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         let cores = self.cores.or(earlier_on_yarn.map(|earlier| earlier.cores));
         let cores = cores.unwrap_or(if is_yarn { 1 } else { (machine_cores / containers).max(1) });
@@ -248,6 +252,7 @@ impl JobOptions {
         let options = RunOptions {
             containers,
             cores,
+            platform: Some(platform),
             memory_mb: is_yarn.then(|| memory_mb.unwrap_or(DEFAULT_YARN_MEMORY_MB)),
             min_containers: given.min_containers.unwrap_or(base.min_containers.min(containers)),
             spares: given.spares.unwrap_or(base.spares),
@@ -261,7 +266,7 @@ impl JobOptions {
             ports: yarn.ports.or(base.ports).filter(|_| is_yarn),
             queue: yarn.queue.clone().or(base.queue).filter(|_| is_yarn),
             preferred_hosts: Vec::new(),
-            tenancy: yarn.tenancy(base.tenancy),
+            scheduling: yarn.scheduling(base.scheduling),
             checkpoint_replication: given.checkpoint_replication.or(base.checkpoint_replication),
             encrypt: self.encrypt.unwrap_or(base.encrypt),
             token_limit: None,

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use newt_protocol::Status;
+use newt_protocol::{Platform, Status};
 use newt_yarn::{Queue, RestClient};
 use newt_yarn_xml::Settings;
 
 use super::{Findings, Verdict, hdfs};
-use crate::cli::options::{General, JobOptions, Platform, YarnOptions};
+use crate::cli::options::{General, JobOptions, YarnOptions, bare_paths_on};
 use crate::environment::Environment;
 use crate::error::{ClientError, Result};
 use crate::job::{self, Home};
@@ -145,7 +145,7 @@ fn tiny_job(environment: Environment, yarn: &YarnOptions, invoked_as: &str) -> R
     let mut run = options.run_options(Platform::Yarn, &yarn, None)?;
     (run.memory_mb, run.max_failures, run.min_containers) = (Some(PROBE_MEMORY_MB), 0, run.containers);
     let spec = spec::new_spec(
-        (&storage, Platform::Yarn.bare()),
+        (&storage, bare_paths_on(Platform::Yarn)),
         Catalogue::probe(),
         "{}".into(),
         run.containers,

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use newt_appmaster::{JobDir, Observer};
-use newt_protocol::{LoggedEvent, Status, Summary, layout};
+use newt_appmaster::Observer;
+use newt_jobdir::{JobDir, layout};
+use newt_protocol::{LoggedEvent, Status, Summary};
 use newt_yarn::{ApplicationId, ApplicationReport, ApplicationState};
 use tokio::signal::unix::{SignalKind, signal};
 

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use newt_appmaster::{JobDir, Observer};
+use newt_appmaster::Observer;
+use newt_jobdir::JobDir;
 use newt_protocol::{Event, Summary};
 use newt_yarn::{ApplicationId, ApplicationState};
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{IsTerminal, Write, stdout};
 use std::time::{Duration, Instant};
 
-use newt_appmaster::JobDir;
+use newt_jobdir::JobDir;
 use newt_protocol::Event;
 use newt_storage::{Bare, Location};
 use newt_yarn::{ApplicationId, ApplicationReport, ContainerId, LogTail, read_log_archive};

@@ -11,7 +11,7 @@ mod waiting;
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use newt_appmaster::JobDir;
+use newt_jobdir::JobDir;
 use newt_protocol::{LoggedEvent, Status, Summary};
 use newt_storage::{Location, Storage};
 use newt_yarn::{ApplicationId, ApplicationReport, ApplicationState, FinalStatus, RestClient};
@@ -165,7 +165,7 @@ impl Cluster {
         let is_ours = report.is_none_or(|report| report.user == self.environment.user);
         let spec = directory.spec().ok().flatten();
         let spec = spec.filter(|spec| is_ours && spec.application_id == summary.application_id);
-        spec.and_then(|spec| directory.wind_up(&spec, summary.clone()).ok()).unwrap_or(summary)
+        spec.and_then(|spec| directory.finalize(&spec, summary.clone()).ok()).unwrap_or(summary)
     }
 }
 

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use bytesize::ByteSize;
-use newt_appmaster::{Assignment, Role, YarnAssignment};
-use newt_protocol::{JobSpec, Secret, Summary};
+use newt_appmaster::{Role, YarnAssignment};
+use newt_jobdir::Assignment;
+use newt_net::Secret;
+use newt_protocol::{JobSpec, Summary};
 use newt_storage::{Location, Storage};
 use newt_yarn::{Resources, Submission};
 
@@ -75,12 +77,12 @@ impl Cluster {
             settings: Some(self.settings.for_containers()),
             ..self.environment.assignment(directory.location())
         };
-        let tenancy = &spec.run.tenancy;
+        let scheduling = &spec.run.scheduling;
         let launch = YarnAssignment::store(job, &directory, &uploaded)?.launch(
             &directory,
             Role::AppMaster,
             credentials,
-            tenancy,
+            scheduling,
         )?;
         self.runtime.block_on(self.rest.submit(&Submission {
             id,
@@ -88,9 +90,9 @@ impl Cluster {
             application_type: APPLICATION_TYPE.into(),
             queue: spec.run.queue.clone(),
             resources: APP_MASTER,
-            priority: tenancy.priority.unwrap_or(0),
-            node_label: tenancy.node_label.clone(),
-            tags: tenancy.tags.clone(),
+            priority: scheduling.priority.unwrap_or(0),
+            node_label: scheduling.node_label.clone(),
+            tags: scheduling.tags.clone(),
             launch,
             max_attempts: APP_MASTER_ATTEMPTS,
         }))?;

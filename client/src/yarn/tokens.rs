@@ -44,7 +44,7 @@ impl Cluster {
         }
         // NodeManagers let nobody act for another, so the ticket's owner reads the logs in their own name.
         if let Some(real_user) = environment.login.real_user() {
-            let acl = &mut spec.run.tenancy.view_acl;
+            let acl = &mut spec.run.scheduling.view_acl;
             *acl = Some(with_user(acl.as_deref().unwrap_or_default(), real_user));
         }
         let Some(expiry) = credentials.hdfs_expiry() else { return Ok(credentials) };

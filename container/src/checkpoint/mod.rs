@@ -1,6 +1,5 @@
 //! A rank's part of a checkpoint: in memory, on its way to storage, and on its way back.
 
-mod file;
 mod upload;
 
 use std::any::Any;
@@ -8,12 +7,13 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-use newt_protocol::{CheckpointId, Digest, Restore, SavedFiles, layout};
+use newt_jobdir::layout;
+use newt_jobdir::rank_file::{self, FileError};
+use newt_protocol::{CheckpointId, Digest, Restore, SavedFiles};
 use newt_storage::Location;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
-use self::file::FileError;
 pub(crate) use self::upload::{Upload, upload_all};
 use crate::comm::Ledger;
 use crate::context::Job;
@@ -55,15 +55,15 @@ impl<P: Program> AnySnapshot for Snapshot<P> {
 
     fn write(&self, half: Half, sink: &mut dyn Write) -> Result<Digest, FileError> {
         match half {
-            Half::State => file::write(&self.changing, sink),
-            Half::Fixed => file::write(&*self.fixed, sink),
+            Half::State => rank_file::write(&self.changing, sink),
+            Half::Fixed => rank_file::write(&*self.fixed, sink),
         }
     }
 
     fn read_back(&self, half: Half, source: &mut dyn Read, digest: Digest) -> Result<(), FileError> {
         match half {
-            Half::State => file::read::<Changing<P>>(source, digest).map(drop),
-            Half::Fixed => file::read::<P::Fixed>(source, digest).map(drop),
+            Half::State => rank_file::read::<Changing<P>>(source, digest).map(drop),
+            Half::Fixed => rank_file::read::<P::Fixed>(source, digest).map(drop),
         }
     }
 }
@@ -136,13 +136,13 @@ pub fn fuzz_checkpoint(bytes: &[u8]) {
     let block = [b"NEWTCKP\x01", &(bytes.len() as u32).to_le_bytes()[..], &digest.crc32.to_le_bytes(), bytes]
         .concat();
     for mut file in [bytes, &block] {
-        let _ = file::read::<(Ledger, String, Vec<Vec<f64>>)>(&mut file, digest);
+        let _ = rank_file::read::<(Ledger, String, Vec<Vec<f64>>)>(&mut file, digest);
     }
 }
 
 fn load<T: DeserializeOwned>(job: &Job, at: &Location, digest: Digest) -> anyhow::Result<T> {
     let opened = job.storage.open(at).map_err(|error| FileError::Io(io::Error::other(error)));
-    opened.and_then(|mut reader| file::read(&mut reader, digest)).map_err(|error| match error {
+    opened.and_then(|mut reader| rank_file::read(&mut reader, digest)).map_err(|error| match error {
         FileError::Io(error) => match newt_storage::Error::find(&error) {
             Some(cause) if cause.is_not_found() => Damage(format!("{at} is missing")).into(),
             Some(cause) if cause.is_lost() => Damage(cause.to_string()).into(),

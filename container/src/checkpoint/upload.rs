@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use newt_protocol::{CheckpointId, Digest, Failure, Report, SavedRank, StorageFailure, Ticket, layout};
+use newt_jobdir::layout;
+use newt_protocol::{CheckpointId, CheckpointRequest, Digest, Failure, Report, SavedRank, StorageFailure};
 
 use super::{AnySnapshot, FileError, Half};
 use crate::context::Context;
@@ -20,7 +21,7 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(10);
 /// A snapshot that waits to be stored.
 pub(crate) struct Upload {
     pub rank: u32,
-    pub ticket: Ticket,
+    pub ticket: CheckpointRequest,
     pub snapshot: Arc<dyn AnySnapshot>,
     /// When the rank stopped to take it, and for how long.
     pub taken: Instant,

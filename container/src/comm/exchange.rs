@@ -85,7 +85,7 @@ impl Comm {
                     "ranks disagree: rank {rank} {} in stage {} at superstep {superstep}, but its neighbour, \
                      rank {neighbour}, sent another type",
                     step.call,
-                    arrivals.activity.stage.lock(),
+                    arrivals.activity.phase.lock(),
                 )));
             }
             received.push(frame.payload);

@@ -48,7 +48,7 @@ impl Arrivals {
         let Some(stray) = headers.find(|header| header.kind == Kind::Neighbour && is_stray(header)) else {
             return Ok(());
         };
-        let (sender, rank, stage) = (stray.from, self.rank, self.activity.stage.lock());
+        let (sender, rank, stage) = (stray.from, self.rank, self.activity.phase.lock());
         Err(CommError::Mismatch(format!(
             "ranks disagree: rank {sender} waits for rank {rank} in an exchange at superstep {}, but rank {rank} \
              did not list it there, and {call} in stage {stage} at superstep {}",
@@ -154,7 +154,7 @@ impl Comm {
     fn explain_mismatch(&mut self, call: &Call) -> Result<String, CommError> {
         let did = format!(
             "{call} in stage {} at superstep {}",
-            self.arrivals.activity.stage.lock(),
+            self.arrivals.activity.phase.lock(),
             self.superstep()
         );
         let all =

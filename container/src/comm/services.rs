@@ -4,7 +4,8 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
-use newt_protocol::{Report, layout};
+use newt_jobdir::layout;
+use newt_protocol::Report;
 use newt_storage::Input;
 use rand::Rng;
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, IoSlice, Read, Write};
 
-use newt_protocol::Channel;
+use newt_net::Channel;
 
 use super::frame::{Frame, Header};
 use crate::buffer::Buffer;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token};
-use newt_protocol::Channel;
+use newt_net::Channel;
 use parking_lot::Mutex;
 
 use super::Fabric;

@@ -13,7 +13,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
-use newt_protocol::{Epoch, Plan};
+use newt_protocol::{Epoch, EpochAssignment};
 
 use self::frame::Mailbox;
 pub(crate) use self::frame::{Frame, Header, Kind, MAX_PAYLOAD};
@@ -72,7 +72,12 @@ pub fn fuzz_frames(mut bytes: &[u8]) {
 
 impl Fabric {
     /// Sets up the epoch of `plan`.
-    pub fn open(plan: &Plan, cores: Cores, board: &Switchboard, on_loss: OnLoss) -> io::Result<Arc<Fabric>> {
+    pub fn open(
+        plan: &EpochAssignment,
+        cores: Cores,
+        board: &Switchboard,
+        on_loss: OnLoss,
+    ) -> io::Result<Arc<Fabric>> {
         let mut next_seat = 0..;
         let seat = |&member: &u32| if member == plan.member { next_seat.next() } else { None };
         let seats: Vec<_> = plan.placement.iter().map(seat).collect();

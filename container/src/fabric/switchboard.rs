@@ -6,7 +6,8 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use newt_protocol::{Channel, Epoch, Secret, Tls, wire};
+use newt_net::{Channel, Secret, Tls, wire};
+use newt_protocol::Epoch;
 use parking_lot::{Condvar, Mutex};
 use socket2::{SockRef, TcpKeepalive};
 

@@ -8,7 +8,11 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use newt_protocol::{Heartbeat, Interruption, Order, Plan, Report, add_counters, wire};
+use newt_net::Tls;
+use newt_net::wire;
+use newt_protocol::{
+    EpochAssignment, Heartbeat, Interruption, RankPhase, Report, WorkerCommand, add_counters,
+};
 use parking_lot::Mutex;
 
 use super::{Service, Site};
@@ -45,7 +49,7 @@ impl Host {
         let board = Switchboard::open(
             listener,
             site.secret.clone(),
-            options.tls(&site.secret)?,
+            Tls::for_job(options, &site.secret)?,
             options.heartbeat_timeout,
         )?;
         let given = options.cores as usize;
@@ -69,7 +73,7 @@ impl Host {
         self.context.take().inspect(|context| _ = context.fabric.abort());
     }
 
-    fn begin(&mut self, plan: Plan) -> io::Result<()> {
+    fn begin(&mut self, plan: EpochAssignment) -> io::Result<()> {
         self.halt();
         let (job, epoch) = (self.job.clone(), plan.epoch);
         let on_loss = move |member, detail| {
@@ -100,17 +104,17 @@ impl Host {
 }
 
 impl Service for Host {
-    fn obey(&mut self, order: Order) -> io::Result<()> {
+    fn obey(&mut self, order: WorkerCommand) -> io::Result<()> {
         match order {
-            Order::Begin(plan) => self.begin(*plan)?,
-            Order::Halt | Order::Dismiss => self.halt(),
-            Order::Checkpoint(epoch, ticket) => {
+            WorkerCommand::Begin(plan) => self.begin(*plan)?,
+            WorkerCommand::Halt | WorkerCommand::Exit => self.halt(),
+            WorkerCommand::Checkpoint(epoch, ticket) => {
                 if let Some(context) = self.context.as_ref().filter(|context| context.plan.epoch == epoch) {
                     *context.ticket.lock() = Some(ticket);
                 }
             }
-            Order::Committed(committed) => self.shelf.retain(|_, id| id.number >= committed.number),
-            Order::Heartbeat | Order::Tasks(_) => {}
+            WorkerCommand::Committed(committed) => self.shelf.retain(|_, id| id.number >= committed.number),
+            WorkerCommand::Heartbeat | WorkerCommand::Tasks(_) => {}
         }
         Ok(())
     }
@@ -127,7 +131,7 @@ impl Service for Host {
             heartbeat.epoch = context.plan.epoch;
             heartbeat.superstep = superstep(slowest);
             heartbeat.checkpoint = slowest.checkpoint.load(Ordering::Relaxed);
-            heartbeat.stage = common_stage(&self.activities, slowest);
+            heartbeat.phase = common_phase(&self.activities, slowest);
             heartbeat.waiting = self.activities.iter().filter_map(waits).collect();
             heartbeat.progress = context.progress.lock().clone();
             heartbeat.seconds = self.began.elapsed().as_secs_f64();
@@ -154,9 +158,9 @@ impl Drop for Host {
 
 /// The stage that a container is in: that of its slowest rank, until one of them finishes. The last stage has then
 /// ended for the others too, which only wait for a core.
-fn common_stage(activities: &Activities, slowest: &Activity) -> String {
-    let mut stages = activities.iter().map(|(_, activity)| activity.stage.lock().clone());
-    stages.find(|stage| stage == "finish").unwrap_or_else(|| slowest.stage.lock().clone())
+fn common_phase(activities: &Activities, slowest: &Activity) -> RankPhase {
+    let mut stages = activities.iter().map(|(_, activity)| activity.phase.lock().clone());
+    stages.find(|phase| *phase == RankPhase::Finish).unwrap_or_else(|| slowest.phase.lock().clone())
 }
 
 /// Runs an epoch's ranks, and reports if all of them finish.
@@ -205,11 +209,12 @@ mod tests {
 
     #[test]
     fn ranks_that_wait_for_a_core_to_finish_on_are_not_in_their_last_stage() {
-        let in_stage =
-            |name: &str| Arc::new(Activity { stage: Mutex::new(name.into()), ..Activity::default() });
-        for (other, reported) in [("Check", "Iterate"), ("finish", "finish")] {
-            let activities = vec![(0, in_stage("Iterate")), (1, in_stage(other))];
-            assert_eq!(common_stage(&activities, &activities[0].1), reported);
+        let stage = |name: &str| RankPhase::Stage(name.into());
+        let activity = |phase| Arc::new(Activity { phase: Mutex::new(phase), ..Activity::default() });
+        for (other, reported) in [(stage("Check"), stage("Iterate")), (RankPhase::Finish, RankPhase::Finish)]
+        {
+            let activities = vec![(0, activity(stage("Iterate"))), (1, activity(other))];
+            assert_eq!(common_phase(&activities, &activities[0].1), reported);
         }
     }
 }

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
+use newt_jobdir::layout;
+use newt_net::{Channel, Secret, Tls, wire};
 use newt_protocol::{
-    Channel, Claim, Heartbeat, Hello, JobSpec, Order, Report, RunOptions, Secret, Stored, Summary,
-    TaskReport, layout, wire,
+    Claim, Heartbeat, Hello, JobSpec, Report, RunOptions, Stored, Summary, TaskReport, WorkerCommand,
 };
 use newt_storage::{Location, Storage};
 
@@ -50,7 +51,7 @@ impl Site {
 /// What carries out a coordinator's orders in a worker. It never blocks its caller.
 pub trait Service {
     /// Acts on an order.
-    fn obey(&mut self, order: Order) -> io::Result<()>;
+    fn obey(&mut self, order: WorkerCommand) -> io::Result<()>;
 
     /// How the work is getting on.
     fn heartbeat(&self) -> Heartbeat;
@@ -79,7 +80,7 @@ pub enum WorkerError {
 
 enum Input {
     /// From the coordinator of this generation.
-    Order(u32, Order),
+    WorkerCommand(u32, WorkerCommand),
     Closed(u32),
     Report(Report),
 }
@@ -107,7 +108,7 @@ pub fn serve<S: Service>(
             Parting::Lost(cause) => tracing::warn!("lost the coordinator: {cause}"),
         }
         // Whoever takes charge will go back to a checkpoint, so computing on would be wasted.
-        worker.host.obey(Order::Halt)?;
+        worker.host.obey(WorkerCommand::Halt)?;
     }
     Ok(())
 }
@@ -168,7 +169,8 @@ impl<S: Service> Worker<'_, S> {
             stream.set_write_timeout(Some(timeout))?;
             stream.set_read_timeout(Some(timeout))?;
             self.site.secret.call(&stream)?;
-            let channel = Channel::open(stream, self.options.tls(&self.site.secret)?.as_ref(), true)?;
+            let channel =
+                Channel::open(stream, Tls::for_job(&self.options, &self.site.secret)?.as_ref(), true)?;
             channel.socket().set_read_timeout(None)?;
             io::Result::Ok((claim.generation, Arc::new(channel)))
         };
@@ -184,7 +186,7 @@ impl<S: Service> Worker<'_, S> {
         threads::spawn_helper("orders", move || {
             let mut orders = BufReader::new(&*channel);
             while let Ok(order) = wire::read(&mut orders) {
-                let _ = sender.send(Input::Order(generation, order));
+                let _ = sender.send(Input::WorkerCommand(generation, order));
             }
             let _ = sender.send(Input::Closed(generation));
         })?;
@@ -203,23 +205,25 @@ impl<S: Service> Worker<'_, S> {
                 to_send.take().map(|report| (&**stream).write_all(&wire::encode(&report)))
             {
                 // A dismissal may have come just before the connection closed.
-                let dismissed =
-                    self.inputs.try_iter().any(|input| matches!(input, Input::Order(_, Order::Dismiss)));
+                let dismissed = self
+                    .inputs
+                    .try_iter()
+                    .any(|input| matches!(input, Input::WorkerCommand(_, WorkerCommand::Exit)));
                 return Ok(if dismissed { Parting::Dismissed } else { Parting::Lost(error.to_string()) });
             }
             let wait = next_heartbeat.checked_duration_since(Instant::now());
             match wait.and_then(|wait| self.inputs.recv_timeout(wait).ok()) {
-                Some(Input::Order(from, Order::Dismiss)) if from == generation => {
+                Some(Input::WorkerCommand(from, WorkerCommand::Exit)) if from == generation => {
                     return Ok(Parting::Dismissed);
                 }
-                Some(Input::Order(from, order)) if from == generation => {
+                Some(Input::WorkerCommand(from, order)) if from == generation => {
                     self.last_heard = Instant::now();
                     self.host.obey(order)?;
                 }
                 Some(Input::Closed(from)) if from == generation => {
                     return Ok(Parting::Lost("it hung up".into()));
                 }
-                Some(Input::Order(..) | Input::Closed(_)) => {}
+                Some(Input::WorkerCommand(..) | Input::Closed(_)) => {}
                 Some(Input::Report(report)) => {
                     // However short the job was, its coordinator gets to know of the time and memory that it took.
                     if matches!(

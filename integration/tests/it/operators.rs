@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use newt_protocol::{Status, Stored, Summary, layout};
+use newt_jobdir::layout;
+use newt_protocol::{Status, Stored, Summary};
 use newt_storage::Location;
 
 use crate::cluster_faults::trial::{Trial, input};

@@ -102,5 +102,5 @@ fn assert_hangs_up(address: SocketAddr, junk: &[u8]) {
     if let Err(error) = stream.read_to_end(&mut reply) {
         assert_eq!(error.kind(), ErrorKind::ConnectionReset);
     }
-    assert!(reply.len() <= size_of::<newt_protocol::Challenge>(), "{address} said more than its challenge");
+    assert!(reply.len() <= size_of::<newt_net::Challenge>(), "{address} said more than its challenge");
 }

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use newt_protocol::{Event, Status, layout};
+use newt_jobdir::layout;
+use newt_protocol::{Event, Status};
 use newt_storage::Location;
 
 use crate::cluster_faults::trial::{Trial, assert_same_bytes, input};

@@ -9,9 +9,10 @@ use std::thread::{Builder, Scope};
 use anyhow::{Error, Result};
 use newt_container::CommError;
 use newt_container::runtime::{self, Job};
+use newt_jobdir::layout;
 use newt_protocol::{
-    Crash, Draft, DraftTarget, Epoch, Progress, Reached, Report, Setback, TaskOrder, TaskOutcome, TaskReport,
-    layout,
+    Crash, Epoch, Progress, Report, RetryableFailure, StagedFile, StagedTarget, TaskCommand, TaskOutcome,
+    TaskReport, TaskSet,
 };
 use newt_storage::{Location, Writer};
 use parking_lot::Mutex;
@@ -25,9 +26,9 @@ use crate::{Jobs, Task};
 /// What an attempt has made.
 #[derive(Default)]
 pub(crate) struct Product {
-    pub receipt: String,
+    pub descriptor: String,
     pub has_file: bool,
-    pub draft: Option<Draft>,
+    pub staged_file: Option<StagedFile>,
 }
 
 type Work<'a> = dyn Fn(&mut Task, &Attempt) -> Result<Product> + Sync + 'a;
@@ -37,32 +38,32 @@ pub(super) struct Pass {
     pub job: Arc<Job>,
     pub epoch: Epoch,
     /// Where output waits for its commit.
-    pub drafts: Option<Location>,
+    pub staging: Option<Location>,
 }
 
 /// One try at a task. Its files have a name that no other has, so it can harm none.
 pub(crate) struct Attempt<'a> {
     pass: &'a Pass,
-    stage: u64,
+    task_set: u64,
     name: String,
 }
 
 impl Attempt<'_> {
     pub fn blob(&self) -> BlobWriter {
-        BlobWriter::new(self.pass.job.clone(), self.stage, self.name.clone())
+        BlobWriter::new(self.pass.job.clone(), self.task_set, self.name.clone())
     }
 
     /// Has `write` fill a file for the user, and hand its writer back. With no place for the file there is no writer,
     /// and a job that is resumed with a place then finds the draft missing.
-    pub fn draft(
+    pub fn staged_file(
         &self,
-        target: DraftTarget,
+        target: StagedTarget,
         write: impl FnOnce(Option<Writer>) -> Result<Option<Writer>>,
     ) -> Result<Product> {
         let Job { storage, directory, .. } = &*self.pass.job;
         let directory = match target {
-            DraftTarget::OutputFile(_) => Some(directory.join(layout::TASKS)),
-            DraftTarget::Output(_) => self.pass.drafts.clone(),
+            StagedTarget::OutputFile(_) => Some(directory.join(layout::TASKS)),
+            StagedTarget::Output(_) => self.pass.staging.clone(),
         };
         let file = directory.map(|directory| directory.join(&self.name));
         let writer = write(file.as_ref().map(|file| storage.create(file)).transpose()?)?;
@@ -73,7 +74,7 @@ impl Attempt<'_> {
             None => None,
         };
         Ok(Product {
-            draft: Some(Draft { name: self.name.clone(), target, fingerprint }),
+            staged_file: Some(StagedFile { name: self.name.clone(), target, fingerprint }),
             ..Product::default()
         })
     }
@@ -82,8 +83,8 @@ impl Attempt<'_> {
 pub(crate) struct Chain {
     pass: Pass,
     /// It closes when the pass is to end.
-    orders: Receiver<TaskOrder>,
-    stages: u64,
+    orders: Receiver<TaskCommand>,
+    task_sets: u64,
     /// The stages whose files the program may still read.
     in_use: Vec<(u64, Weak<StoredStage>)>,
     pub progress: Arc<Mutex<Option<Progress>>>,
@@ -93,10 +94,10 @@ pub(crate) struct Chain {
 impl Chain {
     pub(super) fn new(
         pass: Pass,
-        orders: Receiver<TaskOrder>,
+        orders: Receiver<TaskCommand>,
         progress: Arc<Mutex<Option<Progress>>>,
     ) -> Chain {
-        Chain { pass, orders, stages: 0, in_use: Vec::new(), progress, result: None }
+        Chain { pass, orders, task_sets: 0, in_use: Vec::new(), progress, result: None }
     }
 
     /// Runs the program, and reports how it ended.
@@ -114,23 +115,23 @@ impl Chain {
     }
 
     pub fn has_output(&self) -> bool {
-        self.pass.drafts.is_some()
+        self.pass.staging.is_some()
     }
 
     /// Keeps a stage's files to the job's end, since the program itself reads them in every pass.
-    pub fn keep_for_replays(&mut self, stage: &Arc<StoredStage>) {
-        self.in_use.retain(|(_, used)| used.as_ptr() != Arc::as_ptr(stage));
+    pub fn keep_for_replays(&mut self, task_set: &Arc<StoredStage>) {
+        self.in_use.retain(|(_, used)| used.as_ptr() != Arc::as_ptr(task_set));
     }
 
     /// Runs the tasks that the coordinator hands out, until it says that all are done.
-    pub fn run(&mut self, stage: Stage, work: &Work) -> Result<Arc<StoredStage>> {
-        let Stage { number: seed, name, tasks, hosts } = stage;
-        let number = self.stages;
-        self.stages += 1;
+    pub fn run(&mut self, task_set: Stage, work: &Work) -> Result<Arc<StoredStage>> {
+        let Stage { number: seed, name, tasks, hosts } = task_set;
+        let number = self.task_sets;
+        self.task_sets += 1;
         let unused =
             self.in_use.extract_if(.., |(_, used)| used.strong_count() == 0).map(|(number, _)| number);
-        let reached = Reached {
-            stage: number,
+        let reached = TaskSet {
+            task_set: number,
             name: name.clone(),
             tasks: tasks as u32,
             hosts,
@@ -139,13 +140,13 @@ impl Chain {
         self.pass.report(TaskReport::Reached(reached));
 
         let open = OpenStage { pass: &self.pass, number, seed, name: &name, tasks, work };
-        let receipts = std::thread::scope(|scope| {
+        let descriptors = std::thread::scope(|scope| {
             let mut attempts = BTreeMap::new();
-            let receipts = open.serve(&self.orders, scope, &mut attempts);
+            let descriptors = open.serve(&self.orders, scope, &mut attempts);
             attempts.values().for_each(|is_wanted| is_wanted.store(false, Ordering::Relaxed));
-            receipts
+            descriptors
         })?;
-        let stored = Arc::new(StoredStage::new(self.pass.job.clone(), number, name, &receipts)?);
+        let stored = Arc::new(StoredStage::new(self.pass.job.clone(), number, name, &descriptors)?);
         if stored.has_files() {
             self.in_use.push((number, Arc::downgrade(&stored)));
         }
@@ -172,23 +173,23 @@ struct OpenStage<'a> {
 impl OpenStage<'_> {
     fn serve<'s>(
         &'s self,
-        orders: &Receiver<TaskOrder>,
+        orders: &Receiver<TaskCommand>,
         scope: &'s Scope<'s, '_>,
         attempts: &mut BTreeMap<u64, Arc<AtomicBool>>,
     ) -> Result<Arc<[String]>> {
         loop {
             match orders.recv().map_err(|_| CommError::Interrupted)? {
-                TaskOrder::Run { task, attempt, crash } => {
+                TaskCommand::Run { task, attempt, crash } => {
                     let is_wanted = attempts.entry(attempt).or_insert(Arc::new(true.into())).clone();
                     let thread =
                         Builder::new().name(format!("task {task}")).stack_size(runtime::PROGRAM_STACK);
                     thread.spawn_scoped(scope, move || self.attempt(task, attempt, crash, is_wanted))?;
                 }
-                TaskOrder::Cancel(attempt) => {
+                TaskCommand::Cancel(attempt) => {
                     attempts.remove(&attempt).inspect(|is_wanted| is_wanted.store(false, Ordering::Relaxed));
                 }
-                TaskOrder::Complete(receipts) => return Ok(receipts),
-                TaskOrder::Replay { .. } => {}
+                TaskCommand::Complete(descriptors) => return Ok(descriptors),
+                TaskCommand::Replay { .. } => {}
             }
         }
     }
@@ -201,7 +202,7 @@ impl OpenStage<'_> {
         let mut task =
             Task::new(self.pass.job.clone(), control.clone(), self.seed, index as usize, self.tasks);
         let name = format!("task-{index:05}-{}-{number}", self.pass.epoch.generation);
-        let attempt = Attempt { pass: self.pass, stage: self.number, name };
+        let attempt = Attempt { pass: self.pass, task_set: self.number, name };
         let outcome = control.verdict(runtime::panic_as_error(|| (self.work)(&mut task, &attempt)));
         if crash == Some(Crash::After) {
             runtime::crash();
@@ -211,9 +212,10 @@ impl OpenStage<'_> {
             runtime::log_panic(error);
         }
         self.pass.report(match outcome {
-            Ok(Product { receipt, has_file, draft }) => {
-                TaskReport::Done(number, TaskOutcome { receipt, has_file, draft, counters: task.counters })
-            }
+            Ok(Product { descriptor, has_file, staged_file }) => TaskReport::Done(
+                number,
+                TaskOutcome { descriptor, has_file, staged_file, counters: task.counters },
+            ),
             Err(error) => {
                 trouble(&error.context(format!("task {index} of {} failed", self.name)), Some(number), None)
             }
@@ -224,13 +226,18 @@ impl OpenStage<'_> {
 /// Tells the program's own errors from those that trying again may cure.
 fn trouble(error: &Error, attempt: Option<u64>, result: Option<String>) -> TaskReport {
     if let Some(unreadable) = error.downcast_ref::<Unreadable>() {
-        let (culprit, is_outage) = (Some(unreadable.task), unreadable.is_outage);
-        return TaskReport::Setback(Setback { attempt, culprit, is_outage, detail: unreadable.to_string() });
+        let (lost_task, is_outage) = (Some(unreadable.task), unreadable.is_outage);
+        return TaskReport::RetryableFailure(RetryableFailure {
+            attempt,
+            lost_task,
+            is_outage,
+            detail: unreadable.to_string(),
+        });
     }
     match newt_storage::Error::find(error.as_ref()).filter(|cause| cause.is_transient()) {
-        Some(cause) => TaskReport::Setback(Setback {
+        Some(cause) => TaskReport::RetryableFailure(RetryableFailure {
             attempt,
-            culprit: None,
+            lost_task: None,
             is_outage: true,
             detail: cause.to_string(),
         }),

@@ -7,7 +7,7 @@ use std::thread::{Builder, JoinHandle};
 
 use newt_container::runtime::{self, Job, Service};
 use newt_container::{Site, WorkerError};
-use newt_protocol::{Epoch, Heartbeat, JobSpec, Order, Progress, TaskOrder};
+use newt_protocol::{Epoch, Heartbeat, JobSpec, Progress, TaskCommand, WorkerCommand};
 use parking_lot::Mutex;
 
 use super::chain::Pass;
@@ -23,7 +23,7 @@ pub(super) struct Host {
     engine: BatchEngine,
     epoch: Epoch,
     /// To the pass that is going on.
-    orders: Option<Sender<TaskOrder>>,
+    orders: Option<Sender<TaskCommand>>,
     thread: Option<JoinHandle<()>>,
     progress: Arc<Mutex<Option<Progress>>>,
 }
@@ -33,11 +33,14 @@ impl Host {
         Host { job, engine, epoch: Epoch::default(), orders: None, thread: None, progress: Arc::default() }
     }
 
-    fn replay(&mut self, epoch: Epoch, drafts: Option<String>) -> io::Result<()> {
+    fn replay(&mut self, epoch: Epoch, staging: Option<String>) -> io::Result<()> {
         let (sender, orders) = mpsc::channel();
         (self.epoch, self.orders, self.progress) = (epoch, Some(sender), Arc::default());
-        let pass =
-            Pass { job: self.job.clone(), epoch, drafts: drafts.map(|drafts| drafts.parse()).transpose()? };
+        let pass = Pass {
+            job: self.job.clone(),
+            epoch,
+            staging: staging.map(|staging| staging.parse()).transpose()?,
+        };
         let chain = Chain::new(pass, orders, self.progress.clone());
         let (previous, engine) = (self.thread.take(), self.engine.clone());
         self.thread = Some(Builder::new().name("program".into()).stack_size(runtime::PROGRAM_STACK).spawn(
@@ -52,12 +55,12 @@ impl Host {
 }
 
 impl Service for Host {
-    fn obey(&mut self, order: Order) -> io::Result<()> {
+    fn obey(&mut self, order: WorkerCommand) -> io::Result<()> {
         match order {
-            Order::Tasks(TaskOrder::Replay { epoch, drafts }) => self.replay(epoch, drafts)?,
+            WorkerCommand::Tasks(TaskCommand::Replay { epoch, staging }) => self.replay(epoch, staging)?,
             // A pass that has ended has said so.
-            Order::Tasks(order) => _ = self.orders.as_ref().map(|orders| orders.send(order)),
-            Order::Halt | Order::Dismiss => self.orders = None,
+            WorkerCommand::Tasks(order) => _ = self.orders.as_ref().map(|orders| orders.send(order)),
+            WorkerCommand::Halt | WorkerCommand::Exit => self.orders = None,
             _ => {}
         }
         Ok(())

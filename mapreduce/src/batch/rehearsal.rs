@@ -6,8 +6,9 @@ use std::sync::mpsc;
 use anyhow::{Result, bail};
 use newt_container::Rehearsal;
 use newt_container::runtime::{Job, Service};
+use newt_jobdir::layout;
 use newt_protocol::{
-    Draft, DraftTarget, Epoch, JobSpec, Order, Report, TaskOrder, TaskReport, add_counters, layout,
+    Epoch, JobSpec, Report, StagedFile, StagedTarget, TaskCommand, TaskReport, WorkerCommand, add_counters,
 };
 use newt_storage::{Bare, Location, Storage};
 
@@ -20,30 +21,32 @@ pub fn rehearse(spec: &JobSpec, engine: &BatchEngine, job_dir: &Path, output: &P
     let [directory, output] =
         [job_dir, output].map(|path| storage.resolve(&path.to_string_lossy(), Bare::Local));
     let (directory, output) = (directory?, output?);
-    let drafts = directory.join(layout::TASKS);
-    storage.create_dir(&drafts)?;
+    let staging = directory.join(layout::TASKS);
+    storage.create_dir(&staging)?;
     let (sender, reports) = mpsc::channel();
     let report = Box::new(move |report| _ = sender.send(report));
     let job =
         Job { spec: spec.clone(), storage: storage.clone(), directory, scratch: job_dir.into(), report };
     let mut host = Host::new(job.into(), engine.clone());
     let epoch = Epoch { generation: 1, number: 1 };
-    host.obey(Order::Tasks(TaskOrder::Replay { epoch, drafts: Some(drafts.to_string()) }))?;
+    host.obey(WorkerCommand::Tasks(TaskCommand::Replay { epoch, staging: Some(staging.to_string()) }))?;
 
-    let (mut rehearsal, mut tasks, mut receipts) = (Rehearsal::default(), 0, Vec::new());
+    let (mut rehearsal, mut tasks, mut descriptors) = (Rehearsal::default(), 0, Vec::new());
     for attempt in 0.. {
         match reports.recv()? {
-            Report::Tasks(_, TaskReport::Reached(reached)) => (tasks, receipts) = (reached.tasks, Vec::new()),
+            Report::Tasks(_, TaskReport::Reached(reached)) => {
+                (tasks, descriptors) = (reached.tasks, Vec::new())
+            }
             Report::Tasks(_, TaskReport::Done(_, outcome)) => {
-                receipts.push(outcome.receipt);
+                descriptors.push(outcome.descriptor);
                 add_counters(&mut rehearsal.counters, outcome.counters);
-                if let Some(Draft { name, target, .. }) = outcome.draft {
+                if let Some(StagedFile { name, target, .. }) = outcome.staged_file {
                     let target: Location = match target {
-                        DraftTarget::Output(name) => output.join(name),
-                        DraftTarget::OutputFile(index) => spec.output_files[index].location.parse()?,
+                        StagedTarget::Output(name) => output.join(name),
+                        StagedTarget::OutputFile(index) => spec.output_files[index].location.parse()?,
                     };
                     storage.create_dir_all(&target.join(".."))?;
-                    storage.copy(&drafts.join(name), &target)?;
+                    storage.copy(&staging.join(name), &target)?;
                 }
             }
             Report::Tasks(_, TaskReport::Ended { result }) => return Ok(Rehearsal { result, ..rehearsal }),
@@ -56,9 +59,9 @@ pub fn rehearse(spec: &JobSpec, engine: &BatchEngine, job_dir: &Path, output: &P
             }
             other => bail!("the job was interrupted: {other:?}"),
         }
-        host.obey(Order::Tasks(match receipts.len() as u32 {
-            task if task < tasks => TaskOrder::Run { task, attempt, crash: None },
-            _ => TaskOrder::Complete(receipts.as_slice().into()),
+        host.obey(WorkerCommand::Tasks(match descriptors.len() as u32 {
+            task if task < tasks => TaskCommand::Run { task, attempt, crash: None },
+            _ => TaskCommand::Complete(descriptors.as_slice().into()),
         }))?;
     }
     Ok(rehearsal)

@@ -18,14 +18,14 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    pub fn receipts(&self) -> Arc<[String]> {
-        self.outcomes.iter().flatten().map(|outcome| outcome.receipt.clone()).collect()
+    pub fn descriptors(&self) -> Arc<[String]> {
+        self.outcomes.iter().flatten().map(|outcome| outcome.descriptor.clone()).collect()
     }
 }
 
 #[derive(Default)]
 pub(super) struct History {
-    pub stages: BTreeMap<u64, Stage>,
+    pub task_sets: BTreeMap<u64, Stage>,
     /// What the journal has yet to get.
     pub unwritten: Vec<TaskEntry>,
 }
@@ -43,20 +43,21 @@ impl History {
     }
 
     pub fn outcomes(&self) -> impl Iterator<Item = &TaskOutcome> {
-        self.stages.values().flat_map(|stage| stage.outcomes.iter().flatten())
+        self.task_sets.values().flat_map(|task_set| task_set.outcomes.iter().flatten())
     }
 
     /// Has a task run again. If its stage's files were discarded or are distrusted, so must all that had one.
     /// Says how many they are.
-    pub fn forget(&mut self, culprit: TaskId) -> u64 {
-        let Some(stage) = self.stages.get_mut(&culprit.stage) else { return 0 };
-        stage.losses = if stage.is_discarded { 0 } else { (stage.losses + 1) % LOSSES_TO_DISTRUST };
+    pub fn forget(&mut self, lost_task: TaskId) -> u64 {
+        let Some(task_set) = self.task_sets.get_mut(&lost_task.task_set) else { return 0 };
+        task_set.losses = if task_set.is_discarded { 0 } else { (task_set.losses + 1) % LOSSES_TO_DISTRUST };
         let is_gone = |outcome: &Option<TaskOutcome>| {
-            stage.losses == 0 && outcome.as_ref().is_some_and(|it| it.has_file)
+            task_set.losses == 0 && outcome.as_ref().is_some_and(|it| it.has_file)
         };
-        let lost =
-            (0..).zip(&stage.outcomes).filter(|&(task, outcome)| task == culprit.task || is_gone(outcome));
-        let lost: Vec<_> = lost.map(|(task, _)| TaskId { task, ..culprit }).collect();
+        let lost = (0..)
+            .zip(&task_set.outcomes)
+            .filter(|&(task, outcome)| task == lost_task.task || is_gone(outcome));
+        let lost: Vec<_> = lost.map(|(task, _)| TaskId { task, ..lost_task }).collect();
         lost.iter().for_each(|&task| self.record(TaskEntry::Forgotten(task)));
         lost.len() as u64
     }
@@ -64,22 +65,23 @@ impl History {
     /// An entry that does not fit follows a damaged page of the journal. Its task simply runs again.
     fn apply(&mut self, entry: TaskEntry) {
         match entry {
-            TaskEntry::Opened { stage, name, tasks } => {
+            TaskEntry::Opened { task_set, name, tasks } => {
                 let (outcomes, missing) = (vec![None; tasks as usize], tasks as usize);
-                self.stages.insert(stage, Stage { name, outcomes, missing, is_discarded: false, losses: 0 });
+                self.task_sets
+                    .insert(task_set, Stage { name, outcomes, missing, is_discarded: false, losses: 0 });
             }
             TaskEntry::Done(id, outcome) => self.set(id, Some(outcome)),
             TaskEntry::Forgotten(id) => self.set(id, None),
-            TaskEntry::Discarded(stage) => {
-                self.stages.get_mut(&stage).into_iter().for_each(|it| it.is_discarded = true)
+            TaskEntry::Discarded(task_set) => {
+                self.task_sets.get_mut(&task_set).into_iter().for_each(|it| it.is_discarded = true)
             }
         }
     }
 
     fn set(&mut self, id: TaskId, outcome: Option<TaskOutcome>) {
-        let Some(stage) = self.stages.get_mut(&id.stage) else { return };
-        let Some(slot) = stage.outcomes.get_mut(id.task as usize) else { return };
-        stage.missing = stage.missing + usize::from(outcome.is_none()) - usize::from(slot.is_none());
-        (*slot, stage.is_discarded) = (outcome, false);
+        let Some(task_set) = self.task_sets.get_mut(&id.task_set) else { return };
+        let Some(slot) = task_set.outcomes.get_mut(id.task as usize) else { return };
+        task_set.missing = task_set.missing + usize::from(outcome.is_none()) - usize::from(slot.is_none());
+        (*slot, task_set.is_discarded) = (outcome, false);
     }
 }

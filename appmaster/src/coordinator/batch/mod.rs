@@ -7,7 +7,9 @@ mod schedule;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use newt_protocol::{Crash, Epoch, Event, Order, Progress, Status, TaskCounts, TaskEntry, TaskOrder};
+use newt_protocol::{
+    Crash, Epoch, Event, Progress, Status, TaskCommand, TaskCounts, TaskEntry, WorkerCommand,
+};
 
 use self::history::History;
 use self::schedule::Schedule;
@@ -126,7 +128,7 @@ impl Coordinator {
                 let epoch = Epoch { number: self.attempts, ..self.epoch };
                 batch.members.insert(name.clone(), Member { epoch, is_at_stage: false });
                 // The driver knows where drafts go.
-                self.out.send(name, Order::Tasks(TaskOrder::Replay { epoch, drafts: None }));
+                self.out.send(name, WorkerCommand::Tasks(TaskCommand::Replay { epoch, staging: None }));
             }
         }
         self.record.containers = Some(batch.members.len() as u32);
@@ -143,9 +145,9 @@ impl Coordinator {
                 while schedule.load(name) < self.options.cores && container.reclaim.is_none() {
                     let task = match is_near {
                         true => schedule.take_near(&container.host),
-                        false => schedule
-                            .take_any()
-                            .or_else(|| schedule.straggler(name, now).inspect(|_| batch.counts.twins += 1)),
+                        false => schedule.take_any().or_else(|| {
+                            schedule.straggler(name, now).inspect(|_| batch.counts.speculative += 1)
+                        }),
                     };
                     let Some(task) = task else { break };
                     batch.crash = batch
@@ -157,8 +159,10 @@ impl Coordinator {
                         crash.map(|moment| if moment % 2 == 0 { Crash::Before } else { Crash::After });
                     container.is_chaos_victim |= crash.is_some();
                     schedule.start(batch.attempts, task, name, &container.host, now);
-                    self.out
-                        .send(name, Order::Tasks(TaskOrder::Run { task, attempt: batch.attempts, crash }));
+                    self.out.send(
+                        name,
+                        WorkerCommand::Tasks(TaskCommand::Run { task, attempt: batch.attempts, crash }),
+                    );
                 }
             }
         }
@@ -166,13 +170,13 @@ impl Coordinator {
 
     fn show_batch(&mut self) {
         let Phase::Batch(batch) = &mut self.phase else { return };
-        if let Some(stage) =
-            batch.schedule.as_ref().and_then(|schedule| batch.history.stages.get(&schedule.stage))
+        if let Some(task_set) =
+            batch.schedule.as_ref().and_then(|schedule| batch.history.task_sets.get(&schedule.task_set))
         {
             let counts = &mut batch.counts;
-            counts.stage.clone_from(&stage.name);
+            counts.stage.clone_from(&task_set.name);
             (counts.stage_tasks, counts.stage_done) =
-                (stage.outcomes.len() as u64, (stage.outcomes.len() - stage.missing) as u64);
+                (task_set.outcomes.len() as u64, (task_set.outcomes.len() - task_set.missing) as u64);
             if !batch.has_own_progress {
                 let done = counts.stage_done as f64 / counts.stage_tasks as f64;
                 self.record.progress = Some(Progress { done, figure: String::new(), value: None });

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use newt_protocol::{
-    Event, Order, Reached, Report, Setback, Status, Summary, TaskEntry, TaskId, TaskOrder, TaskOutcome,
-    TaskReport, add_counters,
+    Event, Report, RetryableFailure, Status, Summary, TaskCommand, TaskEntry, TaskId, TaskOutcome,
+    TaskReport, TaskSet, WorkerCommand, add_counters,
 };
 
 use super::Schedule;
@@ -35,7 +35,7 @@ impl Coordinator {
             Report::Tasks(epoch, report) if epoch == member.epoch => match report {
                 TaskReport::Reached(reached) => self.reach(from, reached),
                 TaskReport::Done(attempt, outcome) => self.finish_task(attempt, outcome),
-                TaskReport::Setback(setback) if is_under_way(setback.attempt) => {
+                TaskReport::RetryableFailure(setback) if is_under_way(setback.attempt) => {
                     self.take_setback(from, setback)
                 }
                 TaskReport::Failed { attempt, message, result } if is_under_way(attempt) => {
@@ -43,40 +43,40 @@ impl Coordinator {
                     self.stop(Status::Failed, self.placed(&message, from));
                 }
                 TaskReport::Ended { result } => self.commit_drafts(result),
-                TaskReport::Setback(_) | TaskReport::Failed { .. } => {}
+                TaskReport::RetryableFailure(_) | TaskReport::Failed { .. } => {}
             },
             _ => {}
         }
     }
 
-    fn reach(&mut self, from: &Name, Reached { stage: number, name, tasks, hosts, unused }: Reached) {
+    fn reach(&mut self, from: &Name, TaskSet { task_set: number, name, tasks, hosts, unused }: TaskSet) {
         let Phase::Batch(batch) = &mut self.phase else { return };
         let history = &mut batch.history;
-        if !history.stages.contains_key(&number) {
-            history.record(TaskEntry::Opened { stage: number, name: name.clone(), tasks });
+        if !history.task_sets.contains_key(&number) {
+            history.record(TaskEntry::Opened { task_set: number, name: name.clone(), tasks });
         }
         for unused in unused {
-            if history.stages.get(&unused).is_some_and(|stage| !stage.is_discarded) {
+            if history.task_sets.get(&unused).is_some_and(|task_set| !task_set.is_discarded) {
                 history.record(TaskEntry::Discarded(unused));
             }
         }
-        let stage = &history.stages[&number];
-        if (&stage.name, stage.outcomes.len()) != (&name, tasks as usize) {
-            let (was, had) = (&stage.name, stage.outcomes.len());
+        let task_set = &history.task_sets[&number];
+        if (&task_set.name, task_set.outcomes.len()) != (&name, tasks as usize) {
+            let (was, had) = (&task_set.name, task_set.outcomes.len());
             let error = format!(
                 "the program came to {name} with {tasks} tasks where it had come to {was} with {had} before. {ADVICE}"
             );
             return self.stop(Status::Failed, error);
         }
-        if stage.missing == 0 {
-            return self.out.send(from, Order::Tasks(TaskOrder::Complete(stage.receipts())));
+        if task_set.missing == 0 {
+            return self.out.send(from, WorkerCommand::Tasks(TaskCommand::Complete(task_set.descriptors())));
         }
         if batch.schedule.is_none() {
-            let missing = (0..).zip(&stage.outcomes).filter(|(_, outcome)| outcome.is_none());
+            let missing = (0..).zip(&task_set.outcomes).filter(|(_, outcome)| outcome.is_none());
             batch.schedule = Some(Schedule::new(number, hosts, missing.map(|(task, _)| task)));
             self.place = format!(" in {name}");
             if number < MOST_LOGGED_STAGES {
-                self.out.log(Event::StageStarted { name, tasks, done: tasks - stage.missing as u32 });
+                self.out.log(Event::StageStarted { name, tasks, done: tasks - task_set.missing as u32 });
             }
         }
         batch.members.entry(from.clone()).and_modify(|member| member.is_at_stage = true);
@@ -87,21 +87,23 @@ impl Coordinator {
         let Phase::Batch(batch) = &mut self.phase else { return };
         let Some(schedule) = &mut batch.schedule else { return };
         let Some((winner, twin)) = schedule.finish(attempt, self.out.now) else { return };
-        twin.inspect(|(number, on)| self.out.send(on, Order::Tasks(TaskOrder::Cancel(*number))));
+        twin.inspect(|(number, on)| self.out.send(on, WorkerCommand::Tasks(TaskCommand::Cancel(*number))));
         batch.counts.finished += 1;
         batch.counts.local_reads += u64::from(winner.is_local == Some(true));
         batch.counts.remote_reads += u64::from(winner.is_local == Some(false));
-        batch.history.record(TaskEntry::Done(TaskId { stage: schedule.stage, task: winner.task }, outcome));
+        batch
+            .history
+            .record(TaskEntry::Done(TaskId { task_set: schedule.task_set, task: winner.task }, outcome));
         self.budget.note_progress(0);
         self.memory.note_progress();
         self.outages = 0;
 
-        let stage = &batch.history.stages[&schedule.stage];
-        if stage.missing == 0 {
-            let receipts = stage.receipts();
+        let task_set = &batch.history.task_sets[&schedule.task_set];
+        if task_set.missing == 0 {
+            let descriptors = task_set.descriptors();
             for (name, member) in &mut batch.members {
                 if std::mem::take(&mut member.is_at_stage) {
-                    self.out.send(name, Order::Tasks(TaskOrder::Complete(receipts.clone())));
+                    self.out.send(name, WorkerCommand::Tasks(TaskCommand::Complete(descriptors.clone())));
                 }
             }
             (batch.schedule, batch.counts.stage_done) = (None, batch.counts.stage_tasks);
@@ -109,15 +111,24 @@ impl Coordinator {
         self.note_at_work();
     }
 
-    fn take_setback(&mut self, from: &Name, Setback { attempt, culprit, is_outage, detail }: Setback) {
+    fn take_setback(
+        &mut self,
+        from: &Name,
+        RetryableFailure { attempt, lost_task, is_outage, detail }: RetryableFailure,
+    ) {
         let Phase::Batch(batch) = &mut self.phase else { return };
         self.interrupted_at.get_or_insert(self.out.now);
-        if let Some(culprit) = culprit.filter(|_| !is_outage || self.outages >= OUTAGES_TO_WAIT_OUT) {
-            let was_discarded =
-                batch.history.stages.get(&culprit.stage).is_some_and(|stage| stage.is_discarded);
-            let lost = batch.history.forget(culprit);
+        if let Some(lost_task) = lost_task.filter(|_| !is_outage || self.outages >= OUTAGES_TO_WAIT_OUT) {
+            let was_discarded = batch
+                .history
+                .task_sets
+                .get(&lost_task.task_set)
+                .is_some_and(|task_set| task_set.is_discarded);
+            let lost = batch.history.forget(lost_task);
             // Every worker has to go back to that task's stage.
-            std::mem::take(&mut batch.members).keys().for_each(|name| self.out.send(name, Order::Halt));
+            std::mem::take(&mut batch.members)
+                .keys()
+                .for_each(|name| self.out.send(name, WorkerCommand::Halt));
             batch.schedule = None;
             if was_discarded {
                 return;
@@ -146,11 +157,11 @@ impl Coordinator {
     fn commit_drafts(&mut self, result: Option<String>) {
         self.note_at_work();
         let Phase::Batch(batch) = &self.phase else { return };
-        if let Some(stage) = batch.history.stages.values().find(|stage| stage.missing > 0) {
-            let error = format!("the program ended where it had come to {} before. {ADVICE}", stage.name);
+        if let Some(task_set) = batch.history.task_sets.values().find(|task_set| task_set.missing > 0) {
+            let error = format!("the program ended where it had come to {} before. {ADVICE}", task_set.name);
             return self.stop(Status::Failed, error);
         }
-        let drafts = batch.history.outcomes().filter_map(|outcome| outcome.draft.clone()).collect();
+        let staging = batch.history.outcomes().filter_map(|outcome| outcome.staged_file.clone()).collect();
         batch
             .history
             .outcomes()
@@ -160,6 +171,6 @@ impl Coordinator {
         let summary = Box::new(Summary { status: Status::Succeeded, warning: None, ..self.summary() });
         self.phase = Phase::Committing(summary.clone());
         self.pool.close(&mut self.out);
-        self.store(StoreOp::CommitDrafts(self.epoch, drafts, summary));
+        self.store(StoreOp::CommitDrafts(self.epoch, staging, summary));
     }
 }

@@ -17,7 +17,7 @@ pub(super) struct Attempt {
 }
 
 pub(super) struct Schedule {
-    pub stage: u64,
+    pub task_set: u64,
     /// The machines that hold each task's input.
     hosts: Vec<Vec<String>>,
     waiting: BTreeSet<u32>,
@@ -33,10 +33,10 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(stage: u64, hosts: Vec<Vec<String>>, tasks: impl Iterator<Item = u32>) -> Schedule {
+    pub fn new(task_set: u64, hosts: Vec<Vec<String>>, tasks: impl Iterator<Item = u32>) -> Schedule {
         let (waiting, waiting_near, attempts, load, rivals, durations) = Default::default();
         let mut schedule =
-            Schedule { stage, hosts, waiting, waiting_near, attempts, load, rivals, durations };
+            Schedule { task_set, hosts, waiting, waiting_near, attempts, load, rivals, durations };
         tasks.for_each(|task| schedule.enqueue(task));
         schedule
     }

@@ -5,7 +5,8 @@ mod stop_request;
 
 use std::net::TcpListener;
 
-use newt_protocol::{Event, LoggedEvent, ProgramId, RunOptions, Status, Summary, wire};
+use newt_net::wire;
+use newt_protocol::{Event, LoggedEvent, ProgramId, RunOptions, Status, Summary};
 use newt_yarn::{AppMaster, Credentials, FinalStatus, Launch};
 use tokio::sync::mpsc::unbounded_channel;
 
@@ -54,7 +55,7 @@ pub fn run_on_yarn(programs: Vec<ProgramId>) -> Result<Status> {
         };
         let (status, diagnostics) = match outcome {
             Ok(summary) => (summary.status, summary.error.unwrap_or_default()),
-            Err(Error::Superseded) => return Err(Error::Superseded),
+            Err(error @ Error::JobDir(newt_jobdir::Error::Superseded)) => return Err(error),
             Err(error) => (Status::Failed, error.to_string()),
         };
         let final_status = match status {
@@ -91,7 +92,7 @@ fn prepare(
     }
     crate::reserve_descriptors(&spec)?;
     let launch = clerk::persist(|| {
-        assignment.launch(&directory, Role::YarnWorker, credentials.clone(), &spec.run.tenancy)
+        assignment.launch(&directory, Role::YarnWorker, credentials.clone(), &spec.run.scheduling)
     })?;
     Ok(Prepared::Ready(
         Box::new(Driver::new(directory, spec, secret_in(&credentials)?, host)?),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use newt_protocol::layout;
+use newt_jobdir::layout;
 
 use crate::coordinator::Input;
 use crate::driver::Driver;

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
-use newt_protocol::{Event, JobSpec, PreferredHost, Stored, layout};
+use newt_jobdir::layout;
+use newt_protocol::{Event, JobSpec, PreferredHost, Stored};
 
 use super::input::{assert_counts, records, write_awkward_files};
 use super::trial::{TASKS, on_cluster, tasks_before};

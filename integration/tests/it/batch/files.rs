@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use newt_protocol::layout;
+use newt_jobdir::layout;
 
 use super::trial::{TASKS, tasks_before, trial};
 use crate::harness::assert_says;
@@ -35,7 +35,7 @@ fn a_flipped_a_truncated_or_a_missing_file_is_made_again() {
 fn discarded_files_are_made_again_for_a_task_that_needs_them() {
     trial(|trial| {
         let (mut job, _) = trial.start_held("", "map-2", 2, tasks_before(4) - 1);
-        let stages = [0, 1].map(|stage| job.job_dir().join(layout::stage(stage)));
+        let stages = [0, 1].map(|stage| job.job_dir().join(layout::task_set(stage)));
         job.await_that("the discard", || (!stages.iter().any(|it| trial.sandbox.exists(it))).then_some(()));
         trial.remove_files(&job, 2, 2);
         trial.gates.open("map-2@2");

@@ -60,7 +60,7 @@ fn a_straggler_gets_a_twin_and_only_one_of_them_counts() {
         assert_ne!(twin.1, pid);
         trial.gates.open("written@2");
         let (tasks, summary) = trial.finish(&mut job);
-        assert!(tasks.twins >= 1, "{tasks:?}");
+        assert!(tasks.speculative >= 1, "{tasks:?}");
         assert_eq!((tasks.finished, summary.counters["tasks"], summary.failures), (TASKS, TASKS, Some(0)));
     });
 }
@@ -73,7 +73,7 @@ fn a_twin_finishes_the_job_for_an_attempt_that_never_ends() {
         trial.gates.close(&format!("map-2@2@{stuck}"));
         trial.gates.open("map-2@2");
         let (tasks, _) = trial.finish(&mut job);
-        assert!(tasks.twins >= 1 && tasks.lost == 0 && tasks.finished == TASKS, "{tasks:?}");
+        assert!(tasks.speculative >= 1 && tasks.lost == 0 && tasks.finished == TASKS, "{tasks:?}");
     });
 }
 

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use newt_protocol::{Status, Stored, Summary, layout};
+use newt_jobdir::layout;
+use newt_protocol::{Status, Stored, Summary};
 
 use super::trial::{MILL, TASKS, tasks_before, trial};
 use crate::harness::{Load, Sandbox, assert_says};

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use newt_protocol::{JournalPage, Stored, Summary, TaskCounts, TaskEntry, layout};
+use newt_jobdir::layout;
+use newt_protocol::{JournalPage, Stored, Summary, TaskCounts, TaskEntry};
 use newt_storage::Location;
 
 use crate::harness::process::{self, Signal};
@@ -58,7 +59,7 @@ impl Trial<'_> {
 
     /// The files of a stage's attempts at a task.
     pub fn files(&self, job: &Running, stage: u64, task: u32) -> Vec<PathBuf> {
-        let directory = job.job_dir().join(layout::stage(stage));
+        let directory = job.job_dir().join(layout::task_set(stage));
         let names = self.sandbox.list(&directory).into_iter();
         let names = names.filter(|name| name.starts_with(&format!("task-{task:05}-")));
         names.map(|name| directory.join(name).path().into()).collect()

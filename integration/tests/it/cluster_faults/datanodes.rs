@@ -1,6 +1,7 @@
 //! A cluster that has lost a DataNode.
 
-use newt_protocol::{Event, layout};
+use newt_jobdir::layout;
+use newt_protocol::Event;
 
 use super::own_cluster::OwnCluster;
 use super::trial::Trial;
@@ -41,7 +42,7 @@ pub fn a_batch_job_loses_only_running_tasks_with_a_datanode_and_a_container(
 
 pub fn a_batch_job_makes_again_what_only_a_dead_datanode_had(cluster: &OwnCluster, sandbox: &Sandbox) {
     let summary = batch::trial::on_cluster(sandbox, "--intermediate-replication 1", |job, _| {
-        let holders = cluster.holders(job.job_dir().join(layout::stage(1)).path());
+        let holders = cluster.holders(job.job_dir().join(layout::task_set(1)).path());
         assert_eq!(holders.len(), 1, "{holders:?}");
         cluster.run(&format!("stop {}", holders[0]));
     });

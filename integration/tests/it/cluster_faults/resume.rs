@@ -1,6 +1,7 @@
 //! Jobs that stop, and go on as another run.
 
-use newt_protocol::{Status, Stored, Summary, layout};
+use newt_jobdir::layout;
+use newt_protocol::{Status, Stored, Summary};
 use newt_storage::Location;
 
 use super::own_cluster::OwnCluster;

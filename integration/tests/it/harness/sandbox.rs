@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
-use newt_protocol::{Event, LoggedEvent, layout};
+use newt_jobdir::layout;
+use newt_protocol::{Event, LoggedEvent};
 use newt_storage::{Bare, Location, Storage};
 use tempfile::TempDir;
 

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use newt_protocol::{Epoch, Event, layout};
+use newt_jobdir::layout;
+use newt_protocol::{Epoch, Event};
 
 use super::outcome::tree;
 use super::trial::{OFTEN, RANKS, Story, Trial, superstep_after};

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use newt_protocol::{Status, layout};
+use newt_jobdir::layout;
+use newt_protocol::Status;
 use newt_storage::Location;
 
 use super::outcome::{Outcome, copy_tree, tree};

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use newt_protocol::{Claim, Event, JobSpec, Status, Stored, Summary, layout};
+use newt_jobdir::layout;
+use newt_protocol::{Claim, Event, JobSpec, Status, Stored, Summary};
 use newt_storage::Entry;
 use serde::Deserialize;
 

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use newt_protocol::{Event, LoggedEvent, Status, Stored, Summary, layout};
+use newt_jobdir::layout;
+use newt_protocol::{Event, LoggedEvent, Status, Stored, Summary};
 
 use crate::cluster_faults::trial::{RANKS, assert_same_bytes, input};
 use crate::harness::{Invocation, Load, Sandbox, assert_says};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use newt_protocol::layout;
+use newt_jobdir::layout;
 
 use super::trial::{OFTEN, Trial, kill, superstep_after};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use newt_protocol::layout;
+use newt_jobdir::layout;
 
 use crate::harness::{Ended, Sandbox};
 

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use newt_protocol::{JobSpec, Status, Stored, layout};
+use newt_jobdir::layout;
+use newt_protocol::{JobSpec, Status, Stored};
 use newt_storage::Location;
 
 use super::outcome::{copy_tree, tree};

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use newt_protocol::layout;
+use newt_jobdir::layout;
 
 use super::outcome::copy_tree;
 use super::trial::{Trial, superstep_after};

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use newt_protocol::{Claim, Event, Stored, Summary, layout};
+use newt_jobdir::layout;
+use newt_protocol::{Claim, Event, Stored, Summary};
 use newt_storage::Location;
 
 use super::outcome::tree;

@@ -2,30 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use newt_protocol::{DraftTarget, JournalPage, TaskEntry, TaskOutcome, layout};
+use newt_protocol::{JournalPage, StagedTarget, TaskEntry, TaskOutcome};
 use newt_storage::Location;
 
-use super::{JobDir, unless_missing};
-use crate::error::{Error, Result};
+use crate::directory::JobDir;
+use crate::error::Result;
+use crate::layout;
 
 impl JobDir {
-    /// The journal's pages, oldest first.
-    pub(super) fn journal_pages(&self) -> Result<Vec<newt_storage::Entry>> {
-        let pages = self.storage.list(&self.location.join(layout::JOURNAL)).map_err(Error::from);
-        Ok(unless_missing(pages)?.unwrap_or_default())
-    }
-
-    /// What earlier coordinators recorded. The tasks of a damaged page run again, and so do those whose drafts are
-    /// gone or changed. Those for the output should be in `output_drafts`, if the job has one.
-    pub(super) fn journal(
+    /// The entries that earlier coordinators recorded. The tasks of a damaged page run again, and so do tasks whose
+    /// staged files are missing or changed. `staged_parts` is where part files are staged, if the job has an output.
+    pub(crate) fn journal(
         &self,
-        output_drafts: Option<Location>,
+        staged_parts: Option<Location>,
         notices: &mut Vec<String>,
     ) -> Result<Vec<TaskEntry>> {
-        let mut drafts = BTreeMap::new();
-        for directory in output_drafts.iter().chain([&self.location.join(layout::TASKS)]) {
+        let mut found = BTreeMap::new();
+        for directory in staged_parts.iter().chain([&self.location.join(layout::TASKS)]) {
             let entries = self.storage.list(directory)?.into_iter();
-            drafts.extend(entries.map(|entry| (entry.location.name().to_owned(), entry)));
+            found.extend(entries.map(|entry| (entry.location.name().to_owned(), entry)));
         }
         let mut entries = Vec::new();
         for page in self.journal_pages()? {
@@ -35,16 +30,18 @@ impl JobDir {
             }
         }
         for entry in &mut entries {
-            let TaskEntry::Done(id, TaskOutcome { draft: Some(draft), .. }) = entry else { continue };
-            let is_usable = match (drafts.get(&draft.name), &draft.fingerprint) {
-                (None, _) => output_drafts.is_none() && matches!(draft.target, DraftTarget::Output(_)),
+            let TaskEntry::Done(id, TaskOutcome { staged_file: Some(staged_file), .. }) = entry else {
+                continue;
+            };
+            let is_usable = match (found.get(&staged_file.name), &staged_file.fingerprint) {
+                (None, _) => staged_parts.is_none() && matches!(staged_file.target, StagedTarget::Output(_)),
                 (Some(_), None) => true,
                 (Some(file), Some(fingerprint)) => {
                     let damage = self.storage.describe_change(file, &fingerprint.parse()?)?;
                     let notice =
                         |how| format!("{} is damaged ({how}), so its task runs again", file.location);
                     notices.extend(damage.as_ref().map(notice));
-                    // Only its task's new draft counts from now on, so this one need not be read again.
+                    // The task will stage a new file, and removing the damaged one saves checking it again.
                     damage.iter().try_for_each(|_| self.storage.remove(&file.location))?;
                     damage.is_none()
                 }

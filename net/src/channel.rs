@@ -8,7 +8,7 @@ use rustls::Connection;
 
 use crate::Tls;
 
-/// Behaves like its socket, blocking or not. One thread may read while another writes.
+/// A connection that behaves like its socket, blocking or not. One thread may read while another writes.
 pub struct Channel {
     socket: TcpStream,
     session: Option<Box<Mutex<Session>>>,
@@ -16,15 +16,15 @@ pub struct Channel {
 
 struct Session {
     connection: Connection,
-    /// Bytes that are encrypted already, but that the writer has not been told of. It hears of them only once the
-    /// kernel has them, and so offers them again until then.
+    /// The bytes that TLS has encrypted but that `write` has not yet reported as written. They are reported only once
+    /// the kernel has them, so the caller offers them again until then.
     unreported: usize,
-    /// Decrypted, and not read yet.
+    /// The bytes that are decrypted and not read yet.
     unread: usize,
 }
 
 impl Channel {
-    /// Takes over a blocking socket whose ends have proved the secret, and shakes hands if there is to be TLS.
+    /// Takes over a blocking socket whose ends have proved the secret, and makes the TLS handshake if `tls` is given.
     pub fn open(mut socket: TcpStream, tls: Option<&Tls>, is_caller: bool) -> io::Result<Channel> {
         let Some(tls) = tls else { return Ok(Channel { socket, session: None }) };
         let mut connection = tls.session(is_caller).map_err(io::Error::other)?;
@@ -65,7 +65,7 @@ impl Read for &Channel {
         let mut socket = &self.socket;
         let Some(session) = &self.session else { return socket.read(buffer) };
         while !self.has_buffered() {
-            // Any waiting happens here, where it does not hold up a writer.
+            // The reader blocks here, without the session's lock, so that it does not hold up a writer.
             if socket.peek(&mut [0])? == 0 {
                 return Ok(0);
             }

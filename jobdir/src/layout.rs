@@ -1,54 +1,55 @@
-//! Names within a job directory. All are relative, so that the directory can be copied.
+//! The names within a job directory. All are relative, so that the directory can be copied.
 
-use crate::Epoch;
+use newt_protocol::Epoch;
 
-/// The [`JobSpec`](crate::JobSpec).
+/// The [`JobSpec`](newt_protocol::JobSpec).
 pub const SPEC: &str = "job.json";
-/// The event log, one [`LoggedEvent`](crate::LoggedEvent) a line.
+/// The event log, one [`LoggedEvent`](newt_protocol::LoggedEvent) a line.
 pub const EVENTS: &str = "events.jsonl";
-/// The [`Summary`](crate::Summary), rewritten while the job runs.
+/// The [`Summary`](newt_protocol::Summary), rewritten while the job runs.
 pub const SUMMARY: &str = "summary.json";
-/// One [`Claim`](crate::Claim) per coordinator.
+/// The directory that holds each coordinator's [`Claim`](newt_protocol::Claim).
 pub const COORDINATORS: &str = "coordinators";
-/// One directory per coordinator, for all that is not committed yet.
+/// The directory that holds each coordinator's staging directory, for what is not committed yet.
 pub const STAGING: &str = "staging";
-/// One directory per committed checkpoint.
+/// The directory that holds a directory for each committed checkpoint.
 pub const CHECKPOINTS: &str = "checkpoints";
-/// Each rank's fixed data.
+/// The directory of the ranks' fixed data.
 pub const FIXED: &str = "fixed";
-/// Files that stages saved for the output.
+/// The directory of the files that stages saved for the output.
 pub const FILES: &str = "files";
-/// What the tasks of a batch job have left. Beside the output, its drafts of output.
+/// The directory of a batch job's intermediate files. A directory of this name beside the output holds its staged
+/// part files.
 pub const TASKS: &str = "tasks";
-/// One [`JournalPage`](crate::JournalPage) after the other.
+/// The directory of a batch job's [`JournalPage`](newt_protocol::JournalPage)s.
 pub const JOURNAL: &str = "journal";
 /// Inputs that the client uploaded.
 pub const INPUTS: &str = "inputs";
 /// Output that waits for the client to download it.
 pub const OUTPUT: &str = "output";
-/// The [`Manifest`](crate::Manifest) within a checkpoint's directory.
+/// The [`Manifest`](newt_protocol::Manifest) within a checkpoint's directory.
 pub const MANIFEST: &str = "manifest.json";
 /// The summary within an output directory.
 pub const OUTPUT_SUMMARY: &str = "_summary.json";
-/// The mark of a whole output directory.
+/// The empty file that marks an output directory as complete.
 pub const SUCCESS: &str = "_SUCCESS";
-/// What the containers of a YARN application are told.
+/// The file that tells the containers of a YARN application their job.
 pub const LAUNCH: &str = "launch.json";
-/// The [`FinishedOutput`](crate::FinishedOutput).
+/// The [`FinishedOutput`](newt_protocol::FinishedOutput).
 pub const FINISHED_RECORD: &str = "finished.json";
-/// Beside the output, the directory that awaits its commit.
+/// The directory, beside the output, in which a finished output waits for its commit.
 pub const FINISHED: &str = "finished";
-/// One [`stop_request`] for each application that was asked to stop.
+/// The directory that holds a [`stop_request`] for each application that was asked to stop.
 pub const STOP_REQUESTS: &str = "stop";
 
-/// Whether an entry of the job directory is one that a job which succeeded needs no more.
+/// Whether this entry of the job directory can be deleted once the job has succeeded.
 pub fn is_temporary(name: &str) -> bool {
     [SPEC, COORDINATORS, STAGING, CHECKPOINTS, FIXED, FILES, TASKS, JOURNAL, INPUTS, LAUNCH].contains(&name)
         || name == STOP_REQUESTS
         || name.starts_with(FINISHED)
 }
 
-/// One of the spec's output files, from the job's end until its commit.
+/// Where one of the spec's output files waits from the job's end until its commit.
 pub fn finished_file(index: usize) -> String {
     format!("{FINISHED}-file-{index}")
 }
@@ -58,7 +59,7 @@ pub fn stop_request(application_id: &str) -> String {
     format!("{STOP_REQUESTS}/{application_id}")
 }
 
-/// How the names of a job's hidden entries beside its output and its output files start.
+/// The prefix of the hidden directories that a job makes beside its output and its output files.
 pub fn hidden_prefix(job_id: &str) -> String {
     format!(".newt-{job_id}")
 }
@@ -68,7 +69,7 @@ pub fn awaits_download(name: &str) -> bool {
     name.starts_with(OUTPUT)
 }
 
-/// One of the spec's output files, while it is staged or waits for its download.
+/// The name of one of the spec's output files while it is staged or waits for its download.
 pub fn output_file(index: usize) -> String {
     format!("{OUTPUT}-file-{index}")
 }
@@ -108,8 +109,8 @@ pub fn staged_fixed(epoch: Epoch) -> String {
     format!("{}/{FIXED}", epoch_staging(epoch))
 }
 
-/// The directory for the files of one stage of a batch job.
-pub fn stage(number: u64) -> String {
+/// The directory for the intermediate files of one task set of a batch job.
+pub fn task_set(number: u64) -> String {
     format!("{TASKS}/{}", numbered(number))
 }
 

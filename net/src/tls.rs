@@ -4,6 +4,7 @@ use std::io;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
+use newt_protocol::RunOptions;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{AlwaysResolvesClientRawPublicKeys, Resumption};
 use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls13_signature_with_raw_key};
@@ -21,7 +22,7 @@ use crate::Secret;
 /// What comes before the seed in an Ed25519 key of PKCS #8 (RFC 8410).
 const KEY_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
-/// The settings of both ends.
+/// The TLS settings for both ends of a job's connections.
 #[derive(Clone)]
 pub struct Tls {
     caller: Arc<ClientConfig>,
@@ -32,6 +33,11 @@ impl Tls {
     /// The settings for the job with this secret.
     pub fn new(secret: &Secret) -> io::Result<Tls> {
         Tls::with_seed(&secret.tls_seed()).map_err(io::Error::other)
+    }
+
+    /// The TLS settings of a job, or `None` if its options ask for no encryption.
+    pub fn for_job(options: &RunOptions, secret: &Secret) -> io::Result<Option<Tls>> {
+        options.encrypt.then(|| Tls::new(secret)).transpose()
     }
 
     fn with_seed(seed: &[u8]) -> Result<Tls, Error> {
@@ -58,7 +64,7 @@ impl Tls {
         Ok(Tls { caller: caller.into(), listener: listener.into() })
     }
 
-    /// The listening end's.
+    /// The settings of the listening end.
     pub fn listener(&self) -> Arc<ServerConfig> {
         self.listener.clone()
     }
@@ -71,6 +77,7 @@ impl Tls {
     }
 }
 
+/// A verifier that accepts only the job's own public key.
 #[derive(Debug)]
 struct SameKey(SubjectPublicKeyInfoDer<'static>, WebPkiSupportedAlgorithms);
 

@@ -1,7 +1,7 @@
-//! The job's secret, and how both ends of a connection prove it without sending it.
+//! The job's secret, and how both ends of a connection prove that they know it without sending it.
 //!
-//! The listener sends a [`Challenge`], the caller an [`Answer`], and the listener a [`Proof`]. All have a
-//! fixed size, so nothing from a stranger is parsed, and a stranger gets only random bytes.
+//! The listener sends a [`Challenge`], the connecting end an [`Answer`], and the listener a [`Proof`]. All have a
+//! fixed size, so nothing from an unauthenticated peer is parsed, and such a peer gets only random bytes.
 
 use std::fmt;
 use std::io::{self, Read, Write};
@@ -12,9 +12,9 @@ use sha2::Sha256;
 
 /// The listener's random bytes.
 pub type Challenge = [u8; 32];
-/// The caller's random bytes, then its proof.
+/// The connecting end's random bytes, followed by its proof.
 pub type Answer = [u8; 64];
-/// Shows that its maker knows the secret.
+/// An HMAC that shows that its sender knows the secret.
 pub type Proof = [u8; 32];
 
 const CALLER: &[u8] = b"newt 1 caller";
@@ -56,14 +56,14 @@ impl Secret {
         Ok(random)
     }
 
-    /// Checks a caller's answer, and gives the listener's own proof.
+    /// Checks the connecting end's answer, and gives the listener's own proof.
     pub fn admit(&self, challenge: &Challenge, answer: &Answer) -> io::Result<Proof> {
         let (nonce, proof) = answer.split_at(32);
         self.mac(CALLER, challenge, nonce).verify_slice(proof).map_err(|_| wrong_secret())?;
         Ok(self.mac(LISTENER, challenge, nonce).finalize().into_bytes().into())
     }
 
-    /// Plays the listener's part on a blocking stream.
+    /// Makes the listener's side of the handshake on a blocking stream.
     pub fn accept(&self, mut stream: impl Read + Write) -> io::Result<()> {
         let challenge = Self::challenge()?;
         stream.write_all(&challenge)?;
@@ -72,7 +72,7 @@ impl Secret {
         stream.write_all(&self.admit(&challenge, &answer)?)
     }
 
-    /// Plays the caller's part on a blocking stream.
+    /// Makes the connecting side of the handshake on a blocking stream.
     pub fn call(&self, mut stream: impl Read + Write) -> io::Result<()> {
         let mut challenge = [0; 32];
         stream.read_exact(&mut challenge)?;

@@ -1,93 +1,86 @@
-//! The file that holds one rank's state or fixed data.
+//! The checkpoint file that holds one rank's state or fixed data.
 //!
-//! Eight bytes, `NEWTCKP` and the format version, are followed by blocks: length and CRC-32 (four bytes each,
-//! little-endian), then up to 1 MiB of bincode. A block is checked before it is decoded, so that damage is
-//! never mistaken for data, and neither side needs the whole encoding in memory.
+//! The file begins with eight bytes: `NEWTCKP` and the format version. Blocks follow, each a [`Header`] and up to 1
+//! MiB of bincode. A block is checked before it is decoded, so that damage is never mistaken for data, and neither
+//! the writer nor the reader needs the whole encoding in memory.
 
 use std::io::{self, Read, Write};
 
+use bincode::config::{Configuration, Fixint, LittleEndian};
 use bincode::error::{DecodeError, EncodeError};
 use crc32fast::Hasher;
 use newt_protocol::Digest;
+use newt_storage::block::Header;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::codec::CONFIG;
-
+/// How users' values are encoded, in checkpoints and in messages. Fixed-width integers keep the encoding of long
+/// vectors close to a copy.
+pub const CONFIG: Configuration<LittleEndian, Fixint> = bincode::config::standard().with_fixed_int_encoding();
 const MAGIC: [u8; 8] = *b"NEWTCKP\x01";
-const BLOCK: usize = 1 << 20;
-/// Makes an absurd length, which a type that does not read what it wrote may give, an error and not an abort.
-const MAX_CONTENTS: usize = 1 << 40;
-/// The same for a file of up to a sixteenth of this. bincode's limit has to be a constant.
-const MAX_SMALL_CONTENTS: usize = 1 << 28;
+const BLOCK_BYTES: usize = 1 << 20;
+/// The limit on what decoding may allocate. A type that does not read what it wrote can decode an absurd length,
+/// which the limit turns into an error instead of an abort.
+const MAX_DECODED_BYTES: usize = 1 << 40;
+/// A tighter limit, for files of up to a sixteenth of this size. bincode's limit has to be a constant.
+const MAX_SMALL_DECODED_BYTES: usize = 1 << 28;
 
 /// Why a checkpoint file cannot be written or read.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum FileError {
+pub enum FileError {
+    /// Storage failed.
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// The file is not what was written.
     #[error("{0}")]
     Damaged(&'static str),
-    /// The program's type is at fault.
+    /// The program's type cannot be encoded, or does not decode what it encoded.
     #[error("{0}")]
     Encoding(String),
 }
 
-#[derive(Default)]
-struct Tally {
-    bytes: u64,
-    crc: Hasher,
-}
-
-impl Tally {
-    /// Counts a block in, and gives its own checksum.
-    fn add(&mut self, block: &[u8]) -> u32 {
-        let mut crc = Hasher::new();
-        crc.update(block);
-        self.bytes += block.len() as u64;
-        self.crc.combine(&crc);
-        crc.finalize()
-    }
-
-    fn digest(self) -> Digest {
-        Digest { bytes: self.bytes, crc32: self.crc.finalize() }
-    }
+/// Extends the digest of a file's contents by one block.
+fn append(digest: &mut Digest, block: Header) {
+    let mut crc = Hasher::new_with_initial_len(digest.crc32, digest.bytes);
+    crc.combine(&Hasher::new_with_initial_len(block.crc32, block.length as u64));
+    *digest = Digest { bytes: digest.bytes + block.length as u64, crc32: crc.finalize() };
 }
 
 /// Streams `value` into `sink`.
-pub(crate) fn write<T: Serialize>(value: &T, sink: &mut dyn Write) -> Result<Digest, FileError> {
+pub fn write<T: Serialize>(value: &T, sink: &mut dyn Write) -> Result<Digest, FileError> {
     sink.write_all(&MAGIC)?;
-    let mut writer = BlockWriter { sink, block: vec![0; BLOCK].into(), filled: 0, tally: Tally::default() };
+    let mut writer =
+        BlockWriter { sink, block: vec![0; BLOCK_BYTES].into(), filled: 0, digest: Digest::default() };
     bincode::serde::encode_into_std_write(value, &mut writer, CONFIG).map_err(|error| match error {
         EncodeError::Io { inner, .. } => FileError::Io(inner),
         other => FileError::Encoding(other.to_string()),
     })?;
     writer.flush()?;
-    Ok(writer.tally.digest())
+    Ok(writer.digest)
 }
 
-/// Reads what [`write`] wrote, which must be the contents that `expected` describes.
-pub(crate) fn read<T: DeserializeOwned>(source: &mut dyn Read, expected: Digest) -> Result<T, FileError> {
+/// Reads what [`write()`] wrote, which must be the contents that `expected` describes.
+pub fn read<T: DeserializeOwned>(source: &mut dyn Read, expected: Digest) -> Result<T, FileError> {
     if read_array(source)? != MAGIC {
         return Err(FileError::Damaged("it is no checkpoint file of format version 1"));
     }
     let mut reader =
-        BlockReader { source, expected, block: Vec::new(), used: 0, tally: Tally::default(), fault: None };
-    let decoded = if expected.bytes <= MAX_SMALL_CONTENTS as u64 / 16 {
-        bincode::serde::decode_from_reader(&mut reader, CONFIG.with_limit::<MAX_SMALL_CONTENTS>())
+        BlockReader { source, expected, block: Vec::new(), used: 0, digest: Digest::default(), fault: None };
+    let decoded = if expected.bytes <= MAX_SMALL_DECODED_BYTES as u64 / 16 {
+        bincode::serde::decode_from_reader(&mut reader, CONFIG.with_limit::<MAX_SMALL_DECODED_BYTES>())
     } else {
-        bincode::serde::decode_from_reader(&mut reader, CONFIG.with_limit::<MAX_CONTENTS>())
+        bincode::serde::decode_from_reader(&mut reader, CONFIG.with_limit::<MAX_DECODED_BYTES>())
     };
     if let Some(fault) = reader.fault {
         return Err(fault);
     }
-    let is_used_up = reader.used == reader.block.len() && reader.tally.bytes == expected.bytes;
-    // Only the right contents can put the blame on the type.
-    while reader.tally.bytes < expected.bytes {
+    let is_used_up = reader.used == reader.block.len() && reader.digest.bytes == expected.bytes;
+    // The type can be blamed only if the whole file is intact, so the rest is checked too.
+    while reader.digest.bytes < expected.bytes {
         reader.next_block()?;
     }
     match decoded {
-        _ if reader.tally.digest() != expected => Err(FileError::Damaged("it does not match its manifest")),
+        _ if reader.digest != expected => Err(FileError::Damaged("it does not match its manifest")),
         Ok(value) if is_used_up => Ok(value),
         Ok(_) => Err(FileError::Encoding("it reads less than it wrote".into())),
         Err(error) => Err(FileError::Encoding(error.to_string())),
@@ -98,13 +91,13 @@ struct BlockWriter<'a> {
     sink: &'a mut dyn Write,
     block: Box<[u8]>,
     filled: usize,
-    tally: Tally,
+    digest: Digest,
 }
 
 impl BlockWriter<'_> {
     #[cold]
     fn write_across_blocks(&mut self, bytes: &[u8]) -> io::Result<()> {
-        for piece in bytes.chunks(BLOCK) {
+        for piece in bytes.chunks(BLOCK_BYTES) {
             self.flush()?;
             self.block[..piece.len()].copy_from_slice(piece);
             self.filled = piece.len();
@@ -131,9 +124,9 @@ impl Write for BlockWriter<'_> {
     fn flush(&mut self) -> io::Result<()> {
         let block = &self.block[..std::mem::take(&mut self.filled)];
         if !block.is_empty() {
-            self.sink.write_all(
-                [block.len() as u32, self.tally.add(block)].map(u32::to_le_bytes).as_flattened(),
-            )?;
+            let header = Header::of(block);
+            append(&mut self.digest, header);
+            self.sink.write_all(&header.to_bytes())?;
             self.sink.write_all(block)?;
         }
         Ok(())
@@ -145,24 +138,24 @@ struct BlockReader<'a> {
     expected: Digest,
     block: Vec<u8>,
     used: usize,
-    tally: Tally,
-    /// Kept here because serde turns errors into text.
+    digest: Digest,
+    /// The first error in reading, kept here because serde would turn it into text.
     fault: Option<FileError>,
 }
 
 impl BlockReader<'_> {
     fn next_block(&mut self) -> Result<(), FileError> {
-        let length = u32::from_le_bytes(read_array(self.source)?) as usize;
-        let crc = u32::from_le_bytes(read_array(self.source)?);
-        if !(1..=BLOCK).contains(&length) {
+        let header = Header::from_bytes(read_array(self.source)?);
+        if !(1..=BLOCK_BYTES).contains(&header.length) {
             return Err(FileError::Damaged("a block has an impossible length"));
         }
-        self.block.resize(length, 0);
+        self.block.resize(header.length, 0);
         self.used = 0;
         read_exactly(self.source, &mut self.block)?;
-        if self.tally.add(&self.block) != crc {
+        if !header.describes(&self.block) {
             return Err(FileError::Damaged("a block's checksum is wrong"));
         }
+        append(&mut self.digest, header);
         Ok(())
     }
 
@@ -176,7 +169,7 @@ impl BlockReader<'_> {
             if into.is_empty() {
                 return Ok(());
             }
-            if self.tally.bytes < self.expected.bytes {
+            if self.digest.bytes < self.expected.bytes {
                 self.fault = self.next_block().err();
                 if self.fault.is_none() {
                     continue;
@@ -225,7 +218,7 @@ mod tests {
 
     #[test]
     fn values_longer_than_a_block_come_back() {
-        let value: Sample = ("x".repeat(2 * BLOCK + 3), (0..300_000).map(f64::from).collect());
+        let value: Sample = ("x".repeat(2 * BLOCK_BYTES + 3), (0..300_000).map(f64::from).collect());
         let (file, digest) = stored(&value);
         assert_eq!(read::<Sample>(&mut &file[..], digest).unwrap(), value);
         let (file, digest) = stored(&());

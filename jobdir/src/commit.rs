@@ -1,30 +1,31 @@
-//! The last commit of a job.
+//! The commit of a job's output.
 //!
-//! The output is first set aside and recorded in the job directory, and only then given its names. So whatever stops
-//! the commit, a later coordinator or `resume` can finish it without computing again.
+//! The output is first set aside and recorded in the job directory, and only then renamed to its final places. So
+//! whatever stops the commit, a later coordinator or `resume` can finish it without computing again.
 
 use std::collections::BTreeMap;
 use std::io;
 
-use newt_protocol::{Draft, DraftTarget, Epoch, FinishedOutput, Status, Stored, Summary, layout};
+use newt_protocol::{Epoch, FinishedOutput, StagedFile, StagedTarget, Status, Stored, Summary};
 use newt_storage::Location;
 
-use super::Tenure;
 use crate::error::{Error, Result};
+use crate::layout;
+use crate::writer::FencedWriter;
 
-/// What a coordinator makes of the output that earlier ones have left.
-pub(crate) enum Inherited {
-    /// The job has yet to compute it.
+/// The state in which a coordinator finds the output that earlier coordinators have left.
+pub enum RecoveredOutput {
+    /// The job has yet to compute its output.
     Nothing,
-    /// It was finished, but has to be computed again. This is the notice.
+    /// The output was finished but has to be computed again, as this notice explains.
     Damaged(String),
     /// The job is over: its output is committed, or the commit has failed again.
     Ended(Box<Summary>),
 }
 
-impl Tenure {
-    /// Commits what an epoch's ranks have written, and a batch job's drafts. After an error, the call may be repeated.
-    pub(super) fn commit_output(&self, epoch: Epoch, drafts: &[Draft], summary: &Summary) -> Result<()> {
+impl FencedWriter {
+    /// Commits what an epoch's ranks have written, and the files that a batch job's tasks have staged.
+    pub fn commit_output(&self, epoch: Epoch, staged_files: &[StagedFile], summary: &Summary) -> Result<()> {
         if self.destination.is_none() && self.output_files.is_empty() {
             return Ok(());
         }
@@ -32,8 +33,8 @@ impl Tenure {
         let finished = match &mut *known {
             Some(finished) => finished,
             none => {
-                outdated = self.inherited_record()?.and_then(|record| record.directory);
-                none.insert(self.set_aside(epoch, drafts, summary)?)
+                outdated = self.recovered_record()?.and_then(|record| record.directory);
+                none.insert(self.set_aside(epoch, staged_files, summary)?)
             }
         };
         self.record_and_commit(finished, summary)?;
@@ -41,7 +42,7 @@ impl Tenure {
         Ok(())
     }
 
-    fn inherited_record(&self) -> Result<Option<FinishedOutput>> {
+    fn recovered_record(&self) -> Result<Option<FinishedOutput>> {
         if self.claim.generation > 1 { self.directory.finished_output() } else { Ok(None) }
     }
 
@@ -59,7 +60,8 @@ impl Tenure {
         Err(if is_recorded { Error::Commit(Box::new(error)) } else { error })
     }
 
-    /// Removes what a commit to another place had kept there. The fence cannot reach it, and nothing depends on that.
+    /// Removes the finished output that a commit to another place had kept. This removal is not fenced, which is safe
+    /// because the job no longer needs that copy.
     fn remove_kept_elsewhere(&self, kept: &Location) {
         if self.destination.as_ref().is_some_and(|it| it.kept() != *kept) && !self.is_superseded() {
             let _ = self.directory.remove_kept(kept);
@@ -72,13 +74,18 @@ impl Tenure {
         self.publish(layout::FINISHED_RECORD, &finished.to_json())
     }
 
-    /// Takes the output out of the epoch's directories, which go with this coordinator.
-    fn set_aside(&self, epoch: Epoch, drafts: &[Draft], summary: &Summary) -> Result<FinishedOutput> {
+    /// Moves the output out of the epoch's directories, which a successor would remove.
+    fn set_aside(
+        &self,
+        epoch: Epoch,
+        staged_files: &[StagedFile],
+        summary: &Summary,
+    ) -> Result<FinishedOutput> {
         let storage = &self.directory.storage;
-        for Draft { name, target, .. } in drafts {
-            if let DraftTarget::OutputFile(index) = target {
+        for StagedFile { name, target, .. } in staged_files {
+            if let StagedTarget::OutputFile(index) = target {
                 let staged = self.at(&layout::staged_output_file(epoch, *index));
-                // It may have gone both steps of its way before an outage.
+                // An earlier call, cut short by an outage, may have moved the file once or twice already.
                 if storage.stat(&self.at(layout::TASKS).join(name))?.is_some() {
                     storage.rename(&self.at(layout::TASKS).join(name), &staged)?;
                 } else if storage.stat(&staged)?.is_none() && self.directory.finished_file(*index)?.is_none()
@@ -99,9 +106,9 @@ impl Tenure {
         let mut finished =
             FinishedOutput { summary, directory: None, contents: BTreeMap::new(), files_within, files };
         if let Some(destination) = &self.destination {
-            for Draft { name, target, .. } in drafts {
-                if let DraftTarget::Output(target) = target {
-                    destination.stage_draft(epoch, name, target)?;
+            for StagedFile { name, target, .. } in staged_files {
+                if let StagedTarget::Output(target) = target {
+                    destination.add_staged_part(epoch, name, target)?;
                 }
             }
             destination.finish(epoch)?;
@@ -118,8 +125,9 @@ impl Tenure {
         Ok(())
     }
 
-    /// All that can fail for lack of room comes before the first rename, and the directory before the files. So a
-    /// commit that fails has, as a rule, replaced nothing.
+    /// Renames the finished output to its places. Every step that can fail for lack of space comes before the first
+    /// rename, and the directory is renamed before the files. So a commit that fails has, as a rule, replaced
+    /// nothing.
     fn commit_finished(&self, finished: &FinishedOutput, summary: &Summary) -> Result<()> {
         let (storage, mut prepared) = (&self.directory.storage, Vec::new());
         for file in &self.output_files {
@@ -133,19 +141,22 @@ impl Tenure {
     }
 
     /// Finishes a commit that an earlier coordinator began, possibly to other places.
-    pub fn commit_inherited(&self) -> Result<Inherited> {
+    pub fn commit_recovered(&self) -> Result<RecoveredOutput> {
         let committed = self.committed_summary()?;
-        let Some(mut finished) = self.inherited_record()? else {
-            return Ok(committed.map_or(Inherited::Nothing, |summary| Inherited::Ended(Box::new(summary))));
+        let Some(mut finished) = self.recovered_record()? else {
+            return Ok(committed
+                .map_or(RecoveredOutput::Nothing, |summary| RecoveredOutput::Ended(Box::new(summary))));
         };
         let kept = finished.directory.as_deref().map(|directory| self.directory.absolute(directory));
-        let flaw = match (&self.destination, &kept) {
+        let damage = match (&self.destination, &kept) {
             (Some(_), None) => Some("the job had no --output".into()),
-            _ => self.directory.flaw_in(&finished, kept.as_ref().filter(|_| committed.is_none()))?,
+            _ => self.directory.damage_to_output(&finished, kept.as_ref().filter(|_| committed.is_none()))?,
         };
-        // What is left of it stays until the new one is there, since the job may turn out unable to make that.
-        if let Some(flaw) = flaw {
-            return Ok(Inherited::Damaged(format!("the finished output is made again, because {flaw}")));
+        // The damaged output stays until a new one exists, since the job may turn out unable to compute that.
+        if let Some(damage) = damage {
+            return Ok(RecoveredOutput::Damaged(format!(
+                "the finished output is made again, because {damage}"
+            )));
         }
         let summary = Summary {
             application_id: self.claim.application_id.clone(),
@@ -166,7 +177,7 @@ impl Tenure {
             }
             outcome
         };
-        Ok(Inherited::Ended(Box::new(match commit() {
+        Ok(RecoveredOutput::Ended(Box::new(match commit() {
             Ok(()) => summary,
             Err(error) if error.is_outage() => return Err(error),
             Err(error) => Summary { status: Status::Failed, error: Some(error.to_string()), ..summary },

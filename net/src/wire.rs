@@ -1,15 +1,14 @@
-//! Control connections: listening, and messages as a length followed by bincode.
+//! Listening for connections, and the framing of control messages: a length, followed by bincode.
 
 use std::io::{self, Read};
 use std::net::TcpListener;
 
+use newt_protocol::PortRange;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::PortRange;
-
 /// The longest control message. A program's result is the only part that can grow this far.
-pub const MAX_MESSAGE: usize = 64 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 /// Listens at `host`'s address, on a free port of the range if there is one.
 pub fn listen(host: &str, ports: Option<PortRange>) -> io::Result<TcpListener> {
@@ -37,14 +36,14 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
 /// The length of the message that follows these four bytes.
 pub fn length(prefix: [u8; 4]) -> io::Result<usize> {
     match u32::from_le_bytes(prefix) as usize {
-        length @ ..=MAX_MESSAGE => Ok(length),
+        length @ ..=MAX_MESSAGE_BYTES => Ok(length),
         length => Err(io::Error::other(format!("a control message of {length} bytes is too long"))),
     }
 }
 
 /// The message in these bytes.
 pub fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
-    let config = bincode::config::standard().with_limit::<{ 4 * MAX_MESSAGE }>();
+    let config = bincode::config::standard().with_limit::<{ 4 * MAX_MESSAGE_BYTES }>();
     bincode::serde::decode_from_slice(body, config).map(|(message, _)| message).map_err(io::Error::other)
 }
 

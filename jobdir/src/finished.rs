@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use newt_protocol::{FinishedFile, FinishedOutput, layout};
+use newt_protocol::{FinishedFile, FinishedOutput};
 use newt_storage::{Entry, Fingerprint, Location};
 
-use super::{JobDir, unless_missing};
-use crate::error::Result;
+use crate::directory::JobDir;
+use crate::error::{Result, unless_missing};
+use crate::layout;
 
-/// How much of an output whose commit has failed is read for checksums. The rest is known by its stamps alone.
+/// How much of an output whose commit has failed is read for checksums. The remaining files are checked by their
+/// metadata alone.
 const MAX_CHECKSUMMED_BYTES: u64 = 1 << 30;
 
 impl JobDir {
@@ -21,7 +23,7 @@ impl JobDir {
     }
 
     /// The record of one of the spec's output files, if it was written.
-    pub(super) fn finished_file(&self, index: usize) -> Result<Option<(u32, FinishedFile)>> {
+    pub(crate) fn finished_file(&self, index: usize) -> Result<Option<(u32, FinishedFile)>> {
         let location = layout::finished_file(index);
         let entry = self.storage.stat(&self.location.join(&location))?;
         Ok(entry
@@ -29,7 +31,7 @@ impl JobDir {
     }
 
     /// The record of the files below a finished directory.
-    pub(super) fn finished_contents(&self, directory: &Location) -> Result<BTreeMap<String, String>> {
+    pub(crate) fn finished_contents(&self, directory: &Location) -> Result<BTreeMap<String, String>> {
         Ok(self
             .files_below(directory)?
             .into_iter()
@@ -37,8 +39,9 @@ impl JobDir {
             .collect())
     }
 
-    /// Lets a finished output pass its check after `chmod` or a copy too. `directory` is where its directory is now.
-    pub(super) fn add_checksums(
+    /// Adds checksums to the record, so that the output still passes its check after `chmod` or a copy. `directory`
+    /// is where the finished directory is now.
+    pub(crate) fn add_checksums(
         &self,
         finished: &mut FinishedOutput,
         directory: Option<&Location>,
@@ -59,7 +62,7 @@ impl JobDir {
     }
 
     /// How a finished output differs from its record, if it does. `kept` is its directory, if that is still needed.
-    pub(super) fn flaw_in(
+    pub(crate) fn damage_to_output(
         &self,
         finished: &FinishedOutput,
         kept: Option<&Location>,
@@ -89,7 +92,7 @@ impl JobDir {
         Ok(None)
     }
 
-    /// By relative path, and without those that the commit itself writes.
+    /// The files below `directory` by their relative paths, without those that the commit itself writes.
     fn files_below(&self, directory: &Location) -> Result<BTreeMap<String, Entry>> {
         let (mut files, mut directories) = (BTreeMap::new(), vec![directory.clone()]);
         while let Some(next) = directories.pop() {

@@ -1,29 +1,31 @@
 //! The output directory, which appears by one rename or not at all.
 
-use newt_protocol::{Epoch, JobSpec, Stored, Summary, layout};
+use newt_protocol::{Epoch, JobSpec, Stored, Summary};
 use newt_storage::{Location, Storage};
 
-use super::fence::Fence;
-use super::{JobDir, unless_missing};
-use crate::error::{Error, Result};
+use crate::directory::JobDir;
+use crate::error::{Error, Result, unless_missing};
+use crate::fence::Fence;
+use crate::layout;
 
-/// Where an old output waits within the fence while the new one takes its place.
+/// Where an old output waits in the staging directory while the new output takes its place.
 const REPLACED: &str = "replaced";
-/// Where a finished output from another file system is put together within the fence.
+/// Where a finished output from another file system is copied to in the staging directory.
 const COPY: &str = "copy";
 
-pub(super) struct Destination {
+/// The place of a job's output directory, with the staging directory beside it.
+pub(crate) struct Destination {
     storage: Storage,
     job_id: String,
     target: Location,
     overwrite: bool,
-    /// Beside the target, since a rename cannot cross file systems.
+    /// The staging directory is beside the target, since a rename cannot cross file systems.
     pub fence: Fence,
 }
 
 impl Destination {
     /// The job's destination, if it has output.
-    pub fn raise(directory: &JobDir, spec: &JobSpec, generation: u32) -> Result<Option<Destination>> {
+    pub fn create(directory: &JobDir, spec: &JobSpec, generation: u32) -> Result<Option<Destination>> {
         let Some(output) = &spec.output else { return Ok(None) };
         let target = if output.download {
             directory.location.join(layout::OUTPUT)
@@ -31,7 +33,7 @@ impl Destination {
             output.location.parse()?
         };
         let root = target.join("..").join(layout::hidden_prefix(&spec.job_id));
-        let fence = Fence::raise(&directory.storage, root, generation)?;
+        let fence = Fence::create(&directory.storage, root, generation)?;
         Ok(Some(Destination {
             storage: directory.storage.clone(),
             job_id: spec.job_id.clone(),
@@ -41,13 +43,14 @@ impl Destination {
         }))
     }
 
-    pub fn shut_out_predecessors(&self) -> Result<()> {
-        self.fence.shut_out_predecessors(|fenced| self.salvage(fenced))
+    pub fn fence_out_predecessors(&self) -> Result<()> {
+        self.fence.fence_out_predecessors(|fenced| self.salvage(fenced))
     }
 
-    /// Takes out of a generation's directory what must not go with it: an old output, and a finished one.
+    /// Rescues two things from a generation's staging directory before its removal: a replaced output and a finished
+    /// one.
     fn salvage(&self, generation: &Location) -> Result<()> {
-        super::settle_replaced(&self.storage, &generation.join(REPLACED), &self.target, &self.job_id)?;
+        crate::settle_replaced(&self.storage, &generation.join(REPLACED), &self.target, &self.job_id)?;
         let finished = generation.join(layout::FINISHED);
         if self.storage.stat(&finished)?.is_some() {
             self.fence.discard(&self.kept())?;
@@ -61,49 +64,49 @@ impl Destination {
         if !self.storage.stat(&self.target)?.is_some_and(|entry| entry.is_dir) {
             return Ok(None);
         }
-        let json = unless_missing(
-            self.storage.read(&self.target.join(layout::OUTPUT_SUMMARY)).map_err(Error::from),
-        )?;
+        let json = unless_missing(self.storage.read(&self.target.join(layout::OUTPUT_SUMMARY)))?;
         let summary = json.and_then(|json| Summary::from_json(&json).ok());
         Ok(summary.filter(|summary| summary.job_id.as_ref() == Some(&self.job_id)))
     }
 
-    /// Where the part files of a batch job wait. They outlast a coordinator.
-    pub fn drafts(&self) -> Location {
-        self.fence.beside(layout::TASKS)
+    /// Where the staged part files of a batch job wait. A change of coordinator keeps them.
+    pub fn staged_parts(&self) -> Location {
+        self.fence.shared(layout::TASKS)
     }
 
     /// Where a finished output waits while this generation commits it.
     pub fn finished(&self) -> Location {
-        self.fence.own().join(layout::FINISHED)
+        self.fence.staging().join(layout::FINISHED)
     }
 
     /// Where a finished output waits between generations.
     pub fn kept(&self) -> Location {
-        self.fence.beside(layout::FINISHED)
+        self.fence.shared(layout::FINISHED)
     }
 
-    /// Makes a draft the file `target` of the epoch's output.
-    pub fn stage_draft(&self, epoch: Epoch, draft: &str, target: &str) -> Result<()> {
+    /// Moves a task's staged file into the epoch's output, as the file `target`.
+    pub fn add_staged_part(&self, epoch: Epoch, temporary: &str, target: &str) -> Result<()> {
         let staged = self.fence.epoch(epoch);
         let mut parents = target.match_indices('/').map(|(slash, _)| staged.join(&target[..slash]));
         let moved = parents.try_for_each(|parent| self.storage.create_dir(&parent)).map_err(Error::from);
-        match moved.and_then(|()| self.fence.commit(&self.drafts().join(draft), &staged.join(target))) {
+        match moved
+            .and_then(|()| self.fence.commit(&self.staged_parts().join(temporary), &staged.join(target)))
+        {
             Err(_) if self.fence.has_committed(&staged, &self.finished())? => Ok(()),
             outcome => outcome,
         }
     }
 
-    /// Makes an epoch's output the finished one.
+    /// Sets an epoch's output aside as the finished output.
     pub fn finish(&self, epoch: Epoch) -> Result<()> {
         self.fence.commit(&self.fence.epoch(epoch), &self.finished())
     }
 
-    /// Makes an output that an earlier generation has kept the finished one. It may be on another file system.
+    /// Takes over the finished output that an earlier generation has kept, which may be on another file system.
     pub fn adopt(&self, kept: &Location) -> Result<()> {
         match self.fence.commit(kept, &self.finished()) {
             Err(error) if !error.is_outage() => {
-                let copy = self.fence.own().join(COPY);
+                let copy = self.fence.staging().join(COPY);
                 self.storage.copy(kept, &copy)?;
                 self.fence.commit(&copy, &self.finished())
             }
@@ -111,7 +114,7 @@ impl Destination {
         }
     }
 
-    /// Gives the finished output the target's name. Repeating that is harmless.
+    /// Renames the finished output to the target. Repeating the call is harmless.
     pub fn commit(&self, summary: &Summary) -> Result<()> {
         if self.committed_summary()?.is_some() {
             return Ok(self.storage.remove(&self.finished())?);
@@ -120,15 +123,13 @@ impl Destination {
         self.storage.write(&finished.join(layout::OUTPUT_SUMMARY), &summary.to_json())?;
         self.storage.write(&finished.join(layout::SUCCESS), &[])?;
         if self.overwrite {
-            unless_missing(
-                self.storage.rename(&self.target, &self.fence.own().join(REPLACED)).map_err(Error::from),
-            )?;
+            unless_missing(self.storage.rename(&self.target, &self.fence.staging().join(REPLACED)))?;
         }
         self.fence.commit(&finished, &self.target)
     }
 
     pub fn close(&self) -> Result<()> {
-        self.salvage(&self.fence.own())?;
-        self.fence.lower()
+        self.salvage(&self.fence.staging())?;
+        self.fence.remove()
     }
 }
