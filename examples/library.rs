@@ -1,6 +1,6 @@
-//! NEWT as a library: `main` starts jobs and uses their results. The job is k-medoids with a distance of its own.
+//! NEWT as a library: `main` starts a job and uses its result. The job is k-medoids with a custom distance.
 //!
-//! `library` runs it here, and `library yarn` on the cluster of `HADOOP_CONF_DIR`.
+//! `library` runs the job on this machine, and `library yarn` on the cluster of `HADOOP_CONF_DIR`.
 
 use newt::prelude::*;
 use newt_medoids::{Distance, Init, Share, Swap, initial_medoids};

@@ -1,4 +1,5 @@
-//! NEWT's built-in programs and their file formats. They use nothing but the public `newt` crate.
+//! NEWT's built-in programs. They use only the public API of `newt` and of the libraries, whose main modules
+//! this crate re-exports.
 
 mod cg;
 mod clustering;

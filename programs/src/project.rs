@@ -1,4 +1,4 @@
-//! `newt new`: a small project to start from.
+//! `newt new`: writes a small Cargo project from the template, for a user to start from.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -55,7 +55,7 @@ impl New {
         };
         let name = package_name(&directory.file_name().unwrap_or_default().to_string_lossy());
         let manifest = include_str!("../template/manifest.toml").replace("PACKAGE", &name);
-        // Cargo keeps what it needs of this, which are versions that are known to work.
+        // NEWT's lock file pins versions that are known to work. Cargo drops the entries that are not needed.
         let lock = source.and_then(|source| fs::read_to_string(source.join("Cargo.lock")).ok());
         let files = [
             ("Cargo.toml", manifest.replace("path = \"SOURCE\"", &dependency)),
@@ -70,13 +70,12 @@ impl New {
         Ok(())
     }
 
-    /// The given one, or that of a release archive, or that which this executable was built from.
+    /// Finds NEWT's source at `--path`, or else in the release archive, or else where it was built.
     fn source(&self) -> Option<PathBuf> {
         let places = match &self.path {
             Some(path) => vec![path.clone(), path.join("..")],
             None => {
-                let archive =
-                    std::env::current_exe().ok().map(|it| it.with_file_name("../share/newt/source"));
+                let archive = std::env::current_exe().map(|exe| exe.with_file_name("../share/newt/source"));
                 archive.into_iter().chain([Path::new(env!("CARGO_MANIFEST_DIR")).join("..")]).collect()
             }
         };
@@ -88,7 +87,7 @@ fn quoted(text: &str) -> String {
     toml_writer::TomlStringBuilder::new(text).as_basic().to_toml_value()
 }
 
-/// The nearest name that Cargo takes for an executable.
+/// The name closest to the directory's that Cargo accepts for an executable.
 fn package_name(directory: &str) -> String {
     let name = directory.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_', "-");
     let is_taken =

@@ -1,4 +1,4 @@
-//! `wordcount`.
+//! `wordcount`: the classic MapReduce job, with a combiner.
 
 use std::io::Write;
 
@@ -55,7 +55,7 @@ impl Batch for WordCount {
     }
 }
 
-/// Adds up one word's counts, and notes them in the job's counters.
+/// Adds up one word's counts, and adds the word to the job's counters.
 fn total(task: &mut Task, counts: Values<u64>) -> u64 {
     let count = counts.sum();
     task.count("words", count);

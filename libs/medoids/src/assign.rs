@@ -1,47 +1,47 @@
-//! Finding each point's nearest medoid.
+//! Finds each point's nearest medoid, with a vectorized kernel for points that have coordinates.
 
 use std::ops::Range;
 
 use newt_parallel::exact_sum::ExactSum;
 use pulp::{Arch, Simd, WithSimd};
 
-use super::total::add_distances;
-use super::{Points, VectorMetric, Vectors};
+use crate::summation::add_distances;
+use crate::{Points, VectorMetric, Vectors};
 
-/// The points that meet all medoids before the next ones are read, so that they stay in the cache.
-const TILE: usize = 1024;
-/// The registers of points that meet a medoid together.
+/// This many points are compared with all medoids before the next are read, so that they stay in the cache.
+const TILE_POINTS: usize = 1024;
+/// This many registers of points are compared with a medoid together.
 const REGISTERS: usize = 4;
 
-/// Where each point belongs.
+/// The cluster of each point, and the point's distance from that cluster's medoid.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assignment {
-    /// The place of each point's nearest medoid in the list of medoids.
+    /// The position of each point's nearest medoid in the list of medoids.
     pub clusters: Vec<u32>,
     /// Each point's distance from that medoid, with the bits that [`Points::distances`] gives.
     pub distances: Vec<f64>,
 }
 
-/// Gives each point its nearest medoid, and the first of several that are equally near.
+/// Assigns each point to its nearest medoid. Of several equally near medoids, the first wins.
 ///
 /// There must be a medoid, unless there are no points.
 pub fn assign<P: Points>(points: &P, medoids: &P) -> Assignment {
     let (mut clusters, mut distances) = (vec![0; points.len()], vec![0.0; points.len()]);
     let medoids = Medoids::new(medoids);
-    for (tile, (clusters, distances)) in clusters.chunks_mut(TILE).zip(distances.chunks_mut(TILE)).enumerate()
-    {
-        medoids.nearest(points, tile * TILE, distances, Some(clusters));
+    let tiles = clusters.chunks_mut(TILE_POINTS).zip(distances.chunks_mut(TILE_POINTS));
+    for (tile, (clusters, distances)) in tiles.enumerate() {
+        medoids.nearest(points, tile * TILE_POINTS, distances, Some(clusters));
     }
     Assignment { clusters, distances }
 }
 
-/// For each list of medoids, the sum of the distances that [`assign`] would give, in one pass over a range of the points.
+/// The loss of each list of medoids over a range of the points, computed in one pass over that range.
 pub(crate) fn losses<P: Points>(points: &P, range: Range<usize>, candidates: &[P]) -> Vec<ExactSum> {
     let candidates: Vec<_> = candidates.iter().map(Medoids::new).collect();
     let mut losses = vec![ExactSum::default(); candidates.len()];
-    let mut distances = [0.0; TILE];
-    for start in range.clone().step_by(TILE) {
-        let distances = &mut distances[..TILE.min(range.end - start)];
+    let mut distances = [0.0; TILE_POINTS];
+    for start in range.clone().step_by(TILE_POINTS) {
+        let distances = &mut distances[..TILE_POINTS.min(range.end - start)];
         for (medoids, loss) in candidates.iter().zip(&mut losses) {
             medoids.nearest(points, start, distances, None);
             add_distances(loss, distances);
@@ -52,7 +52,7 @@ pub(crate) fn losses<P: Points>(points: &P, range: Range<usize>, candidates: &[P
 
 struct Medoids<'a, P> {
     list: &'a P,
-    /// The coordinates of one medoid after the other, if they are vectors.
+    /// The medoids' coordinates in row-major order, if the medoids are vectors.
     rows: Vec<f64>,
 }
 
@@ -63,7 +63,7 @@ impl<'a, P: Points> Medoids<'a, P> {
         Medoids { list, rows: rows.collect() }
     }
 
-    /// Assigns the points from `start` on, as many as `distances` has room for and at most a tile.
+    /// Assigns `distances.len()` points from `start` on, which must be at most a tile.
     fn nearest(&self, points: &P, start: usize, distances: &mut [f64], mut clusters: Option<&mut [u32]>) {
         if let Some(points) = points.as_vectors() {
             let clusters = clusters.as_deref_mut();
@@ -72,20 +72,20 @@ impl<'a, P: Points> Medoids<'a, P> {
             }
         }
         distances.fill(f64::INFINITY);
-        let found = &mut [0.0; TILE][..distances.len()];
+        let found = &mut [0.0; TILE_POINTS][..distances.len()];
         for medoid in 0..self.list.len() {
             points.distances(self.list, medoid, start, found);
             if let Some(clusters) = &mut clusters {
-                for ((cluster, least), found) in clusters.iter_mut().zip(&*distances).zip(&*found) {
-                    *cluster = if found < least { medoid as u32 } else { *cluster };
+                for ((cluster, min), found) in clusters.iter_mut().zip(&*distances).zip(&*found) {
+                    *cluster = if found < min { medoid as u32 } else { *cluster };
                 }
             }
-            distances.iter_mut().zip(&*found).for_each(|(least, &found)| *least = least.min(found));
+            distances.iter_mut().zip(&*found).for_each(|(min, &found)| *min = min.min(found));
         }
     }
 }
 
-/// Compares vectors by their sums of terms, and takes one root per point.
+/// The kernel for vectors. It compares squared distances, and takes only one square root per point.
 struct Nearest<'a> {
     points: &'a Vectors,
     rows: &'a [f64],
@@ -95,7 +95,7 @@ struct Nearest<'a> {
 }
 
 impl WithSimd for Nearest<'_> {
-    /// Whether the clusters are certain. They are not if two different sums round to the same distance.
+    /// Whether the clusters are certain. Two sums that round to the same distance leave a tie undecided.
     type Output = bool;
 
     #[inline(always)]
@@ -134,39 +134,36 @@ impl Nearest<'_> {
                 let values = &column[self.start + at..][..distances.len()];
                 copy_front(values, bytemuck::cast_slice_mut(registers), width);
             }
-            let mut least = [simd.splat_f64s(f64::INFINITY); REGISTERS];
-            // The least sum among the medoids before the nearest.
-            let mut earlier = least;
+            let mut min = [simd.splat_f64s(f64::INFINITY); REGISTERS];
+            // The minimum sum among the medoids that come before the nearest, which reveals ties.
+            let mut earlier = min;
             let mut nearest = [simd.splat_u64s(0); REGISTERS];
             for (medoid, row) in self.rows.chunks_exact(block.len()).enumerate() {
                 let sums = sums_of_terms::<S, SQUARES>(simd, block, row);
                 for r in 0..REGISTERS {
                     if CLUSTERS {
-                        let nearer = simd.less_than_f64s(sums[r], least[r]);
-                        earlier[r] = simd.select_f64s(nearer, least[r], earlier[r]);
+                        let nearer = simd.less_than_f64s(sums[r], min[r]);
+                        earlier[r] = simd.select_f64s(nearer, min[r], earlier[r]);
                         nearest[r] = simd.select_u64s(nearer, simd.splat_u64s(medoid as u64), nearest[r]);
                     }
-                    least[r] = simd.min_f64s(sums[r], least[r]);
+                    min[r] = simd.min_f64s(sums[r], min[r]);
                 }
             }
-            let least = finish(simd, self.points.metric(), least);
-            copy_front(bytemuck::cast_slice(&least), distances, width);
+            let min = finish(simd, self.points.metric(), min);
+            copy_front(bytemuck::cast_slice(&min), distances, width);
             if CLUSTERS && let Some(clusters) = &mut self.clusters {
                 let earlier = finish(simd, self.points.metric(), earlier);
                 let pairs = distances.iter().zip(bytemuck::cast_slice::<_, f64>(&earlier));
-                certain &= pairs.fold(true, |certain, (least, earlier)| certain & (least < earlier));
+                certain &= pairs.fold(true, |certain, (min, earlier)| certain & (min < earlier));
                 let nearest = bytemuck::cast_slice::<_, u64>(&nearest);
-                clusters[at..]
-                    .iter_mut()
-                    .zip(nearest)
-                    .for_each(|(cluster, &nearest)| *cluster = nearest as u32);
+                clusters[at..].iter_mut().zip(nearest).for_each(|(to, &from)| *to = from as u32);
             }
         }
         certain
     }
 }
 
-/// Copies as much as fits. Mostly that is `width`, a constant, for which the compiler needs no call.
+/// Copies as many values as fit. The usual count is the constant `width`, which needs no call of `memcpy`.
 #[inline(always)]
 fn copy_front(from: &[f64], to: &mut [f64], width: usize) {
     if from.len() == width && to.len() == width {
@@ -186,8 +183,8 @@ fn sums_of_terms<S: Simd, const SQUARES: bool>(
     let mut sums = [simd.splat_f64s(-0.0); REGISTERS];
     for (registers, &origin) in block.iter().zip(row) {
         for (sum, &values) in sums.iter_mut().zip(registers) {
-            let gap = simd.sub_f64s(values, simd.splat_f64s(origin));
-            *sum = simd.add_f64s(*sum, if SQUARES { simd.mul_f64s(gap, gap) } else { simd.abs_f64s(gap) });
+            let diff = simd.sub_f64s(values, simd.splat_f64s(origin));
+            *sum = simd.add_f64s(*sum, if SQUARES { simd.mul_f64s(diff, diff) } else { simd.abs_f64s(diff) });
         }
     }
     sums
@@ -207,26 +204,23 @@ fn finish<S: Simd>(simd: S, metric: VectorMetric, mut sums: [S::f64s; REGISTERS]
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
+    use crate::points::all_distances;
     use crate::vectors::tests::{METRICS, cloud, instruction_sets};
     use crate::{TextMetric, Texts};
 
     fn check<P: Points>(points: &P, medoids: &P) {
         let found = assign(points, medoids);
         let mut loss = ExactSum::default();
-        let mut row = vec![0.0; medoids.len()];
         for point in 0..points.len() {
-            medoids.distances(points, point, 0, &mut row);
-            let least = row.iter().copied().fold(f64::INFINITY, f64::min);
-            assert_eq!(found.distances[point].to_bits(), least.to_bits());
-            assert_eq!(Some(found.clusters[point] as usize), row.iter().position(|&d| d == least));
-            loss.add(least);
+            let row = all_distances(medoids, points, point);
+            let min = row.iter().copied().fold(f64::INFINITY, f64::min);
+            assert_eq!(found.distances[point].to_bits(), min.to_bits());
+            assert_eq!(Some(found.clusters[point] as usize), row.iter().position(|&d| d == min));
+            loss.add(min);
         }
-        assert_eq!(
-            losses(points, 0..points.len(), &[medoids.select(&[0]), medoids.clone()])[1].value(),
-            loss.value()
-        );
+        let losses = losses(points, 0..points.len(), &[medoids.select(&[0]), medoids.clone()]);
+        assert_eq!(losses[1].value(), loss.value());
     }
 
     #[test]

@@ -1,18 +1,15 @@
-//! A quick start for a search among points that one rank holds.
+//! Greedy k-means++ seeding, which gives quick initial medoids for points that one rank holds.
 
 use newt::rand::{Rng, RngExt};
 
-use super::Points;
-use super::lanes::sum_of;
+use crate::points::{Points, all_distances};
+use crate::simd::{lane_sum, smaller};
 
-/// Adds medoids one by one, each the best of a few points drawn in proportion to their distance from the medoids
-/// so far (as greedy k-means++ does). Once no point is left at any distance, the first medoid repeats.
-///
-/// There must be a point.
+/// Adds medoids one by one, each the best of a few points drawn in proportion to their distance from the
+/// medoids so far. Once all those distances are zero, the first medoid repeats. `points` must not be empty.
 pub(super) fn greedy_medoids<P: Points>(points: &P, k: usize, random: &mut impl Rng) -> Vec<usize> {
     let mut medoids = vec![random.random_range(0..points.len())];
-    let mut nearest = vec![0.0; points.len()];
-    points.distances(points, medoids[0], 0, &mut nearest);
+    let mut nearest = all_distances(points, points, medoids[0]);
     let (mut cumulative, mut tried, mut best) = (nearest.clone(), nearest.clone(), nearest.clone());
     let tries = 2 + k.ilog2().min(4);
     while medoids.len() < k {
@@ -25,14 +22,14 @@ pub(super) fn greedy_medoids<P: Points>(points: &P, k: usize, random: &mut impl 
             medoids.resize(k, medoids[0]);
             break;
         }
-        let (mut least_loss, mut choice) = (f64::INFINITY, 0);
+        let (mut min_loss, mut choice) = (f64::INFINITY, 0);
         for _ in 0..tries {
             let drawn = (random.random::<f64>() * total).min(total.next_down());
             let candidate = cumulative.partition_point(|&sum| sum <= drawn);
             points.distances(points, candidate, 0, &mut tried);
-            let loss = sum_of(&tried, &nearest, |new, old| if new < old { new } else { old });
-            if loss < least_loss {
-                (least_loss, choice) = (loss, candidate);
+            let loss = lane_sum::<8>(&tried, &nearest, smaller);
+            if loss < min_loss {
+                (min_loss, choice) = (loss, candidate);
                 std::mem::swap(&mut tried, &mut best);
             }
         }

@@ -1,26 +1,24 @@
-//! The medoids that a search starts from.
+//! Chooses the k distinct points from which a search starts.
 
-use std::collections::BTreeSet;
-
-use newt::rand::rngs::Xoshiro256PlusPlus;
-use newt::rand::{Rng, RngExt, SeedableRng};
+use newt::rand::{Rng, RngExt};
 use newt::{Comm, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::greedy::greedy_medoids;
-use super::spread::{OnRanks, Spread};
-use super::swap::solve;
-use super::{Chosen, Points, Share};
+use crate::distributed::{Distributed, OnRanks};
+use crate::greedy::greedy_medoids;
+use crate::random::{draw, seeded_rng};
+use crate::swap::solve;
+use crate::{Points, Share, Subset};
 
-/// The sample that [`Init::Build`] swaps in has this many points for each medoid, within these limits.
-const SAMPLE_PER_MEDOID: usize = 40;
-const SMALLEST_SAMPLE: usize = 1000;
-const LARGEST_SAMPLE: usize = 4000;
-/// With fewer points for each medoid, the sample grows instead, and the choice is only greedy.
-const LEAST_PER_MEDOID: usize = 4;
-/// Small samples are cheap and have more poor optima, so they are solved from more starts.
+/// [`Init::Build`] solves a sample with this many points per medoid, within the two limits that follow.
+const POINTS_PER_MEDOID: usize = 40;
+const MIN_SAMPLE_POINTS: usize = 1000;
+const MAX_SAMPLE_POINTS: usize = 4000;
+/// The sample exceeds its limit rather than have fewer points per medoid. It is then only seeded greedily.
+const MIN_POINTS_PER_MEDOID: usize = 4;
+/// Small samples are cheap and have more poor local optima, so they are solved from more starts.
 const POINTS_IN_ALL_STARTS: usize = 4000;
-const MOST_STARTS: usize = 24;
+const MAX_STARTS: usize = 24;
 
 /// How the first medoids are chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -39,7 +37,7 @@ pub enum Init {
 ///
 /// Fails unless k is between one and the number of distinct points.
 ///
-/// Cost: at most four rounds, which carry a sample of up to 4,000 or 4k points.
+/// Cost: at most four supersteps, which carry a sample of up to 4,000 or 4k points.
 pub fn initial_medoids<P: Points>(
     comm: &mut Comm,
     share: &Share<P>,
@@ -50,36 +48,33 @@ pub fn initial_medoids<P: Points>(
     Ok(choose(&mut OnRanks { comm, share }, k, init, false, seed)?.indices)
 }
 
-/// What [`initial_medoids`] does, on any engine. With `may_repeat`, equal medoids are not replaced.
+/// [`initial_medoids`] for any engine. With `may_repeat`, equal medoids are not replaced by distinct points.
 pub(super) fn choose<P: Points>(
-    spread: &mut impl Spread<P>,
+    input: &mut impl Distributed<P>,
     k: usize,
     init: Init,
     may_repeat: bool,
     seed: u64,
-) -> Result<Chosen<P>> {
-    let total = spread.total();
+) -> Result<Subset<P>> {
+    let total = input.total();
     ensure!(k > 0, "k must be at least 1");
     ensure!(k <= total, "k is {k}, but the input has only {total} point{}", plural(total));
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let mut random = seeded_rng(seed);
     let medoids = match init {
-        Init::Build => build(spread, k, &mut random)?,
+        Init::Build => build(input, k, &mut random)?,
         Init::Random => draw(total, k, &mut random),
         Init::First => (0..k).collect(),
     };
-    let points = spread.fetch(&medoids)?;
+    let points = input.fetch(&medoids)?;
     let mut distinct = Distinct { points: points.select(&[]), indices: Vec::new(), wanted: k };
     distinct.extend(&points, medoids.iter().copied());
     if distinct.indices.len() < k {
-        distinct = distinct.completed(spread)?;
+        distinct = distinct.completed(input)?;
     }
     let found = distinct.indices.len();
     ensure!(found == k, too_few_distinct(k, found));
-    Ok(if may_repeat {
-        Chosen { indices: medoids, points }
-    } else {
-        Chosen::sorted(distinct.indices, &distinct.points)
-    })
+    let distinct = Subset { indices: distinct.indices, points: distinct.points };
+    Ok(if may_repeat { Subset { indices: medoids, points } } else { distinct.sorted() })
 }
 
 pub(super) fn too_few_distinct(k: usize, found: usize) -> String {
@@ -90,39 +85,29 @@ fn plural(count: usize) -> &'static str {
     if count == 1 { "" } else { "s" }
 }
 
-/// The ranks or tasks solve one sample from different starts.
-fn build<P: Points>(spread: &mut impl Spread<P>, k: usize, random: &mut impl Rng) -> Result<Vec<usize>> {
-    let size = (SAMPLE_PER_MEDOID * k).clamp(SMALLEST_SAMPLE, LARGEST_SAMPLE).max(LEAST_PER_MEDOID * k);
-    let indices = draw(spread.total(), size.min(spread.total()), random);
-    let sample = spread.fetch(&indices)?;
-    let mut places = if size > LARGEST_SAMPLE {
+/// [`Init::Build`]: the ranks or tasks solve one sample from different starts, and the lowest loss wins.
+fn build<P: Points>(input: &mut impl Distributed<P>, k: usize, random: &mut impl Rng) -> Result<Vec<usize>> {
+    let size =
+        (POINTS_PER_MEDOID * k).clamp(MIN_SAMPLE_POINTS, MAX_SAMPLE_POINTS).max(MIN_POINTS_PER_MEDOID * k);
+    let indices = draw(input.total(), size.min(input.total()), random);
+    let sample = input.fetch(&indices)?;
+    let mut positions = if size > MAX_SAMPLE_POINTS {
         greedy_medoids(&sample, k, random)
     } else {
-        let starts = (POINTS_IN_ALL_STARTS / sample.len()).clamp(2, MOST_STARTS) / 2 * 2;
+        let starts = (POINTS_IN_ALL_STARTS / sample.len()).clamp(2, MAX_STARTS) / 2 * 2;
         let seeds: Vec<u64> = (0..starts).map(|_| random.random()).collect();
-        let best = spread.least("starts", starts, |start| {
+        let best = input.min_of("starts", starts, |start| {
             let status = solve(&sample, k, seeds[start]);
-            // Losses are not negative, so their bits have the same order.
+            // Losses are not negative, so their bits sort in the same order as their values.
             (status.loss.to_bits(), status.medoids)
         })?;
-        best.map(|(_, places)| places).unwrap_or_default()
+        best.map(|(_, positions)| positions).unwrap_or_default()
     };
-    places.sort_unstable();
-    Ok(places.into_iter().map(|place| indices[place]).collect())
+    positions.sort_unstable();
+    Ok(positions.into_iter().map(|position| indices[position]).collect())
 }
 
-/// `count` different indices below `total`, ascending, by Floyd's method.
-pub(super) fn draw(total: usize, count: usize, random: &mut impl Rng) -> Vec<usize> {
-    let mut drawn = BTreeSet::new();
-    for last in total - count..total {
-        if !drawn.insert(random.random_range(0..=last)) {
-            drawn.insert(last);
-        }
-    }
-    drawn.into_iter().collect()
-}
-
-/// The first points, of those offered, that differ from all before them.
+/// Collects up to `wanted` points, each of which differs from all that were collected before.
 #[derive(Clone, Serialize, Deserialize)]
 struct Distinct<P> {
     points: P,
@@ -133,27 +118,27 @@ struct Distinct<P> {
 impl<P: Points> Distinct<P> {
     fn extend(&mut self, points: &P, indices: impl IntoIterator<Item = usize>) {
         let mut distances = vec![0.0; self.wanted];
-        for (place, index) in indices.into_iter().enumerate() {
+        for (position, index) in indices.into_iter().enumerate() {
             if self.indices.len() == self.wanted {
                 break;
             }
             let distances = &mut distances[..self.indices.len()];
-            self.points.distances(points, place, 0, distances);
+            self.points.distances(points, position, 0, distances);
             if !distances.contains(&0.0) {
-                self.points.append(&points.select(&[place]));
+                self.points.append(&points.select(&[position]));
                 self.indices.push(index);
             }
         }
     }
 
-    /// Adds the first points of the whole input that differ.
-    fn completed(&self, spread: &mut impl Spread<P>) -> Result<Self> {
+    /// Completes the collection with the first distinct points of the whole input.
+    fn completed(&self, input: &mut impl Distributed<P>) -> Result<Self> {
         let with_share = |share: &Share<P>| {
             let mut more = self.clone();
             more.extend(share.points(), (share.first()..).take(share.points().len()));
             more
         };
-        spread.fold("distinct points", with_share, |mut earlier, later| {
+        input.fold("distinct points", with_share, |mut earlier, later| {
             earlier.extend(&later.points, later.indices);
             earlier
         })
@@ -168,7 +153,7 @@ mod tests {
     use super::*;
     use crate::{VectorMetric, Vectors};
 
-    /// Gives the first medoids of some points on a line.
+    /// A program whose result is the initial medoids of some points on a line.
     #[derive(clap::Args, Serialize, Deserialize)]
     struct Start {
         values: Vec<f64>,
@@ -197,13 +182,11 @@ mod tests {
         }
     }
 
-    /// Also checks that the ranks make no difference.
+    /// Runs [`Start`], and checks that the number of ranks makes no difference.
     fn start(values: &[f64], k: usize, init: Init) -> Result<Vec<usize>, String> {
         let [one, many] = [1, 5].map(|ranks| {
             let outcome = Job::new(Start { values: values.to_vec(), k, init }).ranks(ranks).run();
-            outcome
-                .map(|outcome| serde_json::from_value(outcome.result).unwrap())
-                .map_err(|failure| failure.message)
+            outcome.map(|outcome| outcome.result_as().unwrap()).map_err(|failure| failure.message)
         });
         assert_eq!(one.as_ref().ok(), many.as_ref().ok());
         many

@@ -1,13 +1,13 @@
-//! Points that are spread over the ranks.
+//! Parts of the input's points that know their indices: a contiguous share, or any subset.
 
 use std::sync::Arc;
 
 use newt::{Comm, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Assignment, Points, assign};
+use crate::{Assignment, Points, assign};
 
-/// One rank's points. The ranks' shares, in rank order, form one list, and an *index* is a place in that.
+/// The points of one rank or split. All shares in order form one list, in which an *index* counts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Share<P> {
     points: Arc<P>,
@@ -21,11 +21,11 @@ impl<P: Points> Share<P> {
     /// Cost: one all-gather of a number.
     pub fn new(comm: &mut Comm, points: P) -> Result<Self> {
         let counts = comm.all_gather(&points.len())?;
-        Ok(Share::placed(Arc::new(points), counts[..comm.rank()].iter().sum(), counts.iter().sum()))
+        Ok(Share::from_parts(Arc::new(points), counts[..comm.rank()].iter().sum(), counts.iter().sum()))
     }
 
-    /// Points whose place in the list is known.
-    pub fn placed(points: Arc<P>, first: usize, total: usize) -> Self {
+    /// A share that begins at the index `first` of a list of `total` points, as a MapReduce split does.
+    pub fn from_parts(points: Arc<P>, first: usize, total: usize) -> Self {
         Share { points, first, total }
     }
 
@@ -44,18 +44,18 @@ impl<P: Points> Share<P> {
         self.total
     }
 
-    /// The places in [`points`](Self::points) of those indices that this rank holds.
+    /// The positions in [`points`](Self::points) of those indices that this rank holds.
     pub fn own(&self, indices: &[usize]) -> Vec<usize> {
-        let places = indices.iter().filter_map(|index| index.checked_sub(self.first));
-        places.filter(|&place| place < self.points.len()).collect()
+        let positions = indices.iter().filter_map(|index| index.checked_sub(self.first));
+        positions.filter(|&position| position < self.points.len()).collect()
     }
 
-    /// Assigns these points to the medoids, which have these ascending indices. A medoid is in its own cluster, which
-    /// a twin among the others would otherwise leave empty.
+    /// Assigns this share's points to the `medoids`, which have these ascending `indices`. A medoid always
+    /// joins its own cluster, which would otherwise be empty if an earlier medoid were an equal point.
     pub fn assign(&self, indices: &[usize], medoids: &P) -> Assignment {
         let mut found = assign(self.points(), medoids);
         let earlier = indices.partition_point(|&index| index < self.first) as u32;
-        (earlier..).zip(self.own(indices)).for_each(|(cluster, place)| found.clusters[place] = cluster);
+        (earlier..).zip(self.own(indices)).for_each(|(cluster, position)| found.clusters[position] = cluster);
         found
     }
 
@@ -74,10 +74,42 @@ impl<P: Points> Share<P> {
         Ok(self.join(comm.all_gather(self.points())?))
     }
 
-    /// The pieces as one list.
-    pub(super) fn join(&self, pieces: impl IntoIterator<Item = P>) -> P {
+    pub(crate) fn join(&self, pieces: impl IntoIterator<Item = P>) -> P {
         let mut joined = self.points.select(&[]);
         pieces.into_iter().for_each(|piece| joined.append(&piece));
         joined
+    }
+
+    pub(crate) fn subset(&self, positions: &[usize]) -> Subset<P> {
+        let indices = positions.iter().map(|position| self.first + position).collect();
+        Subset { indices, points: self.points.select(positions) }
+    }
+}
+
+/// Some of the input's points, with their indices.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Subset<P> {
+    /// The points' indices, which ascend in every subset that a solver returns.
+    pub indices: Vec<usize>,
+    /// The points, in the order of `indices`.
+    pub points: P,
+}
+
+impl<P: Points> Subset<P> {
+    pub(crate) fn select(&self, positions: &[usize]) -> Self {
+        let indices = positions.iter().map(|&position| self.indices[position]).collect();
+        Subset { indices, points: self.points.select(positions) }
+    }
+
+    pub(crate) fn sorted(&self) -> Self {
+        let mut order = Vec::from_iter(0..self.indices.len());
+        order.sort_by_key(|&position| self.indices[position]);
+        self.select(&order)
+    }
+
+    pub(crate) fn concat(mut self, later: Self) -> Self {
+        self.indices.extend(later.indices);
+        self.points.append(&later.points);
+        self
     }
 }

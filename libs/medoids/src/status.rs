@@ -1,12 +1,12 @@
-//! How far a search for medoids has come.
+//! The progress of a search for medoids, in one form for all methods.
 
-/// The same on every rank.
+/// How far a search has come. Every rank has the same status.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Status {
     /// The indices of the best medoids so far, ascending.
     pub medoids: Vec<usize>,
-    /// The sum of distances at the last count, for showing progress.
+    /// The loss when the search last computed it, for showing progress.
     pub loss: f64,
     /// The passes over the points that have begun.
     pub iterations: u64,
@@ -14,6 +14,6 @@ pub struct Status {
     pub converged: bool,
     /// Whether the search has converged or used up its iterations.
     pub finished: bool,
-    /// An estimate of the share of the work that is done, from 0 to 1.
+    /// An estimate of the fraction of the work that is done, from 0 to 1.
     pub done: f64,
 }

@@ -1,16 +1,16 @@
-//! Points that are lines of text.
+//! Points that are lines of text, with the Hamming and Levenshtein distances.
 
 use serde::{Deserialize, Serialize};
 
-use super::Points;
+use crate::Points;
 
 /// How far apart two texts are, counted in Unicode characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum TextMetric {
-    /// The places at which they differ. Each character past the shorter text's end is such a place.
+    /// The number of positions at which the texts differ, including those past the shorter text's end.
     Hamming,
-    /// The fewest insertions, deletions and replacements that turn one into the other.
+    /// The fewest insertions, deletions and substitutions that turn one text into the other.
     Levenshtein,
 }
 
@@ -19,8 +19,8 @@ pub enum TextMetric {
 pub struct Texts {
     metric: TextMetric,
     joined: String,
-    /// Text `i` is `joined[edges[i]..edges[i + 1]]`.
-    edges: Vec<usize>,
+    /// Text `i` is `joined[offsets[i]..offsets[i + 1]]`.
+    offsets: Vec<usize>,
     /// Whether each byte is a character.
     ascii: bool,
 }
@@ -28,45 +28,41 @@ pub struct Texts {
 impl Texts {
     /// One point for each line.
     pub fn new(lines: impl IntoIterator<Item: AsRef<str>>, metric: TextMetric) -> Texts {
-        let (mut joined, mut edges) = (String::new(), vec![0]);
+        let (mut joined, mut offsets) = (String::new(), vec![0]);
         for line in lines {
             joined.push_str(line.as_ref());
-            edges.push(joined.len());
+            offsets.push(joined.len());
         }
-        Texts { metric, ascii: joined.is_ascii(), joined, edges }
+        Texts { metric, ascii: joined.is_ascii(), joined, offsets }
     }
 
     /// The text of a point.
-    pub fn text(&self, index: usize) -> String {
-        self.get(index).to_owned()
-    }
-
-    fn get(&self, index: usize) -> &str {
-        &self.joined[self.edges[index]..self.edges[index + 1]]
+    pub fn text(&self, index: usize) -> &str {
+        &self.joined[self.offsets[index]..self.offsets[index + 1]]
     }
 
     fn fill(&self, start: usize, out: &mut [f64], mut distance: impl FnMut(&str) -> usize) {
-        (start..).zip(out).for_each(|(index, out)| *out = distance(self.get(index)) as f64);
+        (start..).zip(out).for_each(|(index, out)| *out = distance(self.text(index)) as f64);
     }
 }
 
 impl Points for Texts {
     fn len(&self) -> usize {
-        self.edges.len() - 1
+        self.offsets.len() - 1
     }
 
     fn select(&self, indices: &[usize]) -> Self {
-        Texts::new(indices.iter().map(|&index| self.get(index)), self.metric)
+        Texts::new(indices.iter().map(|&index| self.text(index)), self.metric)
     }
 
     fn append(&mut self, other: &Self) {
-        self.edges.extend(other.edges[1..].iter().map(|edge| self.joined.len() + edge));
+        self.offsets.extend(other.offsets[1..].iter().map(|offset| self.joined.len() + offset));
         self.joined.push_str(&other.joined);
         self.ascii &= other.ascii;
     }
 
     fn distances(&self, source: &Self, from: usize, start: usize, out: &mut [f64]) {
-        let origin = source.get(from);
+        let origin = source.text(from);
         match self.metric {
             TextMetric::Hamming if self.ascii && origin.is_ascii() => {
                 self.fill(start, out, |text| byte_hamming(origin.as_bytes(), text.as_bytes()));
@@ -78,9 +74,9 @@ impl Points for Texts {
             TextMetric::Levenshtein => {
                 let pattern = Pattern::new(origin);
                 if pattern.words == 1 {
-                    self.fill(start, out, |text| pattern.distance(text, &mut [Steps::RISING]));
+                    self.fill(start, out, |text| pattern.distance(text, &mut [Deltas::RISING]));
                 } else {
-                    let mut column = vec![Steps::RISING; pattern.words];
+                    let mut column = vec![Deltas::RISING; pattern.words];
                     self.fill(start, out, |text| pattern.distance(text, &mut column));
                 }
             }
@@ -112,7 +108,7 @@ fn byte_hamming(left: &[u8], right: &[u8]) -> usize {
     let (left_words, left_rest) = left[..shared].as_chunks();
     let (right_words, right_rest) = right[..shared].as_chunks();
     let in_words = left_words.iter().zip(right_words).map(|(&left, &right)| {
-        // Adding 127 carries into a byte's top bit unless the byte is zero. The product adds those bits up.
+        // Adding 127 sets a byte's top bit unless the byte is zero. The product adds up those bits.
         let differing = (((u64::from_ne_bytes(left) ^ u64::from_ne_bytes(right)) + 127 * ONES) >> 7) & ONES;
         (differing.wrapping_mul(ONES) >> 56) as usize
     });
@@ -120,26 +116,27 @@ fn byte_hamming(left: &[u8], right: &[u8]) -> usize {
     in_words.sum::<usize>() + in_rest + left.len().abs_diff(right.len())
 }
 
-/// A text prepared for the bit-parallel edit distance of Myers (1999), which works on 64 rows of the textbook's
-/// table at a time.
+/// A text prepared for the bit-parallel edit distance of Myers (1999), which computes 64 rows of the dynamic
+/// programming table at a time.
 struct Pattern {
     length: usize,
     words: usize,
     /// The pattern's characters beyond ASCII, ascending.
     others: Vec<char>,
-    /// For each ASCII character, then each of `others`, then any other: `words` words that mark where it stands.
-    places: Vec<u64>,
+    /// `words` words of bits for each symbol, which mark where the symbol occurs in the pattern. The symbols
+    /// are the ASCII characters, then `others`, and last one symbol for all remaining characters.
+    masks: Vec<u64>,
 }
 
 /// The rows at which a column of the table rises or falls by one from the row above.
 #[derive(Clone, Copy)]
-struct Steps {
+struct Deltas {
     up: u64,
     down: u64,
 }
 
-impl Steps {
-    const RISING: Steps = Steps { up: u64::MAX, down: 0 };
+impl Deltas {
+    const RISING: Deltas = Deltas { up: u64::MAX, down: 0 };
 }
 
 impl Pattern {
@@ -151,11 +148,11 @@ impl Pattern {
         let mut others: Vec<char> = text.chars().filter(|character| !character.is_ascii()).collect();
         others.sort_unstable();
         others.dedup();
-        let places = vec![0; (Self::ASCII + others.len() + 1) * words];
-        let mut pattern = Pattern { length, words, others, places };
-        for (place, character) in text.chars().enumerate() {
-            let word = pattern.symbol(character) * words + place / 64;
-            pattern.places[word] |= 1 << (place % 64);
+        let masks = vec![0; (Self::ASCII + others.len() + 1) * words];
+        let mut pattern = Pattern { length, words, others, masks };
+        for (position, character) in text.chars().enumerate() {
+            let word = pattern.symbol(character) * words + position / 64;
+            pattern.masks[word] |= 1 << (position % 64);
         }
         pattern
     }
@@ -168,17 +165,17 @@ impl Pattern {
         Self::ASCII + self.others.binary_search(&character).unwrap_or(self.others.len())
     }
 
-    /// `column` is room for one entry per word.
+    /// The edit distance from the pattern to `text`. `column` is scratch space with one entry per word.
     #[inline(always)]
-    fn distance(&self, text: &str, column: &mut [Steps]) -> usize {
-        column.fill(Steps::RISING);
+    fn distance(&self, text: &str, column: &mut [Deltas]) -> usize {
+        column.fill(Deltas::RISING);
         let (words, mut top) = (column.len(), 0);
         for character in text.chars() {
             top += 1;
-            let places = &self.places[self.symbol(character) * words..][..words];
-            // Whether the row above a word grew or shrank from the last column. The table's top row grows.
+            let masks = &self.masks[self.symbol(character) * words..][..words];
+            // Whether the row above a word grew or shrank since the last column. The top row always grows.
             let (mut grew_above, mut shrank_above) = (1, 0);
-            for (Steps { up, down }, &equal) in column.iter_mut().zip(places) {
+            for (Deltas { up, down }, &equal) in column.iter_mut().zip(masks) {
                 let start = equal | shrank_above;
                 let diagonal = ((start & *up).wrapping_add(*up) ^ *up) | start;
                 let (grew, shrank) = (*down | !(diagonal | *up), *up & diagonal);
@@ -188,17 +185,16 @@ impl Pattern {
                     (shrank_before | !(equal | *down | grew_before), grew_before & (equal | *down));
             }
         }
-        column.iter().enumerate().fold(top, |value, (word, steps)| {
+        column.iter().enumerate().fold(top, |value, (word, deltas)| {
             let rows = u64::MAX >> (64 * (word + 1)).saturating_sub(self.length);
-            value + (steps.up & rows).count_ones() as usize - (steps.down & rows).count_ones() as usize
+            value + (deltas.up & rows).count_ones() as usize - (deltas.down & rows).count_ones() as usize
         })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use newt::rand::rngs::Xoshiro256PlusPlus;
-    use newt::rand::{RngExt, SeedableRng};
+    use newt::rand::RngExt;
 
     use super::*;
 
@@ -220,7 +216,7 @@ mod tests {
 
     #[test]
     fn distances_match_the_textbook_at_every_length_and_alphabet() {
-        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        let mut random = crate::random::seeded_rng(1);
         for alphabet in ["a", "ab", "\0\x7fACGT", "aõäя語🦎"] {
             let alphabet: Vec<char> = alphabet.chars().collect();
             let mut lines = vec!["kitten".to_owned()];
@@ -233,7 +229,7 @@ mod tests {
                 let mut texts = Texts::new(&lines[..2], metric);
                 texts.append(&Texts::new(&lines[2..], metric));
                 for (from, line) in lines.iter().enumerate() {
-                    assert_eq!(&texts.text(from), line);
+                    assert_eq!(texts.text(from), line);
                     let mut found = vec![0.0; lines.len() - 1];
                     texts.distances(&texts.select(&[from]), 0, 1, &mut found);
                     let expected = lines[1..].iter().map(|other| textbook(metric, line, other) as f64);

@@ -1,17 +1,15 @@
-//! Points with coordinates.
+//! Points with coordinates, and the vectorized kernel for their distances.
 
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 use serde::{Deserialize, Serialize};
-
-use super::Points;
 
 /// How far apart two vectors are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum VectorMetric {
-    /// The straight line.
+    /// The length of the straight line between the vectors.
     Euclidean,
-    /// The sum of the coordinates' differences.
+    /// The sum of the absolute differences of the coordinates.
     Manhattan,
     /// One minus the cosine of the angle. A vector of zeros has no angle, and must not occur.
     Cosine,
@@ -19,16 +17,16 @@ pub enum VectorMetric {
 
 /// Vectors of one length, stored by coordinate.
 ///
-/// Each vector lane holds another point and adds up its terms in the order of the coordinates, with no fused
-/// multiplication. So the width of the CPU's registers cannot change a distance.
+/// Each SIMD lane holds a different point and adds up its terms in the order of the coordinates, without
+/// fused multiply-add. So the width of the CPU's registers cannot change a distance.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Vectors {
-    metric: VectorMetric,
-    columns: Vec<Vec<f64>>,
+    pub(crate) metric: VectorMetric,
+    pub(crate) columns: Vec<Vec<f64>>,
 }
 
 impl Vectors {
-    /// The largest size of a coordinate. Sums of squares, and sums of those, then stay finite.
+    /// The largest magnitude that a coordinate may have, so that sums of squared distances stay finite.
     pub const MAX_COORDINATE: f64 = 1e100;
 
     /// `columns[c][i]` is coordinate `c` of point `i`.
@@ -44,12 +42,14 @@ impl Vectors {
         Vectors { metric, columns }
     }
 
-    /// The metric.
+    /// How the distances between these vectors are measured.
+    #[inline]
     pub fn metric(&self) -> VectorMetric {
         self.metric
     }
 
     /// The coordinates. For the cosine, each vector has been scaled to length one.
+    #[inline]
     pub fn columns(&self) -> &[Vec<f64>] {
         &self.columns
     }
@@ -57,68 +57,38 @@ impl Vectors {
 
 fn scale_to_unit_length(columns: &mut [Vec<f64>]) {
     for point in 0..columns[0].len() {
-        // Dividing by the largest first keeps tiny squares from vanishing.
-        let largest = columns.iter().fold(f64::MIN_POSITIVE, |most, column| most.max(column[point].abs()));
+        // Dividing by the largest coordinate first keeps tiny squares from underflowing.
+        let largest = columns.iter().fold(f64::MIN_POSITIVE, |max, column| max.max(column[point].abs()));
         columns.iter_mut().for_each(|column| column[point] /= largest);
         let length = columns.iter().map(|column| column[point] * column[point]).sum::<f64>().sqrt();
         columns.iter_mut().for_each(|column| column[point] /= length.max(f64::MIN_POSITIVE));
     }
 }
 
-impl Points for Vectors {
-    fn len(&self) -> usize {
-        self.columns[0].len()
-    }
-
-    fn select(&self, indices: &[usize]) -> Self {
-        let columns = self.columns.iter().map(|column| indices.iter().map(|&i| column[i]).collect());
-        Vectors { metric: self.metric, columns: columns.collect() }
-    }
-
-    fn append(&mut self, other: &Self) {
-        self.columns.iter_mut().zip(&other.columns).for_each(|(column, more)| column.extend(more));
-    }
-
-    fn distances(&self, source: &Self, from: usize, start: usize, out: &mut [f64]) {
-        Arch::new().dispatch(Distances { points: self, source, from, start, out });
-    }
-
-    fn obeys_triangle(&self) -> bool {
-        self.metric != VectorMetric::Cosine
-    }
-
-    fn bytes(&self) -> u64 {
-        (self.len() * self.columns.len() * size_of::<f64>()) as u64
-    }
-
-    fn as_vectors(&self) -> Option<&Vectors> {
-        Some(self)
-    }
+/// The arguments of `Points::distances`, in the form that `pulp` compiles for each instruction set.
+pub(crate) struct DistanceKernel<'a> {
+    pub points: &'a Vectors,
+    pub source: &'a Vectors,
+    pub from: usize,
+    pub start: usize,
+    pub out: &'a mut [f64],
 }
 
-struct Distances<'a> {
-    points: &'a Vectors,
-    source: &'a Vectors,
-    from: usize,
-    start: usize,
-    out: &'a mut [f64],
-}
-
-impl WithSimd for Distances<'_> {
+impl WithSimd for DistanceKernel<'_> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
         match self.points.metric {
-            VectorMetric::Euclidean => self.fill(|gap| gap * gap, f64::sqrt),
+            VectorMetric::Euclidean => self.fill(|diff| diff * diff, f64::sqrt),
             VectorMetric::Manhattan => self.fill(f64::abs, |sum| sum),
-            // For unit vectors this is 1 - u.v, without its cancellation.
-            VectorMetric::Cosine => self.fill(|gap| gap * gap, |sum| 0.5 * sum),
+            // For unit vectors u and v, half the squared distance is 1 - u.v, but suffers no cancellation.
+            VectorMetric::Cosine => self.fill(|diff| diff * diff, |sum| 0.5 * sum),
         }
     }
 }
 
-impl Distances<'_> {
+impl DistanceKernel<'_> {
     #[inline(always)]
     fn fill(mut self, term: impl Fn(f64) -> f64 + Copy, finish: impl Fn(f64) -> f64 + Copy) {
         self.fill_blocks::<32>(term, finish);
@@ -126,7 +96,7 @@ impl Distances<'_> {
         self.fill_blocks::<1>(term, finish);
     }
 
-    /// Fills as many whole blocks of `N` as there is room for, and moves past them.
+    /// Fills as many whole blocks of `N` distances as `out` has room for, and moves past those blocks.
     #[inline(always)]
     fn fill_blocks<const N: usize>(&mut self, term: impl Fn(f64) -> f64, finish: impl Fn(f64) -> f64) {
         let (blocks, rest) = std::mem::take(&mut self.out).as_chunks_mut::<N>();
@@ -149,8 +119,8 @@ impl Distances<'_> {
 
 #[cfg(test)]
 pub(super) mod tests {
-    use newt::rand::rngs::Xoshiro256PlusPlus;
-    use newt::rand::{RngExt, SeedableRng};
+    use newt::rand::RngExt;
+    use pulp::Arch;
 
     use super::*;
 
@@ -166,7 +136,7 @@ pub(super) mod tests {
         unit: f64,
         metric: VectorMetric,
     ) -> Vectors {
-        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut random = crate::random::seeded_rng(seed);
         let mut value = || f64::from(random.random_range(1..=values)) * unit;
         Vectors::new((0..dimensions).map(|_| (0..count).map(|_| value()).collect()).collect(), metric)
     }
@@ -188,11 +158,11 @@ pub(super) mod tests {
     }
 
     fn one_at_a_time(points: &Vectors, a: usize, b: usize) -> f64 {
-        let gaps = points.columns.iter().map(|column| column[a] - column[b]);
+        let diffs = points.columns.iter().map(|column| column[a] - column[b]);
         match points.metric {
-            VectorMetric::Euclidean => gaps.map(|gap| gap * gap).sum::<f64>().sqrt(),
-            VectorMetric::Manhattan => gaps.map(f64::abs).sum(),
-            VectorMetric::Cosine => gaps.map(|gap| gap * gap).sum::<f64>() / 2.0,
+            VectorMetric::Euclidean => diffs.map(|diff| diff * diff).sum::<f64>().sqrt(),
+            VectorMetric::Manhattan => diffs.map(f64::abs).sum(),
+            VectorMetric::Cosine => diffs.map(|diff| diff * diff).sum::<f64>() / 2.0,
         }
     }
 
@@ -203,9 +173,9 @@ pub(super) mod tests {
                 let points = &cloud(1, 80, dimensions, 1 << 30, unit, metric);
                 let expected: Vec<_> = (3..80).map(|to| one_at_a_time(points, 7, to).to_bits()).collect();
                 for arch in instruction_sets() {
-                    let mut found = [0.0; 77];
-                    arch.dispatch(Distances { points, source: points, from: 7, start: 3, out: &mut found });
-                    assert_eq!(found.map(f64::to_bits), *expected, "{metric:?} with {arch:?}");
+                    let out = &mut [0.0; 77];
+                    arch.dispatch(DistanceKernel { points, source: points, from: 7, start: 3, out });
+                    assert_eq!(out.map(f64::to_bits), *expected, "{metric:?} with {arch:?}");
                 }
             }
         }

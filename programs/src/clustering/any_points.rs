@@ -1,11 +1,11 @@
-//! Points of the kind that `--metric` chooses.
+//! One type for the points of every `--metric`, so that the solvers are compiled and stored in one form.
 
 use serde::{Deserialize, Serialize};
 
 use super::distances::Distances;
 use newt_medoids::{Points, Texts, Vectors};
 
-/// A job has points of one kind only.
+/// Vectors, texts or rows of a distance matrix. All lists in one job are of the same variant.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum AnyPoints {
     Vectors(Vectors),
@@ -16,10 +16,7 @@ pub enum AnyPoints {
 impl AnyPoints {
     /// The memory that lists of these points share, which [`Points::bytes`] leaves out.
     pub(super) fn shared_bytes(&self) -> u64 {
-        match self {
-            Self::Distances(points) => points.row_bytes(),
-            Self::Vectors(_) | Self::Texts(_) => 0,
-        }
+        if let Self::Distances(points) = self { points.row_bytes() } else { 0 }
     }
 }
 
@@ -75,9 +72,6 @@ impl Points for AnyPoints {
     }
 
     fn as_vectors(&self) -> Option<&Vectors> {
-        match self {
-            Self::Vectors(points) => Some(points),
-            Self::Texts(_) | Self::Distances(_) => None,
-        }
+        if let Self::Vectors(points) = self { Some(points) } else { None }
     }
 }

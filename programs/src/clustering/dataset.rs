@@ -1,4 +1,4 @@
-//! The input, read into points.
+//! Reads the input into points on ranks. A MapReduce task gets the same [`Dataset`] for its split.
 
 use std::sync::Arc;
 
@@ -7,17 +7,17 @@ use newt_formats::Labels;
 use serde::{Deserialize, Serialize};
 
 use super::any_points::AnyPoints;
+use super::args::{CommonArgs, Kind};
 use super::distances::Distances;
 use super::matrix::{self, Strip};
-use super::task::{Kind, Task};
 use super::with_key::WithKey;
 use crate::table::{self, Column, Keys, Rows, Table};
 use newt_medoids::{Points, Share, TextMetric, Texts, VectorMetric, Vectors};
 
-/// The columns that are the points' coordinates, of which text and distances have none, and the key's heading.
+/// The columns that are the points' coordinates, if the points have any, and the heading of the key.
 pub(super) type Headings = WithKey<Vec<Column>, String>;
 
-/// The values of the file where the points are scaled ones, and the key of each row, skipped or not.
+/// The file's own values, if the points are scaled, and the key of every row, including skipped rows.
 pub(super) type Originals = WithKey<Arc<AnyPoints>, Arc<Labels>>;
 
 /// One rank's or one task's part of the input.
@@ -31,35 +31,33 @@ pub struct Dataset {
 
 impl Dataset {
     /// Reads the input, which must have at least k points.
-    pub(super) fn read(comm: &mut Comm, task: &Task) -> Result<Dataset> {
-        let data = match task.kind() {
-            Kind::Numbers(metric) => Self::of_numbers(comm, task, metric)?,
-            Kind::Text(metric) => Self::of_text(comm, task, metric)?,
-            Kind::Distances => Self::of_distances(comm, task)?,
+    pub(super) fn read(comm: &mut Comm, args: &CommonArgs) -> Result<Dataset> {
+        let data = match args.kind() {
+            Kind::Numbers(metric) => Self::of_numbers(comm, args, metric)?,
+            Kind::Text(metric) => Self::of_text(comm, args, metric)?,
+            Kind::Distances => Self::of_distances(comm, args)?,
         };
-        task.require_points(data.share.total())?;
+        args.require_points(data.share.total())?;
         Ok(data)
     }
 
-    fn of_text(comm: &mut Comm, task: &Task, metric: TextMetric) -> Result<Dataset> {
+    fn of_text(comm: &mut Comm, args: &CommonArgs, metric: TextMetric) -> Result<Dataset> {
         let same_length = metric == TextMetric::Hamming;
-        let (lines, rows) = table::read_lines(comm, &task.input, same_length, task.table.skip_bad_rows)?;
+        let (lines, rows) = table::read_lines(comm, &args.input, same_length, args.table.skip_bad_rows)?;
         let share = Share::new(comm, AnyPoints::Texts(Texts::new(lines, metric)))?;
         Ok(Dataset::new(share, rows, None, None, None))
     }
 
-    fn of_distances(comm: &mut Comm, task: &Task) -> Result<Dataset> {
-        let (options, key) = (task.table.using_all_numbers(), task.key.as_deref());
+    fn of_distances(comm: &mut Comm, args: &CommonArgs) -> Result<Dataset> {
+        let (format, key) = (args.table.using_all_numbers(), args.key.as_deref());
         let Table { values, rows, keys, .. } =
-            table::read_keyed(comm, &task.input, &options, &task.demands(), key)?;
-        let keys = named(task, keys)?;
-        task.require_square(comm.all_reduce(rows.len(), newt::sum)?, values.len())?;
-        task.require_distances(matrix::fault_on_ranks(
-            comm,
-            Strip { columns: &values, first_row: rows.first() },
-        )?)?;
-        let points =
-            AnyPoints::Distances(Distances::in_place_of(values, rows.first()..rows.first() + rows.len()));
+            table::read_keyed(comm, &args.input, &format, &args.demands(), key)?;
+        let keys = named_keys(args, keys)?;
+        args.require_square(comm.all_reduce(rows.len(), newt::sum)?, values.len())?;
+        let strip = Strip { columns: &values, first_row: rows.first() };
+        args.require_distances(matrix::check_on_ranks(comm, strip)?)?;
+        let numbers = rows.first()..rows.first() + rows.len();
+        let points = AnyPoints::Distances(Distances::consuming(values, numbers));
         Ok(Dataset::new(Share::new(comm, points)?, rows, None, None, keys))
     }
 
@@ -75,34 +73,34 @@ impl Dataset {
         Dataset { share, rows, columns: WithKey { value: columns, key: name }, originals }
     }
 
-    fn of_numbers(comm: &mut Comm, task: &Task, metric: VectorMetric) -> Result<Dataset> {
+    fn of_numbers(comm: &mut Comm, args: &CommonArgs, metric: VectorMetric) -> Result<Dataset> {
         let Table { columns, values, rows, keys, .. } =
-            table::read_keyed(comm, &task.input, &task.table, &task.demands(), task.key.as_deref())?;
-        let keys = named(task, keys)?;
-        let scaled = task.standardize.then(|| table::standardized(comm, &values)).transpose()?;
+            table::read_keyed(comm, &args.input, &args.table, &args.demands(), args.key.as_deref())?;
+        let keys = named_keys(args, keys)?;
+        let scaled = args.standardize.then(|| table::standardized(comm, &values)).transpose()?;
         let (points, unscaled) = to_points(values, scaled, metric);
         let data = Dataset::new(Share::new(comm, points)?, rows, Some(columns.clone()), unscaled, keys);
-        if task.suspects_matrix(data.share.total(), data.rows.total_skipped(), columns.len()) {
-            task.refuse_matrix(matrix::fault_on_ranks(comm, data.strip())?, &columns)?;
+        if args.may_be_matrix(data.share.total(), data.rows.total_skipped(), columns.len()) {
+            args.refuse_matrix(matrix::check_on_ranks(comm, data.strip())?, &columns)?;
         }
-        if task.may_lose_directions() {
-            task.refuse_row_of_zeros(comm.all_reduce(data.first_row_of_zeros(), Option::or)?)?;
+        if args.may_scale_to_zero() {
+            args.refuse_row_of_zeros(comm.all_reduce(data.first_row_of_zeros(), Option::or)?)?;
         }
         Ok(data)
     }
 
     pub(super) fn first_row_of_zeros(&self) -> Option<usize> {
         let columns = self.share.points().as_vectors()?.columns();
-        let place = (0..columns[0].len()).find(|&place| columns.iter().all(|column| column[place] == 0.0));
-        place.map(|place| self.rows.number_of(place))
+        let position = (0..columns[0].len()).find(|&at| columns.iter().all(|column| column[at] == 0.0));
+        position.map(|position| self.rows.number_of(position))
     }
 
-    /// These points, with the values that the file has.
+    /// The points with the values that the file has, before any scaling.
     pub(super) fn as_read(&self) -> &AnyPoints {
         self.originals.value.as_deref().unwrap_or(self.share.points())
     }
 
-    /// These rows of a table of numbers.
+    /// The rows as a strip of a table that may be a matrix of distances.
     pub(super) fn strip(&self) -> Strip<'_> {
         let columns = self.as_read().as_vectors().map(Vectors::columns).unwrap_or_default();
         Strip { columns, first_row: self.share.first() }
@@ -122,12 +120,12 @@ impl Dataset {
     }
 }
 
-/// The keys' heading, and their labels.
-fn named(task: &Task, keys: Option<Keys>) -> Result<Option<(String, Arc<Labels>)>> {
-    keys.map(|keys| Ok((task.key_name(&keys.column)?, Arc::new(keys.labels)))).transpose()
+/// The heading of the key column in the output, and the rows' keys.
+fn named_keys(args: &CommonArgs, keys: Option<Keys>) -> Result<Option<(String, Arc<Labels>)>> {
+    keys.map(|keys| Ok((args.key_name(&keys.column)?, Arc::new(keys.labels)))).transpose()
 }
 
-/// The points to cluster, and the file's values if those differ. `scaled` is what `--standardize` makes of `values`.
+/// The points to cluster, and the file's values if they differ. `scaled` is the result of `--standardize`.
 pub(super) fn to_points(
     values: Vec<Vec<f64>>,
     scaled: Option<Vec<Vec<f64>>>,
@@ -138,10 +136,4 @@ pub(super) fn to_points(
         Some(scaled) => (vectors(scaled, metric), Some(Arc::new(vectors(values, VectorMetric::Euclidean)))),
         None => (vectors(values, metric), None),
     }
-}
-
-/// A heading for each coordinate of a point.
-pub(super) fn names(columns: &[Column]) -> Vec<String> {
-    let name = |column: &Column| column.name.clone().unwrap_or_else(|| format!("column {}", column.number));
-    columns.iter().map(name).collect()
 }

@@ -1,4 +1,4 @@
-//! Points that are known only by a matrix of their distances.
+//! The points of `--metric precomputed`, which are known only by a matrix of their distances.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -8,15 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use newt_medoids::Points;
 
-/// Each point has its row of the matrix up to the diagonal, so that the row's length is the point's number. That is
-/// half the matrix, and gives a distance the same bits in both directions. Lists made by `select` share the rows.
+/// Each point has its row of the matrix up to the diagonal, so the row's length is the point's index. Storing
+/// one triangle halves the memory and makes distances exactly symmetric. `select` shares the rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Distances {
     rows: Vec<Arc<[f64]>>,
 }
 
 impl Distances {
-    /// From the columns of the rows of a matrix with these numbers. Only their ends, below the diagonal, are read.
+    /// Takes the matrix rows with these `numbers`, by column. Only the entries below the diagonal are read.
     pub(super) fn new(columns: &[Vec<f64>], numbers: Range<usize>) -> Self {
         let row = |number: usize| {
             let values = columns[..number].iter().map(|column| column[column.len() - (numbers.end - number)]);
@@ -26,8 +26,8 @@ impl Distances {
         Distances { rows: numbers.clone().map(row).collect() }
     }
 
-    /// The same, but first frees the entries above the diagonal, so that the rows can take their memory.
-    pub(super) fn in_place_of(mut columns: Vec<Vec<f64>>, numbers: Range<usize>) -> Self {
+    /// Like `new`, but first frees the entries above the diagonal, so that the rows can reuse their memory.
+    pub(super) fn consuming(mut columns: Vec<Vec<f64>>, numbers: Range<usize>) -> Self {
         for (number, column) in columns.iter_mut().enumerate() {
             column.drain(..(number + 1).saturating_sub(numbers.start).min(numbers.len()));
             column.shrink_to_fit();
@@ -69,7 +69,7 @@ impl Points for Distances {
         false
     }
 
-    /// What a further list takes, which also suits the cost of looking a distance up.
+    /// Counts only the pointers, since lists share their rows. That size also suits the cost of a lookup.
     fn bytes(&self) -> u64 {
         size_of_val(&self.rows[..]) as u64
     }

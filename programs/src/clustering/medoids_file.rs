@@ -9,7 +9,7 @@ use super::any_points::AnyPoints;
 
 pub(super) const NAME: &str = "_medoids.tsv";
 
-/// `keys` has the heading and the medoids' labels, if they stand in place of `rows`.
+/// `names` are the coordinates' headings. `keys`, a heading and the medoids' keys, replaces `rows` if given.
 pub(super) fn write(
     out: &mut dyn Write,
     names: &[String],
@@ -31,9 +31,7 @@ pub(super) fn write(
             Some((None, key)) => out.write_all(&cell(key))?,
         }
         match medoids {
-            AnyPoints::Texts(texts) => {
-                out.write_all(&[b"\t".to_vec(), cell(texts.text(cluster))].concat())?
-            }
+            AnyPoints::Texts(texts) => out.write_all(&[&b"\t"[..], &cell(texts.text(cluster))].concat())?,
             AnyPoints::Vectors(vectors) => {
                 for column in vectors.columns() {
                     let number = digits.format(column[cluster]);
@@ -47,7 +45,7 @@ pub(super) fn write(
     Ok(())
 }
 
-/// Text as one cell, which no spreadsheet runs as a formula.
+/// Quotes text as one cell, with an apostrophe in front if a spreadsheet would run the text as a formula.
 fn cell(text: impl AsRef<[u8]>) -> Vec<u8> {
     let (text, mut cell) = (text.as_ref(), Vec::new());
     // Some spreadsheets drop leading blanks before they look for a formula.

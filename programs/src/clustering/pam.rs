@@ -1,4 +1,4 @@
-//! `pam`: k-medoids over all points.
+//! `pam`: k-medoids over all points, by swaps on ranks, or by the alternating method on any engine.
 
 use std::time::{Duration, Instant};
 
@@ -10,25 +10,27 @@ use newt_parallel::memory;
 use serde::{Deserialize, Serialize};
 
 use super::any_points::AnyPoints;
+use super::args::CommonArgs;
 use super::dataset::Dataset;
-use super::report;
 use super::splits::Splits;
-use super::task::Task;
+use super::{Stage, report};
 use newt_medoids::{
-    Alternating, AlternatingJobs, Init, Points, Share, Shares, Status, Swap, initial_medoids,
+    Alternating, AlternatingJobs, Init, PointSource, Points, Share, Status, Swap, initial_medoids,
 };
 
+/// If the rest of a search would take longer than this, a notice recommends `clara`.
 const LONG_WAIT: Duration = Duration::from_secs(3600);
-/// An estimate from less searching than this is mostly noise.
-const SHORTEST_WATCH: Duration = Duration::from_secs(5);
-/// A matrix of distances is gathered in pieces, since its encoded copies would take more memory than the matrix.
+/// An estimate from a shorter search than this is mostly noise.
+const MIN_MEASURED_TIME: Duration = Duration::from_secs(5);
+/// A distance matrix is gathered in pieces, since its encoded copies would take more memory than the matrix.
 const MAX_ROWS_IN_TRANSIT: usize = 128;
 
 /// Clusters rows around k of them, the medoids, with or without a distance matrix.
 #[derive(Args, Clone, Debug, Serialize, Deserialize)]
 pub struct Pam {
     #[command(flatten)]
-    task: Task,
+    #[serde(rename = "task")]
+    args: CommonArgs,
 
     /// How to improve the medoids
     #[arg(long, value_enum, default_value = "swap")]
@@ -51,7 +53,7 @@ enum Method {
     Alternating,
 }
 
-/// The input, and for swapping also the other ranks' points.
+/// This rank's input and, for the swap method, the points of all ranks.
 #[derive(Serialize, Deserialize)]
 pub struct Problem {
     data: Dataset,
@@ -61,7 +63,7 @@ pub struct Problem {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Search {
     solver: Solver,
-    /// How long it has run. This steers only the advice to the user.
+    /// How long the search has run. The time affects only the notice, and never the result.
     time: Duration,
 }
 
@@ -69,11 +71,6 @@ pub struct Search {
 enum Solver {
     Swap(Swap),
     Alternating(Alternating<AnyPoints>),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Stage {
-    Search,
 }
 
 impl Search {
@@ -87,20 +84,20 @@ impl Search {
 
 impl Pam {
     fn require_memory(&self, comm: &mut Comm, data: &Dataset) -> Result<()> {
-        let (own, points, k) = (data.share.points(), data.share.total(), self.task.k());
+        let (own, points, k) = (data.share.points(), data.share.total(), self.args.k());
         let (bytes, what) = match self.method {
             Method::Swap => {
                 let [all, shared] =
                     comm.all_reduce([own.bytes(), own.shared_bytes()], |a, b| [a[0] + b[0], a[1] + b[1]])?;
-                // A single rank shares the rows of distances that it has.
+                // A single rank needs no second copy of a distance matrix, since lists share their rows.
                 let gathered = if comm.ranks() > 1 { shared } else { 0 };
                 let bytes = Swap::bytes_needed(points, all, k) + gathered;
                 (bytes, format!("pam, which unlike clara holds all {points} points on every rank,"))
             }
-            Method::Alternating => (
-                Alternating::bytes_needed(&data.share, k) + 2 * own.shared_bytes(),
-                format!("pam on {points} points"),
-            ),
+            Method::Alternating => {
+                let bytes = Alternating::bytes_needed(&data.share, k) + 2 * own.shared_bytes();
+                (bytes, format!("pam on {points} points"))
+            }
         };
         memory::require(comm, bytes.saturating_add(data.bytes()), &what)
     }
@@ -112,14 +109,14 @@ impl Program for Pam {
     type Stage = Stage;
 
     fn validate(&self) -> Result<()> {
-        self.task.validate()
+        self.args.validate()
     }
 
     fn start(&self, comm: &mut Comm) -> Result<(Problem, Search, Stage)> {
-        let data = Dataset::read(comm, &self.task)?;
+        let data = Dataset::read(comm, &self.args)?;
         self.require_memory(comm, &data)?;
         let (share, seed) = (&data.share, comm.seed());
-        let medoids = initial_medoids(comm, share, self.task.k(), self.init, seed)?;
+        let medoids = initial_medoids(comm, share, self.args.k(), self.init, seed)?;
         let (solver, all) = match self.method {
             Method::Swap => {
                 let all = all_points(comm, share)?;
@@ -148,11 +145,11 @@ impl Program for Pam {
                  in a time that is linear in the rows",
             );
         }
-        Ok(if status.finished { Next::Finish } else { Next::Stage(Stage::Search) })
+        Ok(Next::stage_if(!status.finished, Stage::Search))
     }
 
     fn finish(&self, problem: &Problem, search: &Search, comm: &mut Comm, out: &mut Output) -> Result<()> {
-        report::write(comm, out, &self.task, &problem.data, &search.status())
+        report::write(comm, out, &self.args, &problem.data, &search.status())
     }
 }
 
@@ -165,16 +162,16 @@ impl Iterative for Pam {
             self.method == Method::Alternating,
             "--method swap, the default, runs only on --engine bsp; give --method alternating"
         );
-        self.task.validate()
+        self.args.validate()
     }
 
     fn start(&self, jobs: &mut Jobs) -> Result<(Splits, Self::State)> {
-        let data = Splits::read(jobs, &self.task)?;
-        let (points, k) = (data.total(), self.task.k());
-        // Some cluster is at least as large as their mean, and its reducer holds it twice.
-        let cluster = 2 * points.div_ceil(k) as u64 * (data.point_bytes() + size_of::<usize>() as u64);
-        data.require_memory(jobs, &self.task, cluster, &format!("pam on {points} points"))?;
-        let may_repeat = self.init == Init::First && !self.task.has_current_stages;
+        let data = Splits::read(jobs, &self.args)?;
+        let (points, k) = (data.total(), self.args.k());
+        // The largest cluster has at least the mean size, and its reducer holds it twice.
+        let cluster = 2 * points.div_ceil(k) as u64 * (data.point_bytes + size_of::<usize>() as u64);
+        data.require_memory(jobs, &self.args, cluster, &format!("pam on {points} points"))?;
+        let may_repeat = self.init == Init::First && !self.args.has_current_stages;
         let search = AlternatingJobs::new(jobs, &data, k, self.init, may_repeat, self.max_iterations)?;
         Ok((data, search))
     }
@@ -187,13 +184,13 @@ impl Iterative for Pam {
     }
 
     fn finish(&self, data: &Splits, search: &Self::State, jobs: &mut Jobs) -> Result<()> {
-        report::write_in_jobs(jobs, &self.task, data, search.medoids(), &search.status())
+        report::write_in_jobs(jobs, &self.args, data, search.medoids(), &search.status())
     }
 }
 
 impl Choice for Pam {
     fn engine(self) -> Result<Engine> {
-        self.task.engine.select(self)
+        self.args.engine.select(self)
     }
 }
 
@@ -211,9 +208,10 @@ fn all_points(comm: &mut Comm, share: &Share<AnyPoints>) -> Result<AnyPoints> {
     Ok(all)
 }
 
-/// Whether the rest takes long, at the pace at which the share `done` took `time`.
+/// Whether the rest of the search takes long, if the fraction `done` took `time`.
 fn is_long_wait(time: Duration, done: f64) -> bool {
-    time >= SHORTEST_WATCH && done > 0.0 && time.as_secs_f64() * (1.0 - done) > LONG_WAIT.as_secs_f64() * done
+    let is_measured = time >= MIN_MEASURED_TIME && done > 0.0;
+    is_measured && time.as_secs_f64() * (1.0 - done) > LONG_WAIT.as_secs_f64() * done
 }
 
 #[cfg(test)]
@@ -221,7 +219,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_measured_pace_foretells_a_long_wait() {
+    fn only_a_measured_pace_predicts_a_long_wait() {
         let long = |seconds, done| is_long_wait(Duration::from_secs(seconds), done);
         assert!(long(10, 0.002) && long(4000, 0.5));
         assert!(!long(10, 0.003) && !long(9000, 0.9) && !long(1, 1e-6) && !long(10, 0.0));

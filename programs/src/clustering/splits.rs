@@ -1,4 +1,4 @@
-//! The input, read into points by MapReduce jobs.
+//! Reads the input into points with MapReduce jobs, and serves those points to later jobs.
 
 use std::sync::Arc;
 
@@ -11,148 +11,136 @@ use newt_parallel::partitioned::Record;
 use serde::{Deserialize, Serialize};
 
 use super::any_points::AnyPoints;
+use super::args::{CommonArgs, Kind};
 use super::dataset::{Dataset, Headings, Originals, to_points};
 use super::distances::Distances;
 use super::matrix;
-use super::task::{Kind, Task};
 use super::with_key::WithKey;
 use crate::table::{self, Column, ParsedSplits, Scales, TableOptions};
-use newt_medoids::{Points, Share, Shares, TextMetric, Texts, VectorMetric};
+use newt_medoids::{PointSource, Points, Share, TextMetric, Texts, VectorMetric};
 
 /// A split's points, and what else the output needs of its rows.
 type Stored = (Arc<AnyPoints>, Originals);
 
-/// The columns in use, that of the key, and the splits.
-type Read<T> = (Vec<Column>, Option<Column>, ParsedSplits<T>);
+/// The columns in use, the key's column, and the parsed splits.
+type ParsedTable<T> = (Vec<Column>, Option<Column>, ParsedSplits<T>);
 
 /// The source that gives each task its [`Dataset`].
 #[derive(Serialize, Deserialize)]
 pub struct Splits {
     pieces: ParsedSplits<Stored>,
-    /// Numbers that are no coordinates are a matrix of distances.
+    /// If the splits hold numbers but there are no columns of coordinates, the numbers are a distance matrix.
     pub(super) columns: Headings,
-    point_bytes: u64,
+    /// About the minimum memory that a point takes.
+    pub(super) point_bytes: u64,
 }
 
 impl Splits {
     /// Reads the input, which must have at least k points.
-    pub(super) fn read(jobs: &mut Jobs, task: &Task) -> Result<Splits> {
-        let data = match task.kind() {
-            Kind::Numbers(metric) => Self::of_numbers(jobs, task, metric)?,
-            Kind::Text(metric) => Self::of_text(jobs, task, metric)?,
-            Kind::Distances => Self::of_distances(jobs, task)?,
+    pub(super) fn read(jobs: &mut Jobs, args: &CommonArgs) -> Result<Splits> {
+        let data = match args.kind() {
+            Kind::Numbers(metric) => Self::of_numbers(jobs, args, metric)?,
+            Kind::Text(metric) => Self::of_text(jobs, args, metric)?,
+            Kind::Distances => Self::of_distances(jobs, args)?,
         };
-        if task.may_lose_directions() {
-            task.refuse_row_of_zeros(fold(
-                jobs,
-                "check directions",
-                &data,
-                |own| own.first_row_of_zeros(),
-                Option::or,
-            )?)?;
+        if args.may_scale_to_zero() {
+            let row = fold(jobs, "check directions", &data, |own| own.first_row_of_zeros(), Option::or)?;
+            args.refuse_row_of_zeros(row)?;
         }
-        task.require_points(data.total())?;
+        args.require_points(data.total())?;
         Ok(data)
     }
 
-    fn of_text(jobs: &mut Jobs, task: &Task, metric: TextMetric) -> Result<Splits> {
+    fn of_text(jobs: &mut Jobs, args: &CommonArgs, metric: TextMetric) -> Result<Splits> {
         let same_length = metric == TextMetric::Hamming;
-        let keep = |lines| -> Stored {
-            (Arc::new(AnyPoints::Texts(Texts::new(lines, metric))), WithKey { value: None, key: None })
-        };
-        let pieces = table::read_line_splits(jobs, &task.input, same_length, task.table.skip_bad_rows, keep)?;
-        let bytes: u64 = jobs.input(&task.input)?.files().iter().map(|file| file.length).sum();
+        let texts = |lines| Arc::new(AnyPoints::Texts(Texts::new(lines, metric)));
+        let keep = |lines| -> Stored { (texts(lines), WithKey { value: None, key: None }) };
+        let pieces = table::read_line_splits(jobs, &args.input, same_length, args.table.skip_bad_rows, keep)?;
+        let bytes: u64 = jobs.input(&args.input)?.files().iter().map(|file| file.length).sum();
         let point_bytes = bytes.div_ceil((pieces.total() + pieces.total_skipped()) as u64);
         Ok(Splits { pieces, columns: WithKey { value: None, key: None }, point_bytes })
     }
 
-    fn of_numbers(jobs: &mut Jobs, task: &Task, metric: VectorMetric) -> Result<Splits> {
-        let (columns, key, pieces) = if task.standardize {
-            read_standardized(jobs, task, metric)?
+    fn of_numbers(jobs: &mut Jobs, args: &CommonArgs, metric: VectorMetric) -> Result<Splits> {
+        let (columns, key, pieces) = if args.standardize {
+            read_standardized(jobs, args, metric)?
         } else {
-            read_table(jobs, task, &task.table, |values, keys| {
-                store(values, None, metric, keys.map(Arc::new))
-            })?
+            read_table(jobs, args, &args.table, unscaled(metric))?
         };
-        let data = Self::new(task, pieces, columns.clone(), key)?;
-        if task.suspects_matrix(data.total(), data.pieces.total_skipped(), columns.len()) {
-            task.refuse_matrix(matrix::fault_by_jobs(jobs, &data)?, &columns)?;
+        let data = Self::new(args, (columns.clone(), key, pieces))?;
+        if args.may_be_matrix(data.total(), data.pieces.total_skipped(), columns.len()) {
+            args.refuse_matrix(matrix::check_in_jobs(jobs, &data, Dataset::strip)?, &columns)?;
         }
         Ok(data)
     }
 
-    fn of_distances(jobs: &mut Jobs, task: &Task) -> Result<Splits> {
-        let keep =
-            |values, keys: Option<Labels>| store(values, None, VectorMetric::Euclidean, keys.map(Arc::new));
-        let (columns, key, pieces) = read_table(jobs, task, &task.table.using_all_numbers(), keep)?;
-        task.require_square(pieces.total(), columns.len())?;
-        let mut data = Self::new(task, pieces, columns, key)?;
-        task.require_distances(matrix::fault_by_jobs(jobs, &data)?)?;
+    fn of_distances(jobs: &mut Jobs, args: &CommonArgs) -> Result<Splits> {
+        let keep = unscaled(VectorMetric::Euclidean);
+        let (columns, key, pieces) = read_table(jobs, args, &args.table.using_all_numbers(), keep)?;
+        args.require_square(pieces.total(), columns.len())?;
+        let mut data = Self::new(args, (columns, key, pieces))?;
+        args.require_distances(matrix::check_in_jobs(jobs, &data, Dataset::strip)?)?;
         data.columns.value = None;
         Ok(data)
     }
 
-    fn new(
-        task: &Task,
-        pieces: ParsedSplits<Stored>,
-        columns: Vec<Column>,
-        key: Option<Column>,
-    ) -> Result<Splits> {
+    fn new(args: &CommonArgs, (columns, key, pieces): ParsedTable<Stored>) -> Result<Splits> {
         let point_bytes = (columns.len() * size_of::<f64>()) as u64;
-        let key = key.map(|key| task.key_name(&key)).transpose()?;
+        let key = key.map(|key| args.key_name(&key)).transpose()?;
         Ok(Splits { pieces, point_bytes, columns: WithKey { value: Some(columns), key } })
     }
 
-    /// About the least memory that a point takes.
-    pub(super) fn point_bytes(&self) -> u64 {
-        self.point_bytes
-    }
-
     /// Fails unless `bytes` fit beside the points that a rank or a task holds.
-    pub(super) fn require_memory(&self, jobs: &Jobs, task: &Task, bytes: u64, what: &str) -> Result<()> {
-        let held = (self.total() / task.engine.shares(jobs, self.splits()?)) as u64 * self.point_bytes;
+    pub(super) fn require_memory(
+        &self,
+        jobs: &Jobs,
+        args: &CommonArgs,
+        bytes: u64,
+        what: &str,
+    ) -> Result<()> {
+        let held = (self.total() / args.engine.shares(jobs, self.splits()?)) as u64 * self.point_bytes;
         memory::require_within(jobs.memory_limit(), bytes.saturating_add(held), what)
     }
 }
 
-fn store(
-    values: Vec<Vec<f64>>,
-    scaled: Option<Vec<Vec<f64>>>,
-    metric: VectorMetric,
-    keys: Option<Arc<Labels>>,
-) -> Stored {
-    let (points, unscaled) = to_points(values, scaled, metric);
-    (Arc::new(points), WithKey { value: unscaled, key: keys })
+/// Stores a split's values and keys as they were read.
+fn unscaled(metric: VectorMetric) -> impl Fn(Vec<Vec<f64>>, Option<Labels>) -> Stored + Sync {
+    move |values, keys| {
+        let (points, value) = to_points(values, None, metric);
+        (Arc::new(points), WithKey { value, key: keys.map(Arc::new) })
+    }
 }
 
 fn read_table<T: Record + Clone>(
     jobs: &mut Jobs,
-    task: &Task,
-    options: &TableOptions,
+    args: &CommonArgs,
+    format: &TableOptions,
     keep: impl Fn(Vec<Vec<f64>>, Option<Labels>) -> T + Sync,
-) -> Result<Read<T>> {
-    table::read_splits(jobs, task.engine, &task.input, options, &task.demands(), task.key.as_deref(), keep)
+) -> Result<ParsedTable<T>> {
+    table::read_splits(jobs, args.engine, &args.input, format, &args.demands(), args.key.as_deref(), keep)
 }
 
-fn read_standardized(jobs: &mut Jobs, task: &Task, metric: VectorMetric) -> Result<Read<Stored>> {
-    let scale = |scales: &Scales, values: &[Vec<f64>], keys| {
-        store(values.to_vec(), Some(scales.apply(values)), metric, keys)
+fn read_standardized(
+    jobs: &mut Jobs,
+    args: &CommonArgs,
+    metric: VectorMetric,
+) -> Result<ParsedTable<Stored>> {
+    let scale = |scales: &Scales, values: &[Vec<f64>], key| -> Stored {
+        let (points, value) = to_points(values.to_vec(), Some(scales.apply(values)), metric);
+        (Arc::new(points), WithKey { value, key })
     };
-    // Without a key, the stored splits hold nothing but their values.
-    if task.key.is_none() {
-        let (columns, key, raw) = read_table(jobs, task, &task.table, |values, _| Arc::new(values))?;
+    // Without a key, the splits hold nothing but values, since resumed jobs have stored them in that form.
+    if args.key.is_none() {
+        let (columns, key, raw) = read_table(jobs, args, &args.table, |values, _| Arc::new(values))?;
         let scales = Scales::of(jobs, &raw)?;
         return Ok((columns, key, raw.convert(jobs, "standardize", |values| scale(&scales, values, None))?));
     }
-    let (columns, key, raw) =
-        read_table(jobs, task, &task.table, |values, keys| (Arc::new(values), keys.map(Arc::new)))?;
+    let keep = |values, keys: Option<Labels>| (Arc::new(values), keys.map(Arc::new));
+    let (columns, key, raw) = read_table(jobs, args, &args.table, keep)?;
     let values = raw.clone().convert(jobs, "set the keys aside", |(values, _)| values.clone())?;
     let scales = Scales::of(jobs, &values)?;
-    Ok((
-        columns,
-        key,
-        raw.convert(jobs, "standardize", |(values, keys)| scale(&scales, values, keys.clone()))?,
-    ))
+    let scaled = raw.convert(jobs, "standardize", |(values, keys)| scale(&scales, values, keys.clone()))?;
+    Ok((columns, key, scaled))
 }
 
 impl Source for Splits {
@@ -169,12 +157,12 @@ impl Source for Splits {
             let numbers = piece.first..piece.first + matrix.len();
             points = Arc::new(AnyPoints::Distances(Distances::new(matrix.columns(), numbers)));
         }
-        let share = Share::placed(points, piece.first, self.total());
+        let share = Share::from_parts(points, piece.first, self.total());
         Ok(Dataset { share, rows: piece.rows, columns: self.columns.clone(), originals })
     }
 }
 
-impl Shares<AnyPoints> for Splits {
+impl PointSource<AnyPoints> for Splits {
     fn total(&self) -> usize {
         self.pieces.total()
     }

@@ -1,4 +1,4 @@
-//! Room for what `--key` adds, in types that earlier versions have stored.
+//! Adds the data of `--key` to a stored field, without changing the bytes of jobs that have no key.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -11,7 +11,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 const HAS_VALUE: u8 = 1;
 const HAS_KEY: u8 = 2;
 
-/// Two optional things. Without the second, bincode gives it the bytes of an `Option<T>`.
+/// An optional value and an optional key. Without a key, bincode gives this type the bytes of an `Option<T>`,
+/// which is what version 0.1.0 stored.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct WithKey<T, K> {
     pub value: Option<T>,

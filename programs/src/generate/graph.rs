@@ -1,9 +1,9 @@
-//! R-MAT edges: each falls into one quarter of the adjacency matrix, then into a quarter of that, and so on.
+//! Generates R-MAT graphs: an edge falls into a quadrant of the adjacency matrix, and so on recursively.
 
 use newt_parallel::random::Random;
 
-/// Where the chances of the first three quarters end, in hundredths: Graph 500's 57, 19, 19 and 5.
-const QUARTERS: [u64; 3] = [57, 76, 95];
+/// The cumulative percentages of the first three quadrants, from Graph 500's 57, 19, 19 and 5.
+const QUADRANTS: [u64; 3] = [57, 76, 95];
 
 pub(super) struct Graph {
     vertices: u64,
@@ -17,7 +17,7 @@ impl Graph {
         Graph { vertices, levels: (vertices - 1).ilog2() + 1 }
     }
 
-    /// Renumbers the vertices, or else the low and the even numbers would have most edges.
+    /// Permutes the vertices' numbers, since otherwise the low and the even numbers would have most edges.
     fn shuffled(&self, vertex: u64) -> u64 {
         (0..2).fold(vertex, |vertex, _| {
             let vertex = vertex.wrapping_mul(0xd134_2543_de82_ef95).wrapping_add(1);
@@ -30,8 +30,8 @@ impl Graph {
         let (mut source, mut target) = (0, 0);
         for _ in 0..self.levels {
             let draw = random.below(100);
-            let quarter: u64 = QUARTERS.iter().map(|&end| u64::from(draw >= end)).sum();
-            (source, target) = (2 * source + quarter / 2, 2 * target + quarter % 2);
+            let quadrant: u64 = QUADRANTS.iter().map(|&end| u64::from(draw >= end)).sum();
+            (source, target) = (2 * source + quadrant / 2, 2 * target + quadrant % 2);
         }
         [source, target].map(|vertex| self.shuffled(vertex))
     }

@@ -1,10 +1,11 @@
 //! `generate`: seeded inputs of any size for the other programs.
 //!
-//! Each item, such as a point or a matrix row, depends only on the seed and its own number. So the joined parts
-//! have the same bytes on any number of ranks.
+//! Each item, such as a point or a matrix row, depends only on the seed and the item's number. So the joined
+//! parts have the same bytes on any number of ranks.
 
 mod graph;
 mod matrix;
+mod numbers;
 mod points;
 mod records;
 mod text;
@@ -20,17 +21,18 @@ use serde::{Deserialize, Serialize};
 
 use self::graph::Graph;
 use self::matrix::Matrix;
+use self::numbers::push_integer;
 use self::points::Points;
 use newt_linalg::sparse::MAX_DIMENSION;
 
-/// A line of this many numbers is well within the longest that can be read.
+/// A line of this many numbers is well within the maximum length that the table reader accepts.
 const MAX_DIMENSIONS: usize = 1_000_000;
 /// A Parquet file's footer, which is kept in memory, grows with the columns of each row group.
 const MAX_PARQUET_DIMENSIONS: usize = 2048;
 const MAX_SPREAD: f64 = 1e30;
 const EDGES_PER_VERTEX: usize = 16;
-/// About a second's work. The ranks meet after that, which is where they learn of a failure.
-const ITEMS_PER_ROUND: usize = 1 << 22;
+/// The ranks pass a barrier after this many items, about a second's work, so that they learn of a failure.
+const ITEMS_PER_SUPERSTEP: usize = 1 << 22;
 const BATCH_BYTES: usize = 1 << 17;
 
 /// Writes seeded input of any size for other programs.
@@ -102,18 +104,8 @@ impl Write for Counted<'_> {
     }
 }
 
-fn push_integer(text: &mut Vec<u8>, value: u64, separator: u8) {
-    text.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
-    text.push(separator);
-}
-
-fn push_float(text: &mut Vec<u8>, value: f32, separator: u8) {
-    text.extend_from_slice(zmij::Buffer::new().format(value).as_bytes());
-    text.push(separator);
-}
-
 impl Generate {
-    /// Calls `visit` with each of this rank's items, and shows their number as `figure`. It costs one superstep per round.
+    /// Calls `visit` with each of this rank's items, and shows their count as the progress `figure`.
     fn each_item(
         &self,
         comm: &mut Comm,
@@ -122,18 +114,18 @@ impl Generate {
     ) -> Result<()> {
         let shares = Blocks::new(self.count, comm.ranks());
         let own = shares.range(comm.rank());
-        let rounds = shares.range(0).len().div_ceil(ITEMS_PER_ROUND / self.dimensions.unwrap_or(1));
-        for round in 0..rounds {
-            let mut items = Blocks::new(own.len(), rounds).range(round);
+        let supersteps = shares.range(0).len().div_ceil(ITEMS_PER_SUPERSTEP / self.dimensions.unwrap_or(1));
+        for step in 0..supersteps {
+            let mut items = Blocks::new(own.len(), supersteps).range(step);
             items.try_for_each(|item| visit((own.start + item) as u64))?;
             comm.barrier()?;
-            let done = (round + 1) as f64 / rounds as f64;
+            let done = (step + 1) as f64 / supersteps as f64;
             comm.progress(done, figure, (done * self.count as f64).round());
         }
         Ok(())
     }
 
-    /// Writes this rank's items, and gives their size in bytes.
+    /// Writes this rank's items as text, and returns the size in bytes.
     fn write(&self, comm: &mut Comm, out: &mut Output, push: impl Fn(u64, &mut Vec<u8>)) -> Result<u64> {
         let (mut text, mut bytes) = (Vec::new(), 0);
         self.each_item(comm, "written", |item| {
@@ -149,7 +141,7 @@ impl Generate {
         Ok(bytes + text.len() as u64)
     }
 
-    /// Writes this rank's items as the rows of a Parquet file, and gives its size in bytes.
+    /// Writes this rank's items as the rows of a Parquet file, and returns the size in bytes.
     fn write_rows(
         &self,
         comm: &mut Comm,
@@ -172,7 +164,7 @@ impl Generate {
 
 impl Program for Generate {
     type Fixed = ();
-    /// A matrix's entries, which its header has to state.
+    /// The number of a matrix's entries, which its header has to state.
     type State = u64;
     type Stage = ();
 
@@ -262,8 +254,8 @@ impl Program for Generate {
                 self.write(comm, out, |record, text| records::push(random.branch(record), record, text))
             }
             Kind::Graph => {
-                let graph =
-                    Graph::new(self.vertices.unwrap_or((self.count / EDGES_PER_VERTEX).max(2) as u64));
+                let default = (self.count / EDGES_PER_VERTEX).max(2) as u64;
+                let graph = Graph::new(self.vertices.unwrap_or(default));
                 let ends = |edge| graph.edge(random.branch(edge));
                 match self.output_format {
                     OutputFormat::Text => self.write(comm, out, |edge, text| {

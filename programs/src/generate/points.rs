@@ -1,9 +1,9 @@
-//! Gaussian blobs of about equal size, in random order.
+//! Generates points in Gaussian blobs of about equal size, in random order.
 
 use newt_formats::output::Value;
 use newt_parallel::random::Random;
 
-use super::push_float;
+use super::numbers::push_float;
 
 /// The centres are uniform in a cube with this side.
 const SIDE: f64 = 1000.0;
@@ -32,7 +32,7 @@ impl Points {
 
     fn each_coordinate(&self, point: u64, mut visit: impl FnMut(f32)) {
         let mut own = self.random.branch(0).branch(point);
-        // Drawing the centre anew for each point is cheap, and lets the clusters be any number.
+        // Drawing the centre anew for each point is cheap, and needs no table of the clusters.
         let mut centre = self.random.branch(1).branch(own.below(self.clusters));
         for left in (1..=self.dimensions).rev().step_by(2) {
             for offset in own.normal_pair().into_iter().take(left) {

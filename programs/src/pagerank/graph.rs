@@ -1,6 +1,6 @@
-//! A graph in parts. Each owns some vertices and the edges that leave them.
+//! A partitioned graph. Each part owns some vertices, and the edges that leave those vertices.
 //!
-//! The parts agree once on which vertices each sends rank to, so a round sends one bare number per such vertex.
+//! The parts exchange their lists of target vertices once, so an iteration sends just one number per target.
 
 use anyhow::Context;
 use newt::Result;
@@ -19,56 +19,57 @@ pub struct Graph {
 /// The distinct edges that leave one part's vertices.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Edges {
-    /// Ascending.
+    /// The ids of the edges' sources, in ascending order.
     sources: Vec<u64>,
     /// How many edges leave each source.
     pub degrees: Vec<u32>,
-    /// By the part that they lead to.
-    pub bundles: Vec<Bundle>,
+    /// The edges, grouped by the part that owns their target.
+    pub blocks: Vec<EdgeBlock>,
 }
 
-/// The edges from one part to another, by target.
+/// The edges from one part to another, sorted by target.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Bundle {
-    /// Ascending.
+pub struct EdgeBlock {
+    /// The ids of the edges' targets, in ascending order.
     pub targets: Vec<u64>,
     /// How many edges reach each target.
     counts: Vec<u32>,
-    /// Their sources, as indices into [`Edges::sources`].
+    /// Each edge's source, as an index into [`Edges::sources`].
     sources: Vec<u32>,
 }
 
 /// One part's vertices. Its sources, sinks and targets are indices into `ids`.
 #[derive(Serialize, Deserialize)]
 pub struct Vertices {
-    /// Ascending.
+    /// The vertices' ids, in ascending order.
     pub ids: Vec<u64>,
-    /// Those that edges leave.
+    /// The vertices that have outgoing edges.
     pub sources: Vec<u32>,
-    /// Those that none leaves, or only edges without weight.
+    /// The dangling vertices, which have no outgoing edges or only edges of weight zero.
     pub sinks: Vec<u32>,
-    /// The targets of each part's bundle for this one.
+    /// For each sending part, the targets of its block of edges into this part.
     pub targets: Vec<Vec<u32>>,
-    /// A graph of numbers without weights has none, and is stored as version 0.1.0 stored it.
+    /// `None` for numbered vertices without weights, which keeps the stored form of version 0.1.0.
     attributes: Option<Attributes>,
 }
 
 /// What a part has beyond a graph's structure.
 #[derive(Serialize, Deserialize)]
 pub struct Attributes {
-    /// One for each id.
+    /// The name of each vertex, in the order of the ids.
     pub names: Option<Labels>,
     pub fractions: Option<Fractions>,
 }
 
-/// For each edge of each bundle, its weight over that of all edges that leave its source.
+/// For each edge of each block, its weight divided by the total weight of the edges that leave its source.
 pub type Fractions = Vec<Vec<f64>>;
 
+/// The part that owns a vertex, by Fibonacci hashing.
 pub fn owner(vertex: u64, parts: usize) -> usize {
     ((u128::from(vertex.wrapping_mul(0x9e37_79b9_7f4a_7c15)) * parts as u128) >> 64) as usize
 }
 
-/// Two numbers as one that sorts as the pair does, but faster, and faster still if it is narrow.
+/// Two ids packed into one integer, which sorts like the pair but faster. `u64` is for ids of 32 bits.
 pub trait Pair: Copy + Ord + Record {
     fn join(high: u64, low: u64) -> Self;
     fn high(self) -> u64;
@@ -110,7 +111,7 @@ pub fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
     items
 }
 
-/// Unlike `concat`, it frees each batch once that is copied.
+/// Concatenates batches. Unlike `concat`, this function frees each batch as soon as it is copied.
 fn joined<T>(batches: Vec<Vec<T>>) -> Vec<T> {
     let mut all = Vec::with_capacity(batches.iter().map(Vec::len).sum());
     batches.into_iter().for_each(|batch| all.extend(batch));
@@ -131,53 +132,51 @@ impl Edges {
             kept.1 += if later.0 == kept.0 { later.1 } else { 0.0 };
             later.0 == kept.0
         });
-        for leaving in edges.chunk_by_mut(same_high) {
-            let total: f64 = leaving.iter().map(|edge| edge.1).sum();
-            leaving.iter_mut().filter(|_| total > 0.0).for_each(|edge| edge.1 /= total);
+        for outgoing in edges.chunk_by_mut(same_high) {
+            let total: f64 = outgoing.iter().map(|edge| edge.1).sum();
+            outgoing.iter_mut().filter(|_| total > 0.0).for_each(|edge| edge.1 /= total);
         }
         Self::new(edges, parts)
     }
 
-    /// Takes distinct edges in ascending order, and gives what they carry in the order of the bundles.
+    /// Takes distinct edges in ascending order. Also returns their weights, in the order of the blocks.
     fn new<P: Pair, W: Copy>(mut edges: Vec<(P, W)>, parts: usize) -> Result<(Self, Vec<Vec<W>>)> {
         let (mut sources, mut degrees) = (Vec::new(), Vec::new());
-        for leaving in edges.chunk_by_mut(same_high) {
+        for outgoing in edges.chunk_by_mut(same_high) {
             let source = index(sources.len())?;
-            sources.push(leaving[0].0.high());
-            degrees.push(index(leaving.len())?);
-            leaving.iter_mut().for_each(|edge| edge.0 = P::join(edge.0.low(), source.into()));
+            sources.push(outgoing[0].0.high());
+            degrees.push(index(outgoing.len())?);
+            outgoing.iter_mut().for_each(|edge| edge.0 = P::join(edge.0.low(), source.into()));
         }
         edges.sort_unstable_by_key(|edge| edge.0);
-        let (mut bundles, mut weights) = (vec![Bundle::default(); parts], vec![Vec::new(); parts]);
-        for arriving in edges.chunk_by(same_high) {
-            let target = arriving[0].0.high();
-            let (bundle, weights) = (&mut bundles[owner(target, parts)], &mut weights[owner(target, parts)]);
-            bundle.targets.push(target);
-            bundle.counts.push(index(arriving.len())?);
-            bundle.sources.extend(arriving.iter().map(|edge| edge.0.low() as u32));
-            weights.extend(arriving.iter().map(|edge| edge.1));
+        let (mut blocks, mut weights) = (vec![EdgeBlock::default(); parts], vec![Vec::new(); parts]);
+        for incoming in edges.chunk_by(same_high) {
+            let target = incoming[0].0.high();
+            let (block, weights) = (&mut blocks[owner(target, parts)], &mut weights[owner(target, parts)]);
+            block.targets.push(target);
+            block.counts.push(index(incoming.len())?);
+            block.sources.extend(incoming.iter().map(|edge| edge.0.low() as u32));
+            weights.extend(incoming.iter().map(|edge| edge.1));
         }
-        Ok((Edges { sources, degrees, bundles }, weights))
+        Ok((Edges { sources, degrees, blocks }, weights))
     }
 
     pub fn count(&self) -> u64 {
-        self.bundles.iter().map(|bundle| bundle.sources.len() as u64).sum()
+        self.blocks.iter().map(|block| block.sources.len() as u64).sum()
     }
 
-    /// For each source, whether any of its edges has weight.
-    fn carry_weight(&self, fractions: &Fractions) -> Vec<bool> {
-        let mut carries = vec![false; self.sources.len()];
-        let sources = self.bundles.iter().flat_map(|bundle| &bundle.sources);
-        sources
-            .zip(fractions.iter().flatten())
-            .for_each(|(&source, &it)| carries[source as usize] |= it > 0.0);
-        carries
+    /// For each source, whether any of its edges has a positive weight.
+    fn has_weight(&self, fractions: &Fractions) -> Vec<bool> {
+        let mut has_weight = vec![false; self.sources.len()];
+        let edges = self.blocks.iter().flat_map(|block| &block.sources).zip(fractions.iter().flatten());
+        edges.for_each(|(&source, &fraction)| has_weight[source as usize] |= fraction > 0.0);
+        has_weight
     }
 }
 
-impl Bundle {
-    /// What reaches each target, if each source sends this much along each of its edges, times any `fractions`.
-    pub fn carry(&self, per_edge: &[f64], fractions: Option<&[f64]>) -> Vec<f64> {
+impl EdgeBlock {
+    /// The score that reaches each target, if an edge carries its source's `per_edge` times any fraction.
+    pub fn propagate(&self, per_edge: &[f64], fractions: Option<&[f64]>) -> Vec<f64> {
         let mut end = 0;
         let sums = self.counts.iter().map(|&count| {
             let edges = end..end + count as usize;
@@ -193,6 +192,7 @@ impl Bundle {
 }
 
 impl Vertices {
+    /// Collects a part's vertices from its own `edges`, the `targets` that parts sent, and the `listed` ids.
     pub fn new(
         edges: &Edges,
         targets: &[(usize, Vec<u64>)],
@@ -202,22 +202,21 @@ impl Vertices {
         let sources = &edges.sources;
         let ends = targets.iter().flat_map(|(_, targets)| targets).chain(sources);
         let mut ids: Vec<u64> = ends.chain(listed.unwrap_or_default()).copied().collect();
-        // This sort makes use of the ascending runs.
+        // The stable sort is faster here, because it merges the ascending runs.
         ids.sort();
         ids.dedup();
         ids.shrink_to_fit();
         let count = index(ids.len())?;
-        let places = |ascending: &[u64]| -> Vec<u32> {
+        let positions = |ascending: &[u64]| -> Vec<u32> {
             let mut all = (0..count).zip(&ids);
             ascending.iter().filter_map(|id| Some(all.find(|(_, other)| *other == id)?.0)).collect()
         };
-        let sources = places(sources);
-        let carries = attributes.fractions.as_ref().map(|fractions| edges.carry_weight(fractions));
-        let others =
-            sources.iter().enumerate().filter(|&(place, _)| carries.as_ref().is_none_or(|it| it[place]));
-        let mut others = others.map(|(_, source)| source).peekable();
-        let sinks = (0..count).filter(|vertex| others.next_if_eq(&vertex).is_none()).collect();
-        let targets = targets.iter().map(|(_, targets)| places(targets)).collect();
+        let sources = positions(sources);
+        let has_weight = attributes.fractions.as_ref().map(|fractions| edges.has_weight(fractions));
+        let senders = (0..sources.len()).filter(|&at| has_weight.as_ref().is_none_or(|flags| flags[at]));
+        let mut senders = senders.map(|at| sources[at]).peekable();
+        let sinks = (0..count).filter(|vertex| senders.next_if_eq(vertex).is_none()).collect();
+        let targets = targets.iter().map(|(_, targets)| positions(targets)).collect();
         let attributes = Some(attributes).filter(|it| it.names.is_some() || it.fractions.is_some());
         Ok(Vertices { ids, sources, sinks, targets, attributes })
     }
@@ -231,10 +230,10 @@ impl Vertices {
     }
 
     /// A vertex as the input spells it.
-    pub fn label<'a>(&'a self, place: usize, digits: &'a mut itoa::Buffer) -> &'a [u8] {
+    pub fn label<'a>(&'a self, position: usize, digits: &'a mut itoa::Buffer) -> &'a [u8] {
         match self.names() {
-            Some(names) => names.get(place, digits),
-            None => digits.format(self.ids[place]).as_bytes(),
+            Some(names) => names.get(position, digits),
+            None => digits.format(self.ids[position]).as_bytes(),
         }
     }
 }

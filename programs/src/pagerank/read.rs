@@ -1,4 +1,4 @@
-//! The jobs that turn lists of edges and vertices into a graph in parts.
+//! The jobs that turn lists of edges and vertices into a partitioned graph.
 
 use anyhow::ensure;
 use newt::mapreduce::Jobs;
@@ -12,6 +12,7 @@ use super::graph::{Attributes, Edges, Fractions, Graph, Pair, Vertices, distinct
 use super::names::{self, Numbering};
 
 impl Graph {
+    /// Reads the edges at `path`. A `listing` of the vertices must hold every vertex that an edge has.
     pub fn read(
         jobs: &mut Jobs,
         path: &InputPath,
@@ -20,14 +21,13 @@ impl Graph {
     ) -> Result<Self> {
         let (list, parts) = (EdgeList::edges(jobs, path, options)?, jobs.reducers());
         let listed = listing.map(|path| list.vertices(jobs, path, options)).transpose()?;
-        let has_names =
-            list.summary.has_names || listed.as_ref().is_some_and(|listed| listed.summary.has_names);
+        let has_names = listed.iter().chain([&list]).any(|list| list.summary.has_names);
         let numbering = Numbering { seed: has_names.then(|| jobs.seed()) };
         let mut named = Vec::from_iter(numbering.names(jobs, &list)?);
         let listed = match (listed, list.summary.declared_vertices) {
             (Some(listed), _) => {
                 named.extend(numbering.names(jobs, &listed)?);
-                Some(own_vertices(jobs, listed, numbering)?)
+                Some(route_vertices(jobs, listed, numbering)?)
             }
             (None, Some(count)) => Some(Partitioned::from_fn(jobs, "list the vertices", |part| {
                 Ok(Vec::from_iter((1..=count).filter(|&vertex| owner(vertex, parts) == part)))
@@ -37,15 +37,15 @@ impl Graph {
 
         let EdgeList { batches, summary, locator, .. } = list;
         let (edges, fractions) = match !has_names && summary.max_vertex <= u32::MAX.into() {
-            true => own_edges::<u64>(jobs, batches, numbering, summary)?,
-            false => own_edges::<u128>(jobs, batches, numbering, summary)?,
+            true => partition_edges::<u64>(jobs, batches, numbering, summary)?,
+            false => partition_edges::<u128>(jobs, batches, numbering, summary)?,
         };
         let vertices = Partitioned::exchange(
             jobs,
             "number the vertices",
-            |part, post| {
+            |part, send| {
                 let edges = edges.get(part)?;
-                (0..).zip(&edges.bundles).try_for_each(|(to, bundle)| post(to, bundle.targets.clone()))
+                (0..).zip(&edges.blocks).try_for_each(|(to, block)| send(to, block.targets.clone()))
             },
             |part, targets| {
                 let listed = listed.as_ref().map(|listed| listed.get(part)).transpose()?;
@@ -57,28 +57,26 @@ impl Graph {
                 let push = if summary.is_declared_text { Labels::push_text } else { Labels::push };
                 names::distinct(all)?.iter().for_each(|(_, name)| push(&mut labels, name));
                 let fractions = fractions.as_ref().map(|fractions| fractions.get(part)).transpose()?;
-                let attributes = Attributes {
-                    names: has_names.then_some(labels),
-                    fractions: fractions.map(|it| it.to_vec()),
-                };
+                let fractions = fractions.map(|fractions| fractions.to_vec());
+                let attributes = Attributes { names: has_names.then_some(labels), fractions };
                 Vertices::new(&*edges.get(part)?, &targets, listed.as_ref().map(|ids| &ids[..]), attributes)
             },
         )?;
 
         let counts = Partitioned::from_fn(jobs, "count the vertices and edges", |part| {
-            let (own, listed) =
-                (vertices.get(part)?, listed.as_ref().map(|listed| listed.get(part)).transpose()?);
+            let own = vertices.get(part)?;
+            let listed = listed.as_ref().map(|listed| listed.get(part)).transpose()?;
             let unlisted =
                 listed.and_then(|listed| own.ids.iter().position(|id| listed.binary_search(id).is_err()));
-            let unlisted = unlisted.map(|place| own.label(place, &mut itoa::Buffer::new()).to_vec());
+            let unlisted = unlisted.map(|position| own.label(position, &mut itoa::Buffer::new()).to_vec());
             Ok((own.ids.len() as u64, edges.get(part)?.count(), unlisted))
         })?
         .collect(jobs)?;
         let unlisted =
             counts.iter().filter_map(|part| part.2.as_ref()).min_by_key(|label| (label.len(), *label));
         if let Some((vertex, listing)) = unlisted.zip(listing) {
-            let fault = format!("vertex {} is not in {listing}", vertex.escape_ascii());
-            return Err(locator.refuse_vertex(vertex, &fault));
+            let message = format!("vertex {} is not in {listing}", vertex.escape_ascii());
+            return Err(locator.refuse_vertex(vertex, &message));
         }
         let (vertex_count, edge_count) =
             counts.iter().fold((0, 0), |sums, part| (sums.0 + part.0, sums.1 + part.1));
@@ -87,7 +85,7 @@ impl Graph {
     }
 }
 
-fn own_vertices(jobs: &mut Jobs, list: EdgeList, numbering: Numbering) -> Result<Partitioned<Vec<u64>>> {
+fn route_vertices(jobs: &mut Jobs, list: EdgeList, numbering: Numbering) -> Result<Partitioned<Vec<u64>>> {
     let parts = jobs.reducers();
     Partitioned::scatter_from(
         jobs,
@@ -95,32 +93,30 @@ fn own_vertices(jobs: &mut Jobs, list: EdgeList, numbering: Numbering) -> Result
         list.batches,
         |piece, outbox| {
             let labels = &piece.content.vertices()[0];
-            let mut vertices = (0..labels.len()).map(|place| numbering.number(labels, place));
+            let mut vertices = (0..labels.len()).map(|position| numbering.number(labels, position));
             vertices.try_for_each(|vertex| outbox.push(owner(vertex, parts), vertex))
         },
         |_, batches| Ok(distinct(batches.concat())),
     )
 }
 
-fn own_edges<P: Pair>(
+fn partition_edges<P: Pair>(
     jobs: &mut Jobs,
     batches: ParsedSplits<Batch>,
     numbering: Numbering,
     ListSummary { is_weighted, is_undirected, .. }: ListSummary,
 ) -> Result<(Partitioned<Edges>, Option<Partitioned<Fractions>>)> {
     if !is_weighted {
-        return Ok((
-            spread::<P, _, _>(jobs, batches, numbering, is_undirected, |_, _| (), Edges::unweighted)?,
-            None,
-        ));
+        let edges = route::<P, _, _>(jobs, batches, numbering, is_undirected, |_, _| (), Edges::unweighted)?;
+        return Ok((edges, None));
     }
-    let both = spread::<P, _, _>(jobs, batches, numbering, is_undirected, Batch::weight, Edges::weighted)?;
+    let both = route::<P, _, _>(jobs, batches, numbering, is_undirected, Batch::weight, Edges::weighted)?;
     let edges = Partitioned::from_fn(jobs, "keep the edges", |part| Ok(both.get(part)?.0.clone()))?;
     Ok((edges, Some(Partitioned::from_fn(jobs, "keep the weights", |part| Ok(both.get(part)?.1.clone()))?)))
 }
 
-/// A job that brings each edge, with what `weight` gives for it, to the part that owns its source.
-fn spread<P: Pair, W: Record + Copy, T: Record>(
+/// Runs a job that sends each edge, with its `weight`, to the part that owns the edge's source.
+fn route<P: Pair, W: Record + Copy, T: Record>(
     jobs: &mut Jobs,
     batches: ParsedSplits<Batch>,
     numbering: Numbering,

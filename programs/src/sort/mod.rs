@@ -1,4 +1,4 @@
-//! `sort`.
+//! `sort`: a sample sort. A sample gives each reducer a range of lines, and the shuffle sorts each range.
 
 mod splitters;
 

@@ -1,4 +1,4 @@
-//! Finds, from a sample, the lines at which one reducer's range ends and the next one's begins.
+//! Finds the splitters of a sample sort: the lines at which one reducer's range ends and the next begins.
 
 use std::collections::BTreeSet;
 
@@ -6,14 +6,14 @@ use newt::mapreduce::{Jobs, Pairs, Records};
 use newt::rand::RngExt;
 use newt::{Blocks, Input, Line, Position, Result};
 
-/// The sample is the lines that start in some windows of the input, of this many bytes at first.
-const FIRST_WINDOW: u64 = 16 << 10;
-/// On sorted input, a part's size is off by up to about one in this many.
+/// The sample is drawn from the lines that start in some windows of the input, which at first have this size.
+const MIN_WINDOW_BYTES: u64 = 16 << 10;
+/// Each reducer's range spans this many strata. On sorted input, a part's size can be off by one stratum.
 const WINDOWS_PER_REDUCER: usize = 32;
 const LINES_PER_REDUCER: usize = 4096;
-const MOST_LINES: usize = 1 << 20;
+const MAX_LINES: usize = 1 << 20;
 
-/// The sample's total weight sorts before its lines, so that one pass over them finds the quantiles.
+/// The tags of keys. The total weight sorts before the lines, so that one pass finds the quantiles.
 const TOTAL: u8 = 0;
 const LINE: u8 = 1;
 
@@ -21,7 +21,7 @@ const LINE: u8 = 1;
 type SampleKey = (u8, Vec<u8>, (usize, u64));
 type Splitter = (Vec<u8>, Position);
 
-/// The last line of each reducer's range but the last. Positions break ties, so equal lines can fill many parts.
+/// The last line of each reducer but the last. Positions break ties, so equal lines can fill many parts.
 pub struct Splitters(Vec<Splitter>);
 
 impl Splitters {
@@ -30,12 +30,12 @@ impl Splitters {
         if reducers == 1 {
             return Ok(Self(Vec::new()));
         }
-        let mut window = FIRST_WINDOW;
+        let mut window = MIN_WINDOW_BYTES;
         loop {
-            let plan = Plan::new(input, window, reducers);
+            let plan = SamplePlan::new(input, window, reducers);
             let (lines, splitters) = plan.run(jobs)?;
-            // Where lines are long, few start in a window.
-            if plan.strata == plan.windows || lines >= (reducers * WINDOWS_PER_REDUCER).min(MOST_LINES / 2) {
+            // If lines are long, few start in a window, and the sample is drawn again with larger windows.
+            if plan.strata == plan.windows || lines >= (reducers * WINDOWS_PER_REDUCER).min(MAX_LINES / 2) {
                 return Ok(splitters);
             }
             window *= 16;
@@ -48,36 +48,36 @@ impl Splitters {
     }
 }
 
-/// The input is cut into windows, and those are grouped into strata. One window of each stratum is read.
-struct Plan<'a> {
+/// A stratified sample: the input is cut into windows, and one window of each stratum of windows is read.
+struct SamplePlan<'a> {
     input: &'a Input,
     windows: usize,
     strata: usize,
-    /// Windows that are read in any case, since a whole compressed file may belong to them.
-    certain: BTreeSet<usize>,
-    /// How many bytes of input one line of the sample stands for, at least.
-    grain: f64,
+    /// The windows that are always read, since all lines of a compressed file belong to a single window.
+    forced: BTreeSet<usize>,
+    /// The minimum number of bytes of input that one line of the sample stands for.
+    min_weight: f64,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> SamplePlan<'a> {
     fn new(input: &'a Input, window: u64, reducers: usize) -> Self {
         let total = input.files().iter().map(|file| file.length).sum::<u64>().max(1);
         let windows = total.div_ceil(window) as usize;
         let strata = windows.min(reducers * WINDOWS_PER_REDUCER);
-        let (mut certain, mut start) = (BTreeSet::new(), 0);
+        let (mut forced, mut start) = (BTreeSet::new(), 0);
         for file in input.files().iter().filter(|file| file.length > 0) {
             // A file of any name may turn out to be compressed, which matters if it is large.
             if file.length >= total / strata as u64 || file.has_codec_suffix() {
                 let middle = u128::from(start + file.length / 2);
-                certain.insert((((middle + 1) * windows as u128 - 1) / u128::from(total)) as usize);
+                forced.insert((((middle + 1) * windows as u128 - 1) / u128::from(total)) as usize);
             }
             start += file.length;
         }
-        let grain = total as f64 / (reducers * LINES_PER_REDUCER).min(MOST_LINES) as f64;
-        Self { input, windows, strata, certain, grain }
+        let min_weight = total as f64 / (reducers * LINES_PER_REDUCER).min(MAX_LINES) as f64;
+        Self { input, windows, strata, forced, min_weight }
     }
 
-    /// Gives the number of lines in the sample too.
+    /// Runs the job that samples. Returns the number of lines in the sample, and the splitters.
     fn run(&self, jobs: &mut Jobs) -> Result<(usize, Splitters)> {
         let (reducers, tasks) = (jobs.reducers(), jobs.ranks().min(self.strata));
         let (strata, shares) = (Blocks::new(self.windows, self.strata), Blocks::new(self.strata, tasks));
@@ -86,15 +86,15 @@ impl<'a> Plan<'a> {
                 let mut total = 0.0;
                 for stratum in shares.range(share).map(|stratum| strata.range(stratum)) {
                     let drawn = task.random().random_range(stratum.clone());
-                    let drawn = (!self.certain.contains(&drawn)).then_some((drawn, stratum.len()));
-                    let certain = self.certain.range(stratum).map(|&window| (window, 1));
-                    for (window, stands_for) in certain.chain(drawn) {
+                    let drawn = (!self.forced.contains(&drawn)).then_some((drawn, stratum.len()));
+                    let forced = self.forced.range(stratum).map(|&window| (window, 1));
+                    for (window, stands_for) in forced.chain(drawn) {
                         task.check()?;
                         let mut lines = self.input.share(window, self.windows);
                         while let Some(Line { bytes, at }) = lines.next_line()? {
                             let weight = (bytes.len() + 1) as f64 * stands_for as f64;
-                            if task.random().random::<f64>() * self.grain < weight {
-                                let weight = weight.max(self.grain);
+                            if task.random().random::<f64>() * self.min_weight < weight {
+                                let weight = weight.max(self.min_weight);
                                 out.emit(&(LINE, bytes.to_vec(), (at.file, at.offset)), weight)?;
                                 total += weight;
                             }

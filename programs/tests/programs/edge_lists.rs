@@ -11,31 +11,31 @@ use proptest::sample::select;
 use crate::support::{Files, arguments, cases, doubles, parquet};
 
 const CLEAN: &str = "1 2\n1 30\n2 30\n30 1\n30 4\n";
-/// With the weights 9, 1, 1 and 1, NetworkX gives these ranks.
+/// With the weights 9, 1, 1 and 1, NetworkX gives these scores.
 const WEIGHTED: [(&str, f64); 3] = [("1", 0.486486), ("2", 0.422162), ("3", 0.091351)];
 /// And these for the undirected star 1-2, 1-3, 1-4.
 const STAR: [(&str, f64); 4] = [("1", 0.479730), ("2", 0.173423), ("3", 0.173423), ("4", 0.173423)];
 
-type Ranks = BTreeMap<String, f64>;
+type Scores = BTreeMap<String, f64>;
 
 fn run_path(path: &str, options: &str, ranks: usize) -> Result<Outcome, String> {
     let program = arguments::<PageRank>(&format!("--input {path} {options}")).unwrap();
     Job::iterative(program).ranks(ranks).split_size(17).run().map_err(|failure| failure.message)
 }
 
-fn ranks_at(path: &str, options: &str) -> Result<Ranks, String> {
+fn scores_at(path: &str, options: &str) -> Result<Scores, String> {
     let text = String::from_utf8(run_path(path, options, 2)?.parts.concat()).unwrap();
     let pairs = text.lines().map(|line| line.rsplit_once('\t').unwrap());
     Ok(pairs.map(|(vertex, rank)| (vertex.to_owned(), rank.parse().unwrap())).collect())
 }
 
-fn ranks(edges: impl AsRef<[u8]>, options: &str) -> Result<Ranks, String> {
-    ranks_at(&Files::new().write("edges", edges), options)
+fn scores(edges: impl AsRef<[u8]>, options: &str) -> Result<Scores, String> {
+    scores_at(&Files::new().write("edges", edges), options)
 }
 
 #[track_caller]
-fn assert_ranks<'a>(
-    found: Result<Ranks, String>,
+fn assert_scores<'a>(
+    found: Result<Scores, String>,
     expected: impl IntoIterator<Item = (&'a str, f64)>,
     form: &str,
 ) {
@@ -45,9 +45,9 @@ fn assert_ranks<'a>(
     assert!(found.len() == expected.len() && expected.iter().all(is_near), "{form:?} gave {found:?}");
 }
 
-/// The clean graph's ranks, under other names for its vertices 1, 2, 30 and 4.
+/// The clean graph's scores, under other names for its vertices 1, 2, 30 and 4.
 fn clean_as(names: [&str; 4]) -> Vec<(&str, f64)> {
-    let clean = ranks(CLEAN, "").unwrap();
+    let clean = scores(CLEAN, "").unwrap();
     names.into_iter().zip(["1", "2", "30", "4"].map(|vertex| clean[vertex])).collect()
 }
 
@@ -56,7 +56,7 @@ fn each(form: impl Fn(&str, &str) -> String) -> String {
 }
 
 #[test]
-fn every_form_of_an_edge_list_gives_the_same_ranks() {
+fn every_form_of_an_edge_list_gives_the_same_scores() {
     let expected = clean_as(["1", "2", "30", "4"]);
     let numbered = |header: &str, base: usize, quote: &str| {
         let rows = CLEAN
@@ -98,18 +98,18 @@ fn every_form_of_an_edge_list_gives_the_same_ranks() {
         (numbered("id,source,target\n", 7, ""), ""),
         (numbered("\"u\",\"v\"\n", 1, "\""), ""),
     ] {
-        assert_ranks(ranks(&text, options), expected.clone(), &text[..text.len().min(200)]);
+        assert_scores(scores(&text, options), expected.clone(), &text[..text.len().min(200)]);
     }
     let values: Vec<f64> = CLEAN.split_whitespace().map(|vertex| vertex.parse().unwrap()).collect();
-    assert_ranks(ranks(doubles("5, 2", &values), ""), expected.clone(), "npy");
+    assert_scores(scores(doubles("5, 2", &values), ""), expected.clone(), "npy");
     let rows = values.chunks(2).map(|ends| vec![Value::Double(ends[1]), Value::Int64(ends[0] as i64)]);
-    assert_ranks(
-        ranks(parquet(&[Column::double("dst"), Column::int64("src")], rows), ""),
+    assert_scores(
+        scores(parquet(&[Column::double("dst"), Column::int64("src")], rows), ""),
         expected,
         "Parquet",
     );
     let tree: String = (0..40).map(|child| format!("{child},{},{}\n", child * 7 % 40, child % 5)).collect();
-    assert_eq!(ranks(&tree, "").unwrap(), ranks(&tree, "--columns 1,2").unwrap());
+    assert_eq!(scores(&tree, "").unwrap(), scores(&tree, "--columns 1,2").unwrap());
     let notices = run_path(&Files::new().write("edges", "1 2 0.5\n"), "", 1).unwrap().notices;
     assert!(notices[0].contains("the other columns are ignored: column 3; --weights"), "{notices:?}");
 }
@@ -133,14 +133,14 @@ fn vertices_keep_their_spelling() {
     ] {
         let name = |vertex: &str| names[["1", "2", "30", "4"].iter().position(|it| *it == vertex).unwrap()];
         let text = header.to_owned() + &each(|from, to| format!("{}{separator}{}", name(from), name(to)));
-        assert_ranks(ranks(&text, options), clean_as(names), &text);
+        assert_scores(scores(&text, options), clean_as(names), &text);
     }
-    assert_ranks(ranks("My graph\nann bob 3\nbob ann 4\n", ""), [("ann", 0.5), ("bob", 0.5)], "a title");
-    let mixed = ranks("a 1\n1 b\nb a\n", "--header no");
-    assert_ranks(mixed, ["a", "1", "b"].map(|name| (name, 1.0 / 3.0)), "names among numbers");
-    let quoted = ranks("from,to\n\"a \"\"b\"\"\",\"c\td\"\n\"c\td\",\"a \"\"b\"\"\"\n", "");
-    assert_ranks(quoted, [("\"a \"\"b\"\"\"", 0.5), ("\"c\td\"", 0.5)], "quotes");
-    assert_ranks(ranks("-1.2e+01 1e+05\n100000 -12\n", ""), [("-12", 0.5), ("100000", 0.5)], "floats");
+    assert_scores(scores("My graph\nann bob 3\nbob ann 4\n", ""), [("ann", 0.5), ("bob", 0.5)], "a title");
+    let mixed = scores("a 1\n1 b\nb a\n", "--header no");
+    assert_scores(mixed, ["a", "1", "b"].map(|name| (name, 1.0 / 3.0)), "names among numbers");
+    let quoted = scores("from,to\n\"a \"\"b\"\"\",\"c\td\"\n\"c\td\",\"a \"\"b\"\"\"\n", "");
+    assert_scores(quoted, [("\"a \"\"b\"\"\"", 0.5), ("\"c\td\"", 0.5)], "quotes");
+    assert_scores(scores("-1.2e+01 1e+05\n100000 -12\n", ""), [("-12", 0.5), ("100000", 0.5)], "floats");
 
     let files = Files::new();
     let top = |edges: &str| {
@@ -148,13 +148,13 @@ fn vertices_keep_their_spelling() {
     };
     assert_eq!([top("3 -9\n4 -9\n"), top("3 7\n04 7\n"), top("a b\nc b\n")], ["-9", "\"7\"", "\"b\""]);
     let listed = format!("--vertices {}", files.write("v", "name\nann\nbob\neve\n"));
-    assert_ranks(
-        ranks("ann bob\nbob ann\n", &listed),
+    assert_scores(
+        scores("ann bob\nbob ann\n", &listed),
         [("ann", 0.465116), ("bob", 0.465116), ("eve", 0.069767)],
         "v",
     );
-    assert_ranks(ranks("", &listed), ["ann", "bob", "eve"].map(|name| (name, 1.0 / 3.0)), "no edges");
-    assert!(ranks("ann bob\nbob al\n", &listed).unwrap_err().contains("line 2: vertex al is not in"));
+    assert_scores(scores("", &listed), ["ann", "bob", "eve"].map(|name| (name, 1.0 / 3.0)), "no edges");
+    assert!(scores("ann bob\nbob al\n", &listed).unwrap_err().contains("line 2: vertex al is not in"));
 }
 
 #[test]
@@ -162,9 +162,9 @@ fn parts_of_names_may_repeat_their_header_but_not_change_it() {
     let files = Files::new();
     files.write("e/0", "source,target\na,b\n");
     files.write("e/1", "Source,Target\nb,a\n");
-    assert_ranks(ranks_at(&files.path("e"), ""), [("a", 0.5), ("b", 0.5)], "parts");
+    assert_scores(scores_at(&files.path("e"), ""), [("a", 0.5), ("b", 0.5)], "parts");
     files.write("e/2", "target,source\nc,a\n");
-    assert!(ranks_at(&files.path("e"), "").unwrap_err().contains("2, line 1: this part has the header"));
+    assert!(scores_at(&files.path("e"), "").unwrap_err().contains("2, line 1: this part has the header"));
 }
 
 #[test]
@@ -188,22 +188,22 @@ fn weights_that_are_named_are_used() {
         (format!("{market}{bare}"), ""),
         ("%%MatrixMarket matrix array integer general\n3 3\n0\n1\n1\n9\n0\n0\n1\n0\n0\n".to_owned(), ""),
     ] {
-        assert_ranks(ranks(&text, options), WEIGHTED, &text);
+        assert_scores(scores(&text, options), WEIGHTED, &text);
     }
     let columns = [Column::string("from"), Column::string("to"), Column::double("weight")];
     let rows = [(b"1", b"2", 9.0), (b"1", b"3", 1.0), (b"2", b"1", 1.0), (b"3", b"1", 1.0)];
     let rows =
         rows.map(|(from, to, weight)| vec![Value::String(from), Value::String(to), Value::Double(weight)]);
-    assert_ranks(ranks(parquet(&columns, rows), ""), WEIGHTED, "Parquet");
+    assert_scores(scores(parquet(&columns, rows), ""), WEIGHTED, "Parquet");
     let files = Files::new();
     for (folder, rows) in [("source=1", "2,9\n3,1\n"), ("source=2", "1,1\n"), ("source=3", "1,1\n")] {
         files.write(&format!("named/{folder}/0"), format!("target,weight\n{rows}"));
         files.write(&format!("unnamed/{}/0", folder.replace("source", "a")), format!("b,c\n{rows}"));
     }
-    assert_ranks(ranks_at(&files.path("named"), ""), WEIGHTED, "partitions");
-    assert!(ranks_at(&files.path("unnamed"), "").unwrap_err().contains("--columns SOURCE,TARGET"));
-    // A vertex whose edges have no weight spreads its rank over all, as in NetworkX.
-    assert_ranks(ranks("from to weight\n1 2 1\n2 1 0\n", ""), [("1", 0.350877), ("2", 0.649123)], "zero");
+    assert_scores(scores_at(&files.path("named"), ""), WEIGHTED, "partitions");
+    assert!(scores_at(&files.path("unnamed"), "").unwrap_err().contains("--columns SOURCE,TARGET"));
+    // A vertex whose edges have no weight spreads its score over all, as in NetworkX.
+    assert_scores(scores("from to weight\n1 2 1\n2 1 0\n", ""), [("1", 0.350877), ("2", 0.649123)], "zero");
 }
 
 #[test]
@@ -217,13 +217,13 @@ fn a_declared_direction_is_used() {
             .to_owned(),
         "%%MatrixMarket matrix coordinate pattern symmetric\n4 4 3\n2 1\n3 1\n4 1\n".to_owned(),
     ] {
-        assert_ranks(ranks(&text, ""), STAR, &text);
+        assert_scores(scores(&text, ""), STAR, &text);
     }
     let columns = [Column::string("Type"), Column::int64("Source"), Column::int64("Target")];
     let rows = (2..5).map(|end| vec![Value::String(b"Undirected"), Value::Int64(1), Value::Int64(end)]);
-    assert_ranks(ranks(parquet(&columns, rows), ""), STAR, "Parquet");
-    let lonely = ranks("%%MatrixMarket matrix coordinate pattern general\n3 3 2\n1 2\n2 1\n", "");
-    assert_ranks(lonely, [("1", 0.465116), ("2", 0.465116), ("3", 0.069767)], "a vertex without edges");
+    assert_scores(scores(parquet(&columns, rows), ""), STAR, "Parquet");
+    let lonely = scores("%%MatrixMarket matrix coordinate pattern general\n3 3 2\n1 2\n2 1\n", "");
+    assert_scores(lonely, [("1", 0.465116), ("2", 0.465116), ("3", 0.069767)], "a vertex without edges");
 }
 
 #[test]
@@ -300,7 +300,7 @@ fn bad_or_ambiguous_input_is_refused_with_its_cause() {
 }
 
 #[test]
-fn the_ranks_are_written_as_parquet_that_can_be_read_as_a_table() {
+fn the_scores_are_written_as_parquet_that_can_be_read_as_a_table() {
     let files = Files::new();
     for (edges, vertex) in [(CLEAN, "30"), ("a b\nb a\nc a\n", "a")] {
         let outcome = run_path(&files.write("e", edges), "--output-format parquet", 2).unwrap();
@@ -310,8 +310,10 @@ fn the_ranks_are_written_as_parquet_that_can_be_read_as_a_table() {
             .iter()
             .enumerate()
             .for_each(|(part, bytes)| _ = files.write(&format!("out/{part}"), bytes));
-        let (read, text) =
-            (crate::table::read_path(&files.path("out"), "--key vertex").unwrap(), ranks(edges, "").unwrap());
+        let (read, text) = (
+            crate::table::read_path(&files.path("out"), "--key vertex").unwrap(),
+            scores(edges, "").unwrap(),
+        );
         assert_eq!((read.columns.join(" ").as_str(), read.rows.len()), ("2 (rank)", text.len()));
         assert_eq!(read.rows[read.keys.iter().position(|key| key == vertex).unwrap()], [text[vertex]]);
     }

@@ -1,3 +1,5 @@
+//! `factor`, on products of known primes and at its limits.
+
 use newt::testing::Outcome;
 use newt_programs::Factor;
 use serde_json::json;

@@ -1,3 +1,5 @@
+//! `generate`: each kind of input has the promised properties, on any number of ranks.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use newt::testing::Job;
@@ -41,7 +43,7 @@ fn the_bytes_depend_on_the_seed_and_not_on_the_ranks() {
 }
 
 #[test]
-fn a_share_of_several_rounds_is_written_whole() {
+fn a_share_of_several_supersteps_is_written_whole() {
     let options = "points --count 9 --dimensions 500000";
     let (long, short) = (succeed::<Generate>(options, 1), succeed::<Generate>(options, 2));
     assert!(long.supersteps > short.supersteps && long.parts.concat() == short.parts.concat());

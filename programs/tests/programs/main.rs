@@ -22,6 +22,7 @@ mod part_suffix;
 mod penalty;
 mod plot;
 mod precomputed;
+mod reexports;
 mod samples;
 mod sort;
 mod support;

@@ -1,3 +1,5 @@
+//! `pagerank`, against the scores of LDBC and NetworkX and against the definition.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
@@ -18,7 +20,7 @@ fn by_vertex(text: &[u8]) -> BTreeMap<u64, f64> {
 }
 
 #[track_caller]
-fn assert_ranks(outcome: &Outcome, expected: &BTreeMap<u64, f64>, tolerance: f64) {
+fn assert_scores(outcome: &Outcome, expected: &BTreeMap<u64, f64>, tolerance: f64) {
     let found = by_vertex(&outcome.parts.concat());
     assert!(found.keys().eq(expected.keys()));
     assert_eq!(outcome.result["vertices"], expected.len());
@@ -32,7 +34,7 @@ fn assert_ranks(outcome: &Outcome, expected: &BTreeMap<u64, f64>, tolerance: f64
 }
 
 #[test]
-fn the_ranks_are_those_of_ldbc() {
+fn the_scores_are_those_of_ldbc() {
     let Some(data) = shared_data() else { return };
     for (name, options) in [
         ("example-directed", "--iterations 2"),
@@ -43,13 +45,13 @@ fn the_ranks_are_those_of_ldbc() {
         for ranks in [1, 3, 12] {
             let outcome =
                 job(&format!("--input {stem}.e --vertices {stem}.v {options}"), ranks).run().unwrap();
-            assert_ranks(&outcome, &by_vertex(&fs::read(format!("{stem}-PR")).unwrap()), 1e-4);
+            assert_scores(&outcome, &by_vertex(&fs::read(format!("{stem}-PR")).unwrap()), 1e-4);
         }
     }
 }
 
 #[test]
-fn the_highest_ranks_of_snap_graphs_are_those_of_networkx() {
+fn the_highest_scores_of_snap_graphs_are_those_of_networkx() {
     let Some(data) = shared_data() else { return };
     let known: serde_json::Value =
         serde_json::from_slice(&fs::read(data.join("expected.json")).unwrap()).unwrap();
@@ -77,14 +79,14 @@ fn loops_repeats_sinks_and_lone_vertices_follow_the_definition() {
     let distinct: BTreeSet<_> = edges.iter().copied().collect();
     let degree = |source: u64| distinct.range((source, 0)..=(source, u64::MAX)).count();
     let degrees: BTreeMap<_, _> = ids.iter().map(|&id| (id, degree(id))).collect();
-    let mut ranks: BTreeMap<_, _> = ids.iter().map(|&id| (id, 1.0 / 902.0)).collect();
+    let mut scores: BTreeMap<_, _> = ids.iter().map(|&id| (id, 1.0 / 902.0)).collect();
     for _ in 0..4 {
-        let in_sinks: f64 = ids.iter().filter(|id| degrees[id] == 0).map(|id| ranks[id]).sum();
+        let in_sinks: f64 = ids.iter().filter(|id| degrees[id] == 0).map(|id| scores[id]).sum();
         let mut next: BTreeMap<_, _> = ids.iter().map(|&id| (id, (0.4 + 0.6 * in_sinks) / 902.0)).collect();
         for (source, target) in &distinct {
-            *next.get_mut(target).unwrap() += 0.6 * ranks[source] / degrees[source] as f64;
+            *next.get_mut(target).unwrap() += 0.6 * scores[source] / degrees[source] as f64;
         }
-        ranks = next;
+        scores = next;
     }
 
     let files = Files::new();
@@ -93,7 +95,7 @@ fn loops_repeats_sinks_and_lone_vertices_follow_the_definition() {
     let vertices = files.write("v", ids.iter().map(|id| format!("{id}\n")).collect::<String>());
     let options = format!("--input {input} --vertices {vertices} --damping 0.6 --iterations 4");
     let outcome = job(&options, 3).run().unwrap();
-    assert_ranks(&outcome, &ranks, 1e-12);
+    assert_scores(&outcome, &scores, 1e-12);
     assert_eq!(outcome.result["edges"], distinct.len());
     let spread = job(&options, 2).containers(2).reducers(3).split_size(50_000).run().unwrap();
     assert!(spread.parts.concat() == outcome.parts.concat());

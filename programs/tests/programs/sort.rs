@@ -1,3 +1,5 @@
+//! `sort`: the parts are in order and of even size, for any input.
+
 use std::io::Write;
 
 use flate2::Compression;

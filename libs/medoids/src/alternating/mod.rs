@@ -1,7 +1,8 @@
-//! The alternating method: assign each point, move each medoid to the centre of its cluster, and repeat.
+//! The alternating method, or Voronoi iteration: assign each point to its nearest medoid, move each medoid to
+//! the most central member of its cluster, and repeat.
 
-mod bins;
 mod bounds;
+mod histograms;
 mod jobs;
 mod moments;
 mod regroup;
@@ -10,24 +11,24 @@ mod search;
 mod tests;
 
 use newt::{Comm, Result, ensure};
+use newt_parallel::exact_sum::ExactSum;
 use serde::{Deserialize, Serialize};
 
-use super::total::add_distances;
-use super::{Points, Share, Status};
-pub use jobs::AlternatingJobs;
-use newt_parallel::exact_sum::ExactSum;
-use search::Search;
-pub use search::most_central;
+pub use self::jobs::AlternatingJobs;
+use self::search::Search;
+pub use self::search::most_central;
+use crate::summation::add_distances;
+use crate::{Points, Share, Status};
 
-/// The bytes of points that a rank measures in one call of `advance`, alone and again with the others.
-const SLICE: u64 = 1 << 28;
-/// The passes that the estimate of progress expects, until there have been nearly as many.
-const USUAL_PASSES: u64 = 10;
+/// In one call of `advance`, a rank scans this much for its local searches, and again for distributed ones.
+const BYTES_PER_CALL: u64 = 1 << 28;
+/// The estimate of progress expects this many passes, until the search has made nearly as many.
+const EXPECTED_PASSES: u64 = 10;
 
 /// A search for medoids that are each the [`most_central`] member of their cluster.
 ///
-/// The points stay spread. Each pass sends a small cluster to one rank, and deals a large one out to all ranks,
-/// which search it together. A cluster whose members are those of the last pass is left alone.
+/// The points stay distributed. Each pass sends a small cluster to one rank, and distributes a large cluster
+/// over all ranks, which search it together. A cluster whose members have not changed is skipped.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Alternating<P> {
     medoids: Vec<usize>,
@@ -41,16 +42,16 @@ pub struct Alternating<P> {
     pass: Option<Pass<P>>,
 }
 
-/// A pass that has assigned the points, and looks for the centres.
+/// A pass that has assigned the points, and is searching for the most central member of each cluster.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Pass<P> {
     /// The unfinished searches that this rank does alone.
-    alone: Vec<Search<P>>,
+    local: Vec<Search<P>>,
     /// This rank's parts of the unfinished searches that all ranks do together.
-    together: Vec<Search<P>>,
+    distributed: Vec<Search<P>>,
     /// The clusters that any rank has finished, with their centres.
     found: Vec<(usize, usize)>,
-    /// The share of all points that are still candidates.
+    /// The fraction of all points that are still candidates.
     left: f64,
 }
 
@@ -77,21 +78,21 @@ impl<P: Points> Alternating<P> {
         })
     }
 
-    /// About the memory that this rank needs beyond its share.
+    /// The approximate memory that this rank needs beyond its share.
     pub fn bytes_needed(share: &Share<P>, k: usize) -> u64 {
         let (points, bytes) = (share.points().len() as u64, share.points().bytes());
-        // Regrouping holds the points as parcels, as frames and as clusters, each with their indices.
+        // Regrouping holds the points and their indices three times: to send, encoded, and received.
         let regrouping = 3 * bytes + 32 * points;
         regrouping.saturating_add((k as u64).saturating_mul(2 * bytes / points.max(1) + 64))
     }
 
-    /// Does a slice of work that is short enough for checkpoints to fit between calls, and at most one pass.
+    /// Does at most one pass, and little enough work that checkpoints fit between the calls.
     ///
-    /// Cost: to begin a pass, an all-gather of the medoids, an all-reduce of 2k numbers and an all-to-all of the
-    /// changed clusters. Then two all-reduces for each batch of the large clusters' candidates,
-    /// and an all-gather of the centres.
+    /// Cost: to begin a pass, an all-gather of the medoids, an all-reduce of 2k numbers and an all-to-all of
+    /// the changed clusters. Then two all-reduces for each batch of the large clusters' candidates, and an
+    /// all-gather of the centres.
     pub fn advance(&mut self, comm: &mut Comm, share: &Share<P>) -> Result<()> {
-        self.advance_by(comm, share, SLICE)
+        self.advance_by(comm, share, BYTES_PER_CALL)
     }
 
     /// How far the search has come. The loss is that of the medoids with which the last pass began.
@@ -104,7 +105,7 @@ impl<P: Points> Alternating<P> {
             iterations: self.iterations,
             converged: self.converged,
             finished,
-            done: if finished { 1.0 } else { share_done(passes, self.max_iterations) },
+            done: if finished { 1.0 } else { fraction_done(passes, self.max_iterations) },
         }
     }
 
@@ -121,11 +122,11 @@ impl<P: Points> Alternating<P> {
             None => self.begin_pass(comm, share)?,
         };
         let distances = (bytes / self.bytes_per_point).max(1) as usize;
-        pass.found.extend(search::advance_together(comm, &mut pass.together, distances)?);
-        let centres = search::advance_alone(&mut pass.alone, distances);
+        pass.found.extend(search::advance_distributed(comm, &mut pass.distributed, distances)?);
+        let centres = search::advance_local(&mut pass.local, distances);
 
-        let candidates: usize = pass.alone.iter().chain(&pass.together).map(Search::candidates).sum();
-        let busy = !(pass.alone.is_empty() && pass.together.is_empty());
+        let candidates: usize = pass.local.iter().chain(&pass.distributed).map(Search::candidates).sum();
+        let busy = !(pass.local.is_empty() && pass.distributed.is_empty());
         let reports = comm.all_gather(&(busy, candidates, centres))?;
         pass.left = reports.iter().map(|report| report.1).sum::<usize>() as f64 / share.total() as f64;
         let busy = reports.iter().any(|report| report.0);
@@ -149,8 +150,8 @@ impl<P: Points> Alternating<P> {
         }
         let mut loss = ExactSum::default();
         add_distances(&mut loss, &found.distances);
-        let census: Vec<(usize, bool)> = sizes.into_iter().zip(changed).collect();
-        let (census, loss) = comm.all_reduce((census, loss), |(left, mut loss), (right, more)| {
+        let counts: Vec<(usize, bool)> = sizes.into_iter().zip(changed).collect();
+        let (counts, loss) = comm.all_reduce((counts, loss), |(left, mut loss), (right, more)| {
             loss.merge(&more);
             (left.iter().zip(right).map(|(a, b)| (a.0 + b.0, a.1 || b.1)).collect(), loss)
         })?;
@@ -158,19 +159,18 @@ impl<P: Points> Alternating<P> {
         drop(found.distances);
         self.iterations += 1;
 
-        let sizes: Vec<usize> =
-            census.iter().map(|&(size, changed)| if changed { size } else { 0 }).collect();
-        let (mut alone, mut together) = (Vec::new(), Vec::new());
+        let sizes = Vec::from_iter(counts.iter().map(|&(size, changed)| if changed { size } else { 0 }));
+        let (mut local, mut distributed) = (Vec::new(), Vec::new());
         let spread = self.loss / share.total() as f64;
         for part in regroup::regroup(comm, share, &self.clusters, &sizes)? {
-            let (cluster, searches) = (part.cluster, if part.dealt { &mut together } else { &mut alone });
-            let (size, medoid) = (sizes[cluster], self.medoids[cluster]);
-            searches.push(Search::new(cluster, part.points, part.indices, size, medoid, spread));
+            let searches = if part.is_distributed { &mut distributed } else { &mut local };
+            let (size, medoid) = (sizes[part.cluster], self.medoids[part.cluster]);
+            searches.push(Search::new(part.cluster, part.members, size, medoid, spread));
         }
-        Ok(Pass { alone, together, found: Vec::new(), left: 1.0 })
+        Ok(Pass { local, distributed, found: Vec::new(), left: 1.0 })
     }
 
-    /// Numbers the clusters anew, so that the medoids still ascend.
+    /// Moves the medoids to the `centres`, and renumbers the clusters so that the medoids' indices ascend.
     fn move_medoids(&mut self, centres: &[(usize, usize)]) {
         let mut moved = self.medoids.clone();
         centres.iter().for_each(|&(cluster, centre)| moved[cluster] = centre);
@@ -183,6 +183,6 @@ impl<P: Points> Alternating<P> {
     }
 }
 
-fn share_done(passes: f64, max_iterations: u64) -> f64 {
-    passes / (passes + 2.0).max(USUAL_PASSES as f64).min(max_iterations as f64)
+fn fraction_done(passes: f64, max_iterations: u64) -> f64 {
+    passes / (passes + 2.0).max(EXPECTED_PASSES as f64).min(max_iterations as f64)
 }

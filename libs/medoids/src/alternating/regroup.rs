@@ -1,4 +1,4 @@
-//! Moving the members of clusters to the ranks that search them.
+//! Sends the members of each cluster to the rank or ranks that search it.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,31 +6,29 @@ use std::collections::BTreeMap;
 use newt::{Comm, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Points, Share};
+use crate::{Points, Share, Subset};
 
-/// One rank searches a smaller cluster faster than several can agree on it.
-const SMALLEST_DEALT: usize = 256;
+/// A cluster with fewer members is searched faster by one rank than by several that must communicate.
+const MIN_DISTRIBUTED_POINTS: usize = 256;
 
-/// Members of one cluster.
+/// The members of one cluster that one rank searches.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Part<P> {
     pub cluster: usize,
     /// Whether every rank has a part of this cluster, which may be empty.
-    pub dealt: bool,
-    pub points: P,
-    /// Ascending.
-    pub indices: Vec<usize>,
+    pub is_distributed: bool,
+    pub members: Subset<P>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Home {
+enum Placement {
     Nowhere,
     Rank(usize),
     AllRanks,
 }
 
-/// Gives this rank's parts, by ascending cluster. `clusters` has the cluster of each point of the share, and
-/// `sizes` each cluster's size on all ranks together, or zero to leave it out.
+/// Returns this rank's parts, by ascending cluster. `clusters` has the cluster of each point of the share.
+/// `sizes` has each cluster's size on all ranks together, or zero for a cluster to leave out.
 ///
 /// Cost: one all-to-all of the members.
 pub(super) fn regroup<P: Points>(
@@ -40,72 +38,69 @@ pub(super) fn regroup<P: Points>(
     sizes: &[usize],
 ) -> Result<Vec<Part<P>>> {
     let (rank, ranks) = (comm.rank(), comm.ranks());
-    let homes = homes(sizes, ranks);
+    let placements = placements(sizes, ranks);
     let mut members = vec![Vec::new(); sizes.len()];
-    for (place, &cluster) in clusters.iter().enumerate().filter(|(_, cluster)| sizes[**cluster as usize] > 0)
-    {
-        members[cluster as usize].push(place);
-    }
-    let mut parcels: Vec<Vec<Part<P>>> = (0..ranks).map(|_| Vec::new()).collect();
-    for (cluster, places) in members.into_iter().enumerate() {
-        let mut pack = |to: usize, mut indices: Vec<usize>| {
-            let points = share.points().select(&indices);
-            indices.iter_mut().for_each(|index| *index += share.first());
-            parcels[to].push(Part { cluster, dealt: homes[cluster] == Home::AllRanks, points, indices });
+    let wanted = clusters.iter().enumerate().filter(|(_, cluster)| sizes[**cluster as usize] > 0);
+    wanted.for_each(|(position, &cluster)| members[cluster as usize].push(position));
+    let mut by_rank: Vec<Vec<Part<P>>> = (0..ranks).map(|_| Vec::new()).collect();
+    for (cluster, positions) in members.into_iter().enumerate() {
+        let is_distributed = placements[cluster] == Placement::AllRanks;
+        let mut pack = |to: usize, positions: Vec<usize>| {
+            by_rank[to].push(Part { cluster, is_distributed, members: share.subset(&positions) });
         };
-        match homes[cluster] {
-            Home::Rank(home) if !places.is_empty() => pack(home, places),
-            // Each rank begins with itself, so that it has a part of every such cluster.
-            Home::AllRanks => (0..ranks.min(places.len()).max(1)).for_each(|turn| {
-                pack((rank + turn) % ranks, places.iter().copied().skip(turn).step_by(ranks).collect());
+        match placements[cluster] {
+            Placement::Rank(owner) if !positions.is_empty() => pack(owner, positions),
+            // The round-robin begins with this rank, so that every rank has a part of this cluster.
+            Placement::AllRanks => (0..ranks.min(positions.len()).max(1)).for_each(|offset| {
+                let every_nth = positions.iter().copied().skip(offset).step_by(ranks);
+                pack((rank + offset) % ranks, every_nth.collect());
             }),
             _ => {}
         }
     }
-    // What stays here needs no encoding.
-    let staying = std::mem::take(&mut parcels[rank]);
-    parcels = comm.all_to_all(&parcels)?;
-    parcels[rank] = staying;
+    // The parts that stay on this rank bypass the all-to-all, which would encode them.
+    let staying = std::mem::take(&mut by_rank[rank]);
+    by_rank = comm.all_to_all(&by_rank)?;
+    by_rank[rank] = staying;
 
     let mut parts = BTreeMap::<usize, Part<P>>::new();
-    for part in parcels.into_iter().flatten() {
-        if let Some(earlier) = parts.get_mut(&part.cluster) {
-            earlier.points.append(&part.points);
-            earlier.indices.extend(part.indices);
-        } else {
-            parts.insert(part.cluster, part);
+    for mut part in by_rank.into_iter().flatten() {
+        if let Some(earlier) = parts.remove(&part.cluster) {
+            part.members = earlier.members.concat(part.members);
         }
+        parts.insert(part.cluster, part);
     }
     Ok(parts.into_values().collect())
 }
 
-/// A search costs between the cluster's size and its square, depending on how well it prunes. So this balances both.
-fn homes(sizes: &[usize], ranks: usize) -> Vec<Home> {
+/// Balances both the clusters' sizes and their squares, since a search costs something between the two.
+fn placements(sizes: &[usize], ranks: usize) -> Vec<Placement> {
     let square = |size: usize| size as f64 * size as f64;
-    let most_members = sizes.iter().sum::<usize>() / (2 * ranks);
-    let most_pairs = sizes.iter().map(|&size| square(size)).sum::<f64>() / (4 * ranks) as f64;
-    let mut homes = vec![Home::Nowhere; sizes.len()];
+    let max_members = sizes.iter().sum::<usize>() / (2 * ranks);
+    let max_pairs = sizes.iter().map(|&size| square(size)).sum::<f64>() / (4 * ranks) as f64;
+    let mut placements = vec![Placement::Nowhere; sizes.len()];
     let mut by_size: Vec<usize> = (0..sizes.len()).filter(|&cluster| sizes[cluster] > 0).collect();
     by_size.sort_by_key(|&cluster| Reverse(sizes[cluster]));
-    let mut there_and_back = (0..ranks).chain((0..ranks).rev()).cycle().map(Home::Rank);
+    let mut snake_order = (0..ranks).chain((0..ranks).rev()).cycle().map(Placement::Rank);
     for cluster in by_size {
         let size = sizes[cluster];
-        let large = ranks > 1 && size >= SMALLEST_DEALT && (size > most_members || square(size) > most_pairs);
-        homes[cluster] = if large { None } else { there_and_back.next() }.unwrap_or(Home::AllRanks);
+        let is_large = size >= MIN_DISTRIBUTED_POINTS && (size > max_members || square(size) > max_pairs);
+        let one_rank = if is_large && ranks > 1 { None } else { snake_order.next() };
+        placements[cluster] = one_rank.unwrap_or(Placement::AllRanks);
     }
-    homes
+    placements
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Home::{AllRanks, Nowhere, Rank};
+    use super::Placement::{AllRanks, Nowhere, Rank};
     use super::*;
 
     #[test]
-    fn huge_or_few_clusters_are_dealt_out_and_the_rest_are_balanced() {
-        assert_eq!(homes(&[5000, 5000], 8), [AllRanks; 2]);
-        assert_eq!(homes(&[5000], 1), [Rank(0)]);
+    fn huge_or_few_clusters_are_distributed_and_the_rest_are_balanced() {
+        assert_eq!(placements(&[5000, 5000], 8), [AllRanks; 2]);
+        assert_eq!(placements(&[5000], 1), [Rank(0)]);
         let expected = [Rank(0), AllRanks, Nowhere, Rank(1), Rank(1), Rank(0)];
-        assert_eq!(homes(&[300, 9000, 0, 400, 500, 600], 2), expected);
+        assert_eq!(placements(&[300, 9000, 0, 400, 500, 600], 2), expected);
     }
 }

@@ -1,17 +1,12 @@
-//! The alternating method beside its textbook form.
+//! Compares the alternating method with a naive implementation, pass by pass.
 
 use newt::testing::Job;
 use newt::{Next, Output, Program};
 
 use super::*;
+use crate::points::all_distances;
 use crate::vectors::tests::{METRICS, cloud};
 use crate::{TextMetric, Texts, VectorMetric};
-
-fn distances<P: Points>(to: &P, source: &P, from: usize) -> Vec<f64> {
-    let mut distances = vec![0.0; to.len()];
-    to.distances(source, from, 0, &mut distances);
-    distances
-}
 
 fn sum(values: &[f64]) -> f64 {
     let mut sum = ExactSum::default();
@@ -19,27 +14,27 @@ fn sum(values: &[f64]) -> f64 {
     sum.value()
 }
 
-fn first_least(values: &[f64]) -> Option<usize> {
+fn first_min(values: &[f64]) -> Option<usize> {
     (0..values.len()).min_by(|&a, &b| values[a].total_cmp(&values[b]))
 }
 
 fn textbook_centre<P: Points>(points: &P) -> Option<usize> {
-    first_least(&(0..points.len()).map(|from| sum(&distances(points, points, from))).collect::<Vec<_>>())
+    first_min(&(0..points.len()).map(|from| sum(&all_distances(points, points, from))).collect::<Vec<_>>())
 }
 
 /// The loss of the medoids, and those of the next pass.
 fn textbook_pass<P: Points>(points: &P, medoids: &[usize]) -> (f64, Vec<usize>) {
-    let (mut clusters, mut least) = (vec![Vec::new(); medoids.len()], Vec::new());
+    let (mut clusters, mut nearest) = (vec![Vec::new(); medoids.len()], Vec::new());
     for point in 0..points.len() {
-        let row = distances(&points.select(medoids), points, point);
-        let cluster = medoids.binary_search(&point).ok().or(first_least(&row)).unwrap();
+        let row = all_distances(&points.select(medoids), points, point);
+        let cluster = medoids.binary_search(&point).ok().or(first_min(&row)).unwrap();
         clusters[cluster].push(point);
-        least.push(row[cluster]);
+        nearest.push(row[cluster]);
     }
     let centre = |members: &Vec<usize>| members[textbook_centre(&points.select(members)).unwrap()];
     let mut next: Vec<usize> = clusters.iter().map(centre).collect();
     next.sort_unstable();
-    (sum(&least), next)
+    (sum(&nearest), next)
 }
 
 /// Runs from the first k points, and checks each pass against the textbook's.
@@ -83,7 +78,7 @@ impl<P: Points + 'static> Program for Check<P> {
         if search.pass.is_none() && status.iterations > 0 {
             assert_eq!((status.loss, status.medoids), self.passes[status.iterations as usize - 1]);
         }
-        // As after a failure.
+        // The state passes through its stored form, as it does in a recovery.
         let saved = bincode::serde::encode_to_vec(&*search, bincode::config::standard())?;
         *search = bincode::serde::decode_from_slice(&saved, bincode::config::standard())?.0;
         Ok(if status.finished { Next::Finish } else { Next::Stage(()) })
@@ -106,7 +101,7 @@ fn check<P: Points + 'static>(points: &P, k: usize, max_iterations: u64) {
             break;
         }
     }
-    for (ranks, slice) in [(1, 50_000), (2, SLICE), (5, 200_000)] {
+    for (ranks, slice) in [(1, 50_000), (2, BYTES_PER_CALL), (5, 200_000)] {
         let program =
             Check { points: vec![points.clone()], passes: passes.clone(), k, max_iterations, slice };
         Job::new(program).ranks(ranks).run().unwrap();
@@ -133,7 +128,7 @@ fn texts_match_the_textbook_pass_for_pass() {
 }
 
 #[test]
-fn twin_medoids_tiny_inputs_and_limits_match_the_textbook() {
+fn equal_medoids_tiny_inputs_and_limits_match_the_textbook() {
     for (count, values, k, max_iterations) in
         [(1, 9, 1, 9), (3, 9, 3, 9), (300, 1, 2, 9), (40, 2, 9, 9), (200, 99, 5, 0), (200, 99, 5, 1)]
     {

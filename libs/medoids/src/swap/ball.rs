@@ -1,16 +1,17 @@
-//! Bounds for a whole group of points, from one distance and the triangle inequality.
+//! Triangle inequality bounds for a whole group of points, from a single distance to the group's pivot.
 
+use crate::simd::larger;
 use crate::{Points, VectorMetric};
 
-/// Allowances for the rounding of distances, and for squares too small for a double.
+/// The bounds allow for this relative error of a distance, and for this absolute error from underflow.
 pub(super) const ROUNDING: f64 = 1e-9;
 pub(super) const UNDERFLOW: f64 = 1e-150;
 
-/// How far the triangle inequality holds.
+/// The form of the triangle inequality that a distance obeys.
 #[derive(Clone, Copy)]
 pub(super) enum Triangle {
     Holds,
-    /// The root of a cosine distance is proportional to a straight line between unit vectors.
+    /// The square root of a cosine distance is proportional to the Euclidean distance between unit vectors.
     HoldsForRoots,
     Fails,
 }
@@ -26,7 +27,7 @@ impl Triangle {
 
     /// A lower bound for the distance to any point within `radius` of a pivot that is `to_pivot` away.
     #[inline(always)]
-    pub fn least(self, to_pivot: f64, radius: f64) -> f64 {
+    pub fn lower_bound(self, to_pivot: f64, radius: f64) -> f64 {
         let side = |long: f64, short: f64| larger(long * (1.0 - ROUNDING) - short - UNDERFLOW, 0.0);
         match self {
             Triangle::Holds => side(to_pivot, radius),
@@ -35,8 +36,9 @@ impl Triangle {
         }
     }
 
-    /// The upper bound that goes with [`least`](Self::least).
-    pub fn most(self, to_pivot: f64, radius: f64) -> f64 {
+    /// The upper bound that goes with [`lower_bound`](Self::least).
+    #[inline]
+    pub fn upper_bound(self, to_pivot: f64, radius: f64) -> f64 {
         let side = |one: f64, other: f64| (one + other) * (1.0 + ROUNDING) + UNDERFLOW;
         match self {
             Triangle::Holds => side(to_pivot, radius),
@@ -46,26 +48,28 @@ impl Triangle {
     }
 }
 
-/// Members of one cluster around a pivot. A member's *margin* is how much farther its second medoid is than its own.
+/// A summary of some members of one cluster, which lie within `radius` of a pivot. A member's *margin* is how
+/// much farther its second nearest medoid is than its own.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Ball {
     pub radius: f64,
-    /// The largest distance to the medoid.
+    /// The largest distance from a member to the medoid.
     pub farthest: f64,
-    pub widest_margin: f64,
-    /// The sum of the margins: what the members lose if their medoid just goes.
-    pub removal: f64,
+    pub max_margin: f64,
+    /// The sum of the margins, by which the loss would grow if the medoid were removed without a replacement.
+    pub removal_loss: f64,
 }
 
 impl Ball {
-    /// At least what the members lose if a candidate replaces their medoid, unless one of them may prefer it.
+    /// A lower bound for the members' cost if a candidate, `to_pivot` away, replaces their medoid. `None`
+    /// means that some member may be nearer to the candidate than to the medoid.
     #[inline(always)]
-    pub fn least_cost(&self, triangle: Triangle, to_pivot: f64) -> Option<f64> {
-        let detour = triangle.least(to_pivot, self.radius) - self.farthest;
-        if detour >= self.widest_margin {
-            Some(self.removal)
+    pub fn min_cost(&self, triangle: Triangle, to_pivot: f64) -> Option<f64> {
+        let increase = triangle.lower_bound(to_pivot, self.radius) - self.farthest;
+        if increase >= self.max_margin {
+            Some(self.removal_loss)
         } else {
-            (detour >= 0.0).then(|| self.removal * (detour / self.widest_margin))
+            (increase >= 0.0).then(|| self.removal_loss * (increase / self.max_margin))
         }
     }
 }
@@ -73,16 +77,4 @@ impl Ball {
 #[inline(always)]
 fn square(value: f64) -> f64 {
     value * value
-}
-
-/// One instruction, where `f64::max` needs more to treat NaN.
-#[inline(always)]
-pub(super) fn larger(one: f64, other: f64) -> f64 {
-    if one > other { one } else { other }
-}
-
-/// See [`larger`].
-#[inline(always)]
-pub(super) fn smaller(one: f64, other: f64) -> f64 {
-    if one < other { one } else { other }
 }

@@ -1,67 +1,62 @@
-//! A guess at the members that would make a cluster's best medoid.
+//! A heuristic for the members that are most likely to improve on their cluster's medoid.
 
 use std::ops::Range;
 
 use super::clusters::Clusters;
-use crate::lanes::{sum_of, vectorized};
+use crate::simd::{lane_sum, vectorized};
 use crate::{Points, VectorMetric, Vectors};
 
-const FEW_GUESSES: usize = 6;
-/// A wide guess has this many for each coordinate, since more of them make the median a poorer guide.
+const MIN_GUESSES: usize = 6;
+/// A wide search has this many guesses per coordinate, since the median is a poorer guide in many dimensions.
 const GUESSES_PER_COORDINATE: usize = 2;
-const MOST_GUESSES: usize = 64;
+const MAX_GUESSES: usize = 64;
 const MEMBERS_PER_GUESS: usize = 16;
-const STEPS: usize = 3;
+const WEISZFELD_STEPS: usize = 3;
 
-/// The places of the members nearest to the cluster's geometric median or, without coordinates, to its medoid.
+/// The positions of the members nearest to the geometric median or, without coordinates, to the medoid.
 pub(super) fn central_members<P: Points>(clusters: &Clusters<P>, cluster: usize, wide: bool) -> Vec<usize> {
-    let places = clusters.list[cluster].places.clone();
-    let mut distances = clusters.nearest[places.clone()].to_vec();
-    if let Some(vectors) = clusters.points.as_vectors() {
-        for _ in 0..STEPS {
-            move_towards_median(vectors, places.clone(), &mut distances);
+    let range = clusters.list[cluster].range.clone();
+    let mut distances = clusters.nearest[range.clone()].to_vec();
+    let vectors = clusters.points.as_vectors();
+    if let Some(vectors) = vectors {
+        for _ in 0..WEISZFELD_STEPS {
+            move_towards_median(vectors, range.clone(), &mut distances);
         }
     }
-    let many = clusters
-        .points
-        .as_vectors()
-        .map_or(MOST_GUESSES, |vectors| vectors.columns().len() * GUESSES_PER_COORDINATE);
-    let most = if wide { many.clamp(FEW_GUESSES, MOST_GUESSES) } else { FEW_GUESSES };
-    let wanted = most.min(2 + places.len() / MEMBERS_PER_GUESS);
+    let many = vectors.map_or(MAX_GUESSES, |vectors| vectors.columns().len() * GUESSES_PER_COORDINATE);
+    let max = if wide { many.clamp(MIN_GUESSES, MAX_GUESSES) } else { MIN_GUESSES };
+    let wanted = max.min(2 + range.len() / MEMBERS_PER_GUESS);
     let mut best: Vec<(f64, usize)> = Vec::with_capacity(wanted + 1);
-    for (distance, place) in distances.into_iter().zip(places) {
-        if best.get(wanted - 1).is_none_or(|last| distance < last.0) && clusters.nearest[place] > 0.0 {
-            best.insert(best.partition_point(|nearer| nearer.0 <= distance), (distance, place));
+    for (distance, position) in distances.into_iter().zip(range) {
+        if best.get(wanted - 1).is_none_or(|last| distance < last.0) && clusters.nearest[position] > 0.0 {
+            best.insert(best.partition_point(|nearer| nearer.0 <= distance), (distance, position));
             best.truncate(wanted);
         }
     }
-    best.into_iter().map(|(_, place)| place).collect()
+    best.into_iter().map(|(_, position)| position).collect()
 }
 
-/// One step of Weiszfeld's iteration, which turns the distances from one centre into those from a better one.
-fn move_towards_median(vectors: &Vectors, places: Range<usize>, distances: &mut [f64]) {
-    let centre = vectorized(
-        #[inline(always)]
-        || weighted_mean(vectors, places.clone(), distances),
-    );
-    if let Some(centre) = centre {
-        vectors.distances(&Vectors::new(centre, vectors.metric()), 0, places.start, distances);
+/// One step of Weiszfeld's iteration: replaces the distances from a centre by those from a better centre.
+fn move_towards_median(vectors: &Vectors, range: Range<usize>, distances: &mut [f64]) {
+    if let Some(centre) = vectorized!(weighted_mean(vectors, range.clone(), distances)) {
+        vectors.distances(&Vectors::new(centre, vectors.metric()), 0, range.start, distances);
     }
 }
 
-/// Leaves the weights in `distances`.
+/// The members' mean, weighted by their inverse `distances`, which are overwritten with the weights.
 #[inline(always)]
-fn weighted_mean(vectors: &Vectors, places: Range<usize>, distances: &mut [f64]) -> Option<Vec<Vec<f64>>> {
+fn weighted_mean(vectors: &Vectors, range: Range<usize>, distances: &mut [f64]) -> Option<Vec<Vec<f64>>> {
     let weights = distances;
     if vectors.metric() == VectorMetric::Cosine {
         weights.fill(1.0);
     } else {
         weights.iter_mut().for_each(|weight| *weight = if *weight > 1e-150 { 1.0 / *weight } else { 0.0 });
     }
-    let total = sum_of(weights, weights, |weight, _| weight);
+    let total = lane_sum::<8>(weights, weights, |weight, _| weight);
     let mut centre = Vec::with_capacity(vectors.columns().len());
     for column in vectors.columns() {
-        centre.push(vec![sum_of(weights, &column[places.clone()], |weight, value| weight * value) / total]);
+        let sum = lane_sum::<8>(weights, &column[range.clone()], |weight, value| weight * value);
+        centre.push(vec![sum / total]);
     }
     (total > 0.0).then_some(centre)
 }

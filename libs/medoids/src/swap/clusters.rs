@@ -1,52 +1,47 @@
-//! The points grouped by their nearest medoid, with all that prices a swap.
+//! The points grouped by their nearest medoid, with the distances and bounds that evaluate a swap.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
-use super::ball::{Ball, Triangle, larger};
-use super::centroids::Groups;
-use super::single_precision::Coarse;
+use super::ball::{Ball, Triangle};
 use super::sorted::Sorted;
 use crate::Points;
+use crate::simd::larger;
 
-/// The neighbouring members that are skipped or scanned together.
-pub(super) const TILE: usize = 64;
+/// A tile is this many neighbouring members of a cluster, which are skipped or scanned together.
+pub(super) const TILE_POINTS: usize = 64;
 
-/// A *place* counts the members of one cluster after the other.
+/// All clusters. A point's *position* counts through the members of one cluster after another.
 pub(super) struct Clusters<P> {
     pub medoids: P,
     pub list: Vec<Cluster>,
     pub loss: f64,
     pub triangle: Triangle,
-    /// By cluster: a candidate that is farther from the medoid is no member's first or second choice.
+    /// By cluster: a candidate farther than this from the medoid is no member's nearest or second nearest.
     reaches: Vec<f64>,
-    /// The cluster that loses least if its medoid just goes.
+    /// The cluster with the lowest removal loss.
     cheapest: usize,
-    /// By place: the point, its index in the input, its distance to its medoid, and its margin.
+    /// By position: the point, its index in the input, its distance to its medoid, and its margin.
     pub points: P,
     pub indices: Vec<usize>,
     pub nearest: Vec<f64>,
     pub margins: Vec<f64>,
-    /// By tile: its middle point, and the ball around that.
+    /// By tile: the tile's middle point, and the ball around that pivot.
     pub pivots: P,
     pub tiles: Vec<Ball>,
 }
 
 pub(super) struct Cluster {
-    pub places: Range<usize>,
+    pub range: Range<usize>,
     pub tiles: Range<usize>,
-    /// Around the medoid.
+    /// The ball of all members, whose pivot is the medoid.
     pub ball: Ball,
     pub loss: f64,
-    /// What the screens need, once they do.
-    pub coarse: OnceLock<Coarse>,
-    pub groups: OnceLock<Vec<Groups>>,
 }
 
 impl Cluster {
-    /// The places of each tile.
-    pub fn tile_places(&self) -> impl Iterator<Item = Range<usize>> {
-        self.places.clone().step_by(TILE).map(|start| start..self.places.end.min(start + TILE))
+    #[inline]
+    pub fn tile_ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        self.range.clone().step_by(TILE_POINTS).map(|start| start..self.range.end.min(start + TILE_POINTS))
     }
 }
 
@@ -76,33 +71,26 @@ impl<P: Points> Clusters<P> {
         clusters
     }
 
-    fn add_cluster(&mut self, places: Range<usize>, pivots: &mut Vec<usize>) {
-        let tiles = self.tiles.len()..self.tiles.len() + places.len().div_ceil(TILE);
-        let mut cluster = Cluster {
-            places,
-            tiles,
-            ball: Ball::default(),
-            loss: 0.0,
-            coarse: OnceLock::new(),
-            groups: OnceLock::new(),
-        };
+    fn add_cluster(&mut self, range: Range<usize>, pivots: &mut Vec<usize>) {
+        let tiles = self.tiles.len()..self.tiles.len() + range.len().div_ceil(TILE_POINTS);
+        let mut cluster = Cluster { range, tiles, ball: Ball::default(), loss: 0.0 };
         let (mut whole, mut loss) = (Ball::default(), 0.0);
-        for places in cluster.tile_places() {
-            let pivot = places.start + places.len() / 2;
-            let to_pivot = &mut [0.0; TILE][..places.len()];
-            self.points.distances(&self.points, pivot, places.start, to_pivot);
+        for range in cluster.tile_ranges() {
+            let pivot = range.start + range.len() / 2;
+            let to_pivot = &mut [0.0; TILE_POINTS][..range.len()];
+            self.points.distances(&self.points, pivot, range.start, to_pivot);
             let (mut tile, mut tile_loss) = (Ball::default(), 0.0);
-            let members = self.nearest[places.clone()].iter().zip(&self.margins[places]);
+            let members = self.nearest[range.clone()].iter().zip(&self.margins[range]);
             for (&to_pivot, (&nearest, &margin)) in to_pivot.iter().zip(members) {
                 tile.radius = larger(tile.radius, to_pivot);
                 tile.farthest = larger(tile.farthest, nearest);
-                tile.widest_margin = larger(tile.widest_margin, margin);
-                tile.removal += margin;
+                tile.max_margin = larger(tile.max_margin, margin);
+                tile.removal_loss += margin;
                 tile_loss += nearest;
             }
             whole.farthest = larger(whole.farthest, tile.farthest);
-            whole.widest_margin = larger(whole.widest_margin, tile.widest_margin);
-            whole.removal += tile.removal;
+            whole.max_margin = larger(whole.max_margin, tile.max_margin);
+            whole.removal_loss += tile.removal_loss;
             loss += tile_loss;
             self.tiles.push(tile);
             pivots.push(pivot);
@@ -110,30 +98,30 @@ impl<P: Points> Clusters<P> {
         cluster.ball = Ball { radius: whole.farthest, ..whole };
         cluster.loss = loss;
         self.loss += loss;
-        self.reaches.push(self.triangle.most(whole.farthest + whole.widest_margin, whole.farthest));
-        if self.list.get(self.cheapest).is_some_and(|cheapest| whole.removal < cheapest.ball.removal) {
+        self.reaches.push(self.triangle.upper_bound(whole.farthest + whole.max_margin, whole.farthest));
+        let cheapest = self.list.get(self.cheapest);
+        if cheapest.is_some_and(|cheapest| whole.removal_loss < cheapest.ball.removal_loss) {
             self.cheapest = self.list.len();
         }
         self.list.push(cluster);
     }
 
-    /// The cluster of the member at this place.
-    pub fn home(&self, place: usize) -> usize {
-        self.list.partition_point(|cluster| cluster.places.end <= place)
+    pub fn cluster_of(&self, position: usize) -> usize {
+        self.list.partition_point(|cluster| cluster.range.end <= position)
     }
 
-    /// Finds a candidate's distances to the medoids, and lists the clusters that matter to it: those within
-    /// reach and the cheapest. No other has a member to gain, or a medoid that is better to replace.
-    pub fn rivals(&self, place: usize, to_medoids: &mut [f64], rivals: &mut Vec<usize>) {
-        self.medoids.distances(&self.points, place, 0, to_medoids);
-        rivals.clear();
+    /// Computes a candidate's distances to the medoids, and lists the clusters within its reach and the
+    /// cheapest cluster. In any other cluster, no member gains, and replacing the medoid costs more.
+    pub fn find_relevant(&self, position: usize, to_medoids: &mut [f64], relevant: &mut Vec<usize>) {
+        self.medoids.distances(&self.points, position, 0, to_medoids);
+        relevant.clear();
         for (cluster, (distance, reach)) in to_medoids.iter().zip(&self.reaches).enumerate() {
             if distance <= reach {
-                rivals.push(cluster);
+                relevant.push(cluster);
             }
         }
         if to_medoids[self.cheapest] > self.reaches[self.cheapest] {
-            rivals.push(self.cheapest);
+            relevant.push(self.cheapest);
         }
     }
 
@@ -144,7 +132,7 @@ impl<P: Points> Clusters<P> {
     }
 }
 
-/// The points by cluster and otherwise in their order, and where each cluster ends.
+/// A counting sort of the points by cluster. Returns the sorted points, and where each cluster ends.
 fn group(clusters: &[usize], k: usize) -> (Vec<usize>, Vec<usize>) {
     let mut next = vec![0; k];
     clusters.iter().for_each(|&cluster| next[cluster] += 1);

@@ -6,18 +6,18 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::clusters::Clusters;
-use crate::Points;
+use crate::points::{Points, all_distances};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Proposal {
-    /// Of the loss, if this swap alone is made.
+    /// The change of the loss if this swap alone is made.
     pub change: f64,
-    /// What adding the candidate would save if no medoid went.
+    /// What adding the candidate would save if no medoid were removed.
     pub gain: f64,
     /// The candidate's index and cluster.
     pub index: usize,
-    pub home: usize,
-    /// The cluster whose medoid goes.
+    pub own: usize,
+    /// The cluster whose medoid the candidate replaces.
     pub replaced: usize,
 }
 
@@ -28,14 +28,14 @@ impl Proposal {
     }
 }
 
-/// For each cluster, the best swap of a member with its own medoid, and the best with another. The order in
-/// which they are offered makes no difference.
+/// For each cluster, the best swap of a member with the cluster's own medoid, and the best swap with another
+/// medoid. The order in which swaps are offered makes no difference.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Proposals(BTreeMap<(usize, bool), Proposal>);
 
 impl Proposals {
     pub fn offer(&mut self, proposal: Proposal) {
-        let best = self.0.entry((proposal.home, proposal.home == proposal.replaced)).or_insert(proposal);
+        let best = self.0.entry((proposal.own, proposal.own == proposal.replaced)).or_insert(proposal);
         if proposal.order(best).is_lt() {
             *best = proposal;
         }
@@ -46,39 +46,38 @@ impl Proposals {
         self
     }
 
-    /// The best swap, and after it others that touch different clusters and so probably help as well.
+    /// The best swap, followed by swaps that touch different clusters and so probably help as well.
     pub fn compatible<P: Points>(&self, clusters: &Clusters<P>) -> Vec<Proposal> {
         let mut ranked: Vec<_> = self.0.values().copied().collect();
         ranked.sort_unstable_by(Proposal::order);
-        let removal = |cluster: usize| clusters.list[cluster].ball.removal;
+        let removal_loss = |cluster: usize| clusters.list[cluster].ball.removal_loss;
         let mut touched = vec![false; clusters.list.len()];
         let mut chosen = Vec::new();
         for mut swap in ranked {
-            if touched[swap.home] {
+            if touched[swap.own] {
                 continue;
             }
             if touched[swap.replaced] {
-                // Most candidates want to replace the same medoid. The next cheapest may still be worth it.
-                let free = (0..touched.len()).filter(|&other| !touched[other] && other != swap.home);
-                match free.min_by(|&one, &other| removal(one).total_cmp(&removal(other))) {
-                    Some(cheapest) if removal(cheapest) < swap.gain => swap.replaced = cheapest,
+                // Most candidates would replace the same medoid. Replacing the next cheapest may still pay.
+                let free = (0..touched.len()).filter(|&other| !touched[other] && other != swap.own);
+                match free.min_by(|&one, &other| removal_loss(one).total_cmp(&removal_loss(other))) {
+                    Some(cheapest) if removal_loss(cheapest) < swap.gain => swap.replaced = cheapest,
                     _ => continue,
                 }
             }
-            if swap.replaced != swap.home {
-                touched[heir(&clusters.medoids, swap.replaced)] = true;
+            if swap.replaced != swap.own {
+                touched[nearest_other(&clusters.medoids, swap.replaced)] = true;
             }
-            (touched[swap.home], touched[swap.replaced]) = (true, true);
+            (touched[swap.own], touched[swap.replaced]) = (true, true);
             chosen.push(swap);
         }
         chosen
     }
 }
 
-/// The medoid that takes over most members of one that goes, and so has to stay.
-fn heir<P: Points>(medoids: &P, gone: usize) -> usize {
-    let mut distances = vec![0.0; medoids.len()];
-    medoids.distances(medoids, gone, 0, &mut distances);
-    let others = (0..medoids.len()).filter(|&other| other != gone);
-    others.min_by(|&one, &other| distances[one].total_cmp(&distances[other])).unwrap_or(gone)
+/// The medoid nearest to a removed medoid. It takes over most of the members, and so has to stay.
+fn nearest_other<P: Points>(medoids: &P, removed: usize) -> usize {
+    let distances = all_distances(medoids, medoids, removed);
+    let others = (0..medoids.len()).filter(|&other| other != removed);
+    others.min_by(|&one, &other| distances[one].total_cmp(&distances[other])).unwrap_or(removed)
 }

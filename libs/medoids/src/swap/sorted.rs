@@ -1,14 +1,14 @@
-//! The points in an order that keeps neighbours together, and their two nearest medoids.
+//! Sorts the points so that neighbours are adjacent, which makes finding their two nearest medoids cheap.
 
-use super::ball::{Triangle, larger, smaller};
+use super::ball::Triangle;
 use crate::Points;
-use crate::lanes::vectorized;
+use crate::simd::{larger, smaller, vectorized};
 
-/// The points that share one list of possible medoids.
-const TILE: usize = 128;
-/// So few points are left in the input's order.
-const LEAF: usize = 8;
-/// The points that choose the coordinate to split by.
+/// A tile's points share one list of the medoids that the triangle inequality leaves possible.
+const TILE_POINTS: usize = 128;
+/// A leaf of the k-d tree has at most this many points, which stay in the input's order.
+const LEAF_POINTS: usize = 8;
+/// A node of the k-d tree probes this many points to choose the coordinate to split by.
 const PROBES: usize = 8;
 
 pub(super) struct Sorted<P> {
@@ -19,7 +19,7 @@ pub(super) struct Sorted<P> {
     radii: Vec<f64>,
 }
 
-/// For each point, the first of its nearest medoids, the distance to that, and the distance to the next.
+/// For each point, its nearest medoid (the first among equals), and the distances to the two nearest.
 pub(super) struct NearestTwo {
     pub cluster: Vec<usize>,
     pub nearest: Vec<f64>,
@@ -34,8 +34,8 @@ impl<P: Points> Sorted<P> {
         }
         let indices: Vec<_> = keyed.iter().map(|&(_, index)| index).collect();
         let points = all.select(&indices);
-        let radii = (0..points.len()).step_by(TILE).map(|start| {
-            let distances = &mut [0.0; TILE][..TILE.min(points.len() - start)];
+        let radii = (0..points.len()).step_by(TILE_POINTS).map(|start| {
+            let distances = &mut [0.0; TILE_POINTS][..TILE_POINTS.min(points.len() - start)];
             points.distances(&points, start + distances.len() / 2, start, distances);
             distances.iter().copied().fold(0.0, larger)
         });
@@ -47,22 +47,18 @@ impl<P: Points> Sorted<P> {
         let far = vec![f64::INFINITY; count];
         let mut found = NearestTwo { cluster: vec![0; count], nearest: far.clone(), second: far };
         let mut to_pivot = vec![0.0; medoids.len()];
-        let mut distances = [0.0; TILE];
-        for (start, &radius) in (0..).step_by(TILE).zip(&self.radii) {
-            let tile = start..count.min(start + TILE);
+        let mut distances = [0.0; TILE_POINTS];
+        for (start, &radius) in (0..).step_by(TILE_POINTS).zip(&self.radii) {
+            let tile = start..count.min(start + TILE_POINTS);
             let distances = &mut distances[..tile.len()];
             medoids.distances(&self.points, start + tile.len() / 2, 0, &mut to_pivot);
-            let reach = triangle.most(second_smallest(&to_pivot), radius);
+            let reach = triangle.upper_bound(second_smallest(&to_pivot), radius);
             let clusters = &mut found.cluster[tile.clone()];
             let (nearest, second) = (&mut found.nearest[tile.clone()], &mut found.second[tile]);
-            for medoid in
-                (0..medoids.len()).filter(|&medoid| triangle.least(to_pivot[medoid], radius) <= reach)
-            {
+            let is_possible = |&medoid: &usize| triangle.lower_bound(to_pivot[medoid], radius) <= reach;
+            for medoid in (0..medoids.len()).filter(is_possible) {
                 self.points.distances(medoids, medoid, start, distances);
-                vectorized(
-                    #[inline(always)]
-                    || offer(medoid, distances, clusters, nearest, second),
-                );
+                vectorized!(offer(medoid, distances, clusters, nearest, second));
             }
         }
         found
@@ -72,7 +68,7 @@ impl<P: Points> Sorted<P> {
 #[inline(always)]
 fn offer(medoid: usize, distances: &[f64], clusters: &mut [usize], nearest: &mut [f64], second: &mut [f64]) {
     for (((&distance, cluster), nearest), second) in distances.iter().zip(clusters).zip(nearest).zip(second) {
-        // A mask, since a conditional store is slow.
+        // The update uses a mask, since a conditional store is slow.
         let nearer = usize::from(distance < *nearest).wrapping_neg();
         *cluster ^= (*cluster ^ medoid) & nearer;
         *second = smaller(*second, larger(distance, *nearest));
@@ -81,16 +77,13 @@ fn offer(medoid: usize, distances: &[f64], clusters: &mut [usize], nearest: &mut
 }
 
 fn second_smallest(values: &[f64]) -> f64 {
-    let start = (f64::INFINITY, f64::INFINITY);
-    values
-        .iter()
-        .fold(start, |(least, next), &value| (smaller(least, value), smaller(next, larger(least, value))))
-        .1
+    let add = |(min, next), &value| (smaller(min, value), smaller(next, larger(min, value)));
+    values.iter().fold((f64::INFINITY, f64::INFINITY), add).1
 }
 
 /// Orders the indices as the leaves of a k-d tree, whose nodes begin at multiples of their size.
 fn split(columns: &[Vec<f64>], keyed: &mut [(f64, usize)]) {
-    if keyed.len() <= LEAF {
+    if keyed.len() <= LEAF_POINTS {
         return keyed.sort_unstable_by_key(|&(_, index)| index);
     }
     let spread = |column: &[f64]| {

@@ -1,15 +1,15 @@
-//! The search against a textbook oracle.
+//! Checks the swap search against a brute-force test of every swap.
 
 use newt::rand::RngExt;
 
 use super::*;
+use crate::points::all_distances;
+use crate::vectors::tests::METRICS;
 use crate::{VectorMetric, Vectors};
-
-const METRICS: [VectorMetric; 3] = [VectorMetric::Euclidean, VectorMetric::Manhattan, VectorMetric::Cosine];
 
 /// Blobs of different widths. A coarse grid makes ties and duplicates.
 fn blobs(count: usize, dimensions: usize, grid: f64, seed: u64) -> Vec<Vec<f64>> {
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let mut random = seeded_rng(seed);
     let blob: Vec<usize> = (0..count).map(|_| random.random_range(0..7)).collect();
     let column = |_| {
         let centres: [f64; 7] = std::array::from_fn(|_| random.random_range(1.0..40.0));
@@ -22,8 +22,7 @@ fn blobs(count: usize, dimensions: usize, grid: f64, seed: u64) -> Vec<Vec<f64>>
 /// Tries every swap, with a full matrix.
 fn assert_no_swap_improves<P: Points>(points: &P, medoids: &[usize], case: &str) {
     let count = points.len();
-    let mut matrix = vec![vec![0.0; count]; count];
-    matrix.iter_mut().enumerate().for_each(|(from, row)| points.distances(points, from, 0, row));
+    let matrix = Vec::from_iter((0..count).map(|from| all_distances(points, points, from)));
     let nearest = |medoids: &[usize]| -> Vec<f64> {
         (0..count)
             .map(|point| medoids.iter().map(|&m| matrix[m][point]).fold(f64::INFINITY, f64::min))
@@ -40,7 +39,7 @@ fn assert_no_swap_improves<P: Points>(points: &P, medoids: &[usize], case: &str)
     }
 }
 
-/// Plays all ranks, from the first k points. With `forget`, each step starts as after a recovery.
+/// Simulates all ranks, from the first k points. With `forget`, each step starts as after a recovery.
 fn search<P: Points>(points: &P, k: usize, passes: u64, ranks: usize, forget: bool) -> Status {
     let medoids: Vec<_> = (0..k).collect();
     let mut tables = Tables::new(points, &medoids);
@@ -50,10 +49,10 @@ fn search<P: Points>(points: &P, k: usize, passes: u64, ranks: usize, forget: bo
         if forget {
             let stored = bincode::serde::encode_to_vec(&search, bincode::config::standard()).unwrap();
             search = bincode::serde::decode_from_slice(&stored, bincode::config::standard()).unwrap().0;
-            tables = Tables::new(points, search.medoids());
+            tables = Tables::new(points, &search.medoids);
         }
         let found = (0..ranks).map(|rank| search.propose(&tables, rank, ranks)).reduce(Proposals::merged);
-        search.settle(&mut tables, points, found.unwrap(), ranks);
+        search.end_step(&mut tables, points, found.unwrap(), ranks);
         let after = search.status();
         assert!(after.loss <= before.loss * (1.0 + 1e-12) && (before.done..=1.0).contains(&after.done));
     }
@@ -65,12 +64,12 @@ fn check<P: Points>(points: &P, k: usize, case: &str) {
     assert!(status.converged, "{case}");
     assert_no_swap_improves(points, &status.medoids, case);
     assert_eq!(search(points, k, 1000, 3, true), status, "{case}");
-    assert_no_swap_improves(points, &solve_alone(points, k, 1), case);
+    assert_no_swap_improves(points, &solve_locally(points, k, 1), case);
 }
 
 #[test]
 fn no_single_swap_improves_the_result_on_any_ranks() {
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+    let mut random = seeded_rng(1);
     for seed in 0..240 {
         let count = random.random_range(1..if seed % 8 == 0 { 900 } else { 90 });
         let k = random.random_range(1..=count.min(if seed % 5 == 0 { 40 } else { 6 }));
@@ -97,8 +96,8 @@ fn scales_offsets_and_outliers_hide_no_swap() {
     }
 }
 
-/// Squared distances on a line, which break the triangle inequality, and claim to be so large that a batch takes
-/// several steps.
+/// Squared distances on a line, which break the triangle inequality. The points claim so much memory that a
+/// batch takes several steps.
 #[derive(Clone, Serialize, Deserialize)]
 struct Squares(Vec<f64>);
 
@@ -136,7 +135,7 @@ fn any_dissimilarity_will_do() {
 }
 
 #[test]
-fn the_screens_drop_most_candidates_and_none_that_improves() {
+fn pruning_drops_most_candidates_and_none_that_improves() {
     let (mut offered, mut kept, mut improving) = (0, 0, 0);
     for seed in 0..90 {
         let (dimensions, k) = ([1, 2, 3, 4, 19][seed % 5], 1 + seed / 15);
@@ -145,15 +144,15 @@ fn the_screens_drop_most_candidates_and_none_that_improves() {
         columns.iter_mut().flatten().for_each(|value| *value = *value * scale + offset);
         let points = Vectors::new(columns, METRICS[seed % 3]);
         // Near an optimum, the improvements are small and easy to miss.
-        let medoids = solve_alone(&points.select(&Vec::from_iter(0..100)), k, 0);
-        let clusters = clusters::Clusters::new(&sorted::Sorted::new(&points), points.select(&medoids));
+        let medoids = solve_locally(&points.select(&Vec::from_iter(0..100)), k, 0);
+        let Tables { clusters, centroid_cache, scaled_cache, .. } = Tables::new(&points, &medoids);
         let mut survivors = Vec::from_iter(0..points.len());
-        centroids::screen(&clusters, &mut survivors);
-        single_precision::screen(&clusters, &mut survivors);
+        centroids::prune(&clusters, &centroid_cache, &mut survivors);
+        single_precision::prune(&clusters, &scaled_cache, &mut survivors);
         let dropped: Vec<_> =
-            (0..points.len()).filter(|place| survivors.binary_search(place).is_err()).collect();
-        assert!(price::price(&clusters, &dropped).compatible(&clusters).is_empty(), "seed {seed}");
-        improving += price::price(&clusters, &survivors).compatible(&clusters).len();
+            (0..points.len()).filter(|position| survivors.binary_search(position).is_err()).collect();
+        assert!(evaluate::evaluate(&clusters, &dropped).compatible(&clusters).is_empty(), "seed {seed}");
+        improving += evaluate::evaluate(&clusters, &survivors).compatible(&clusters).len();
         (offered, kept) = (offered + points.len(), kept + survivors.len());
     }
     assert!(kept < offered / 2 && improving > 90, "kept {kept} of {offered}, with {improving} swaps");
@@ -171,9 +170,9 @@ fn the_passes_can_be_limited() {
 #[test]
 fn medoids_repeat_only_when_the_distinct_points_run_out() {
     let points = Vectors::new(vec![vec![1.0, 1.0, 4.0, 1.0]], VectorMetric::Manhattan);
-    let medoids = solve_alone(&points, 6, 0);
+    let medoids = solve_locally(&points, 6, 0);
     assert!(
         medoids.len() == 6 && medoids.is_sorted() && medoids.contains(&2) && medoids.iter().any(|&m| m != 2)
     );
-    assert!(solve_alone(&points.select(&[]), 2, 0).is_empty());
+    assert!(solve_locally(&points.select(&[]), 2, 0).is_empty());
 }

@@ -1,4 +1,4 @@
-//! The options that `pam` and `clara` share.
+//! The options that `pam` and `clara` share, and the checks of the input whose messages name those options.
 
 use anyhow::{bail, ensure};
 use clap::{Args, ValueEnum, value_parser};
@@ -7,17 +7,18 @@ use newt_formats::output::OutputFormat;
 use newt_parallel::engine::EngineName;
 use serde::{Deserialize, Serialize};
 
-use super::labels;
-use super::matrix::Fault;
+use super::matrix::Violation;
 use crate::plot_option::svg_path;
 use crate::table::{Column, Demands, TableOptions};
 use newt_medoids::{TextMetric, VectorMetric, Vectors};
 
-/// Two rows of two numbers are too easily a matrix of distances by chance.
-const MIN_ROWS_OF_SUSPECT_MATRIX: usize = 3;
+/// The columns of the output that follow the row's number or key.
+pub(super) const OUTPUT_COLUMNS: [&str; 2] = ["cluster", "distance"];
+/// A smaller table looks like a matrix of distances too easily by chance.
+const MIN_MATRIX_ROWS: usize = 3;
 
 #[derive(Args, Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Task {
+pub(super) struct CommonArgs {
     /// The points: a table or lines of text, in a file, a directory of parts or a glob
     #[arg(long, value_name = "FILE")]
     pub input: InputPath,
@@ -56,7 +57,7 @@ pub(super) struct Task {
     #[serde(default)]
     pub engine: EngineName,
 
-    /// False in the stored options of jobs that 0.1.0 began, which must go through the stages in their journals.
+    /// False only for jobs that version 0.1.0 began, which must resume with the stages in their journals.
     #[arg(skip = true)]
     #[serde(default)]
     pub has_current_stages: bool,
@@ -85,7 +86,7 @@ pub(super) enum Kind {
     Distances,
 }
 
-impl Task {
+impl CommonArgs {
     pub fn k(&self) -> usize {
         self.k as usize
     }
@@ -101,21 +102,21 @@ impl Task {
         }
     }
 
-    /// What a row of numbers must be like.
+    /// The conditions that every row of numbers must meet.
     pub fn demands(&self) -> Demands {
         let not_all_zero = matches!(self.metric, Metric::Cosine) && !self.standardize;
         Demands { largest: Vectors::MAX_COORDINATE, not_all_zero }
     }
 
-    /// Whether scaling can leave a row without the direction that the metric needs.
-    pub fn may_lose_directions(&self) -> bool {
+    /// Whether `--standardize` can turn a row into zeros, for which the cosine is undefined.
+    pub fn may_scale_to_zero(&self) -> bool {
         matches!(self.metric, Metric::Cosine) && self.standardize
     }
 
     /// The heading of the key's column in the output.
     pub fn key_name(&self, key: &Column) -> Result<String> {
         let name = key.name.as_deref().filter(|name| !name.is_empty()).unwrap_or("key");
-        let is_taken = labels::COLUMNS.iter().any(|own| own.eq_ignore_ascii_case(name));
+        let is_taken = OUTPUT_COLUMNS.iter().any(|own| own.eq_ignore_ascii_case(name));
         ensure!(
             !is_taken || self.output_format == OutputFormat::Text,
             "--key names the column {name:?}, and the Parquet output has its own of that name; \
@@ -126,14 +127,14 @@ impl Task {
     }
 
     /// Whether a table of points with this shape must be tested for being a matrix of distances.
-    pub fn suspects_matrix(&self, points: usize, skipped_rows: usize, columns: usize) -> bool {
-        let is_square = points == columns && skipped_rows == 0 && points >= MIN_ROWS_OF_SUSPECT_MATRIX;
+    pub fn may_be_matrix(&self, points: usize, skipped_rows: usize, columns: usize) -> bool {
+        let is_square = points == columns && skipped_rows == 0 && points >= MIN_MATRIX_ROWS;
         is_square && self.table.columns.is_empty() && self.has_current_stages
     }
 
-    /// Fails if that test has found no fault.
-    pub fn refuse_matrix(&self, fault: Option<Fault>, columns: &[Column]) -> Result<()> {
-        let (None, [first, .., last]) = (fault, columns) else { return Ok(()) };
+    /// Fails if the table, which was to be read as points, has passed the test for a matrix of distances.
+    pub fn refuse_matrix(&self, violation: Option<Violation>, columns: &[Column]) -> Result<()> {
+        let (None, [first, .., last]) = (violation, columns) else { return Ok(()) };
         let is_run = last.number - first.number + 1 == columns.len();
         let list = if is_run { format!("{}-{}", first.number, last.number) } else { "LIST".into() };
         bail!(
@@ -154,10 +155,10 @@ impl Task {
         Ok(())
     }
 
-    /// Fails if the matrix of `--metric precomputed` has a fault.
-    pub fn require_distances(&self, fault: Option<Fault>) -> Result<()> {
-        let Some(fault) = fault else { return Ok(()) };
-        bail!("{}: {fault}", self.input)
+    /// Fails if the input of `--metric precomputed` is not a matrix of distances.
+    pub fn require_distances(&self, violation: Option<Violation>) -> Result<()> {
+        let Some(violation) = violation else { return Ok(()) };
+        bail!("{}: {violation}", self.input)
     }
 
     pub fn require_points(&self, points: usize) -> Result<()> {

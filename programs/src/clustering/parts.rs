@@ -1,43 +1,40 @@
-//! The rows of the parts: a row's number or key, its cluster, and its distance from the medoid.
+//! Writes the output's parts: each input row's number or key, its cluster, and its distance from the medoid.
 
 use std::io::{self, Write};
 
 use newt::Result;
+use newt_formats::LabelType;
 use newt_formats::output::{Column, OutputFormat, ParquetWriter, Value, write_field};
-use newt_formats::{LabelType, Labels};
 
+use super::args::OUTPUT_COLUMNS;
 use super::dataset::Dataset;
 use crate::table::Rows;
 use newt_medoids::Assignment;
 
 const BATCH_BYTES: usize = 1 << 17;
 
-/// The names of the columns after the row's number or key.
-pub(super) const COLUMNS: [&str; 2] = ["cluster", "distance"];
-
 /// What all parts of a job have in common.
 #[derive(Clone, Copy)]
-pub(super) struct Form {
+pub(super) struct Layout {
     pub format: OutputFormat,
     pub k: usize,
-    /// The type that holds the keys of all parts. Only Parquet asks.
+    /// The type that can hold the keys of all parts. Only Parquet needs it.
     pub key_type: LabelType,
 }
 
-/// Writes a whole part, with each of a rank's rows, the skipped ones too.
-pub(super) fn write(out: &mut dyn Write, form: Form, data: &Dataset, found: &Assignment) -> Result<()> {
-    if form.format == OutputFormat::Text {
-        return Ok(write_text(out, &data.rows, data.keys(), found, form.k)?);
+/// Writes the part of one rank or split, with a line for every row, including the skipped rows.
+pub(super) fn write(out: &mut dyn Write, layout: Layout, data: &Dataset, found: &Assignment) -> Result<()> {
+    if layout.format == OutputFormat::Text {
+        return Ok(write_text(out, data, found, layout.k)?);
     }
     let first = data.columns.key.as_deref();
-    let first = first.map_or(Column::int64("row"), |name| Column::labels(name, form.key_type));
-    let mut writer =
-        ParquetWriter::new(out, &[first, Column::int64(COLUMNS[0]), Column::double(COLUMNS[1])])?;
-    for (place, point) in each_row(&data.rows, found).enumerate() {
-        let number = Value::Int64((data.rows.first() + place) as i64);
-        let key = data.keys().map_or(number, |keys| Value::Label(keys, place));
-        let (cluster, distance) =
-            point.map_or((-1, f64::NAN), |(cluster, distance)| (cluster.into(), distance));
+    let first = first.map_or(Column::int64("row"), |name| Column::labels(name, layout.key_type));
+    let columns = [first, Column::int64(OUTPUT_COLUMNS[0]), Column::double(OUTPUT_COLUMNS[1])];
+    let mut writer = ParquetWriter::new(out, &columns)?;
+    for (position, point) in each_row(&data.rows, found).enumerate() {
+        let number = Value::Int64((data.rows.first() + position) as i64);
+        let key = data.keys().map_or(number, |keys| Value::Label(keys, position));
+        let (cluster, distance) = point.map_or((-1, f64::NAN), |point| (point.0.into(), point.1));
         writer.write_row(&[key, Value::Int64(cluster), Value::Double(distance)])?;
     }
     writer.finish()
@@ -51,19 +48,14 @@ fn each_row(rows: &Rows, found: &Assignment) -> impl Iterator<Item = Option<(u32
         .map(move |row| if skipped.next_if_eq(&&row).is_some() { None } else { points.next() })
 }
 
-fn write_text(
-    out: &mut dyn Write,
-    rows: &Rows,
-    keys: Option<&Labels>,
-    found: &Assignment,
-    k: usize,
-) -> io::Result<()> {
+fn write_text(out: &mut dyn Write, data: &Dataset, found: &Assignment, k: usize) -> io::Result<()> {
+    let (rows, keys) = (&data.rows, data.keys());
     let labels: Vec<String> = (0..k).map(|cluster| format!("\t{cluster}\t")).collect();
     let mut number = rows.first().to_string().into_bytes();
     let (mut text, mut digits) = (Vec::new(), zmij::Buffer::new());
-    for (place, point) in each_row(rows, found).enumerate() {
+    for (position, point) in each_row(rows, found).enumerate() {
         match keys {
-            Some(keys) => write_field(&mut text, keys.get(place, &mut itoa::Buffer::new()))?,
+            Some(keys) => write_field(&mut text, keys.get(position, &mut itoa::Buffer::new()))?,
             None => text.extend_from_slice(&number),
         }
         if let Some((cluster, distance)) = point {
@@ -73,7 +65,7 @@ fn write_text(
             text.extend_from_slice(b"\t-1\tNaN");
         }
         text.push(b'\n');
-        count_up(&mut number);
+        increment(&mut number);
         if text.len() >= BATCH_BYTES {
             out.write_all(&text)?;
             text.clear();
@@ -82,8 +74,8 @@ fn write_text(
     out.write_all(&text)
 }
 
-/// Adds one to a decimal number, which is quicker than formatting the next.
-fn count_up(number: &mut Vec<u8>) {
+/// Increments a number in decimal digits, which is faster than formatting the next number.
+fn increment(number: &mut Vec<u8>) {
     for digit in number.iter_mut().rev() {
         if *digit < b'9' {
             *digit += 1;

@@ -1,23 +1,20 @@
-//! Adding up distances exactly, at the speed of vector instructions.
+//! Exact sums of distances, at the speed of vector instructions.
 
 use newt_parallel::exact_sum::ExactSum;
 
-use super::lanes::vectorized;
+use crate::simd::{larger, vectorized};
 
 const LANES: usize = 16;
-/// The bits that a sum of one run of values can have beyond those of the largest.
-const HEADROOM: u32 = 11;
-const RUN: usize = 1 << (HEADROOM - 1);
+/// The sum of one chunk has at most this many bits more than the chunk's largest value.
+const HEADROOM_BITS: u32 = 11;
+const CHUNK_VALUES: usize = 1 << (HEADROOM_BITS - 1);
 const EXPONENT_MASK: u64 = 0x7ff << 52;
 
 /// Does what [`ExactSum::add_slice`] does, for values that are not negative.
 pub(super) fn add_distances(sum: &mut ExactSum, distances: &[f64]) {
-    for run in distances.chunks(RUN) {
-        let (blocks, rest) = run.as_chunks();
-        match vectorized(
-            #[inline(always)]
-            || in_two_parts(blocks),
-        ) {
+    for chunk in distances.chunks(CHUNK_VALUES) {
+        let (blocks, rest) = chunk.as_chunks();
+        match vectorized!(in_two_parts(blocks)) {
             Some(parts) => sum.add_slice(&parts),
             None => sum.add_slice(blocks.as_flattened()),
         }
@@ -25,21 +22,21 @@ pub(super) fn add_distances(sum: &mut ExactSum, distances: &[f64]) {
     }
 }
 
-/// Two numbers with the same exact sum as the values, unless those differ in size by more than about 2^30.
+/// Two numbers with the same exact sum as the values, or `None` if their sizes span more than about 2^30.
 ///
-/// Adding and subtracting a large power of two cuts a value at a fixed bit, and the leading pieces then add up
-/// without rounding (Rump, Ogita and Oishi, 2008).
+/// Adding and subtracting a large power of two splits a value at a fixed bit, and the leading pieces then add
+/// up without rounding (the error-free extraction of Rump, Ogita and Oishi, 2008).
 #[inline(always)]
 fn in_two_parts(blocks: &[[f64; LANES]]) -> Option<[f64; 2]> {
     let mut largest = [f64::MIN_POSITIVE; LANES];
     for block in blocks {
         for (largest, &value) in largest.iter_mut().zip(block) {
-            *largest = if value > *largest { value } else { *largest };
+            *largest = larger(value, *largest);
         }
     }
-    let power = largest.iter().fold(0, |most, value| most.max(value.to_bits() & EXPONENT_MASK));
-    let coarse = f64::from_bits(power) * (2u64 << HEADROOM) as f64;
-    let fine = coarse / (1u64 << (f64::MANTISSA_DIGITS - HEADROOM)) as f64;
+    let power = largest.iter().fold(0, |max, value| max.max(value.to_bits() & EXPONENT_MASK));
+    let coarse = f64::from_bits(power) * (2u64 << HEADROOM_BITS) as f64;
+    let fine = coarse / (1u64 << (f64::MANTISSA_DIGITS - HEADROOM_BITS)) as f64;
     let (mut high, mut low, mut lost) = ([0.0; LANES], [0.0; LANES], [0; LANES]);
     for block in blocks {
         for lane in 0..LANES {
@@ -56,14 +53,13 @@ fn in_two_parts(blocks: &[[f64; LANES]]) -> Option<[f64; 2]> {
 
 #[cfg(test)]
 mod tests {
-    use newt::rand::rngs::Xoshiro256PlusPlus;
-    use newt::rand::{RngExt, SeedableRng};
+    use newt::rand::RngExt;
 
     use super::*;
 
     #[test]
     fn no_bit_is_lost_at_any_size_or_spread() {
-        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        let mut random = crate::random::seeded_rng(1);
         for lowest in [0u64, 1, 30, 1000, 1970] {
             for (spread, count) in [(1, 2500), (20, 1024), (33, 100), (60, 1000), (5, 3)] {
                 let bits = lowest << 52..(lowest + spread) << 52;
