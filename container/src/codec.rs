@@ -1,4 +1,4 @@
-//! How users' values become bytes, in messages and in checkpoints alike.
+//! Encoding a program's values as bytes for messages, with the same bincode settings as in checkpoints.
 
 use std::any::type_name;
 use std::io::Write;
@@ -24,6 +24,13 @@ pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Buffer, CommErr
     Ok(buffer)
 }
 
+/// Encodes the value for each receiving rank.
+pub(crate) fn encode_each<'a, T: Serialize + 'a>(
+    values: impl IntoIterator<Item = (usize, &'a T)>,
+) -> Result<Vec<(usize, Buffer)>, CommError> {
+    values.into_iter().map(|(to, value)| Ok((to, encode(value)?))).collect()
+}
+
 #[inline]
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CommError> {
     take(&mut { bytes })
@@ -43,7 +50,7 @@ fn unencodable<T: ?Sized>(error: &dyn std::fmt::Display) -> CommError {
     CommError::Encoding { type_name: plain_name(type_name::<T>()), detail: error.to_string() }
 }
 
-/// A type's name as people write it, and the same for a borrowed form as for the owned one that is read.
+/// A type's name without module paths. A borrowed type gets the name of the owned type that it is read as.
 pub(crate) fn plain_name(full: &str) -> String {
     let mut plain = String::new();
     let mut open_brackets = Vec::new();

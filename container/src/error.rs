@@ -1,6 +1,6 @@
-//! What can go wrong between ranks.
+//! The errors of communication between ranks, and of reading back what a job has stored.
 
-/// Why a call on [`Comm`](crate::Comm) or on a message failed. Pass it up with `?`.
+/// Why a call on [`Comm`](crate::Comm) or on a message failed. Return it from the stage with `?`.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CommError {
@@ -8,7 +8,7 @@ pub enum CommError {
     /// the stage returns.
     #[error("interrupted: a peer was lost or the job is stopping")]
     Interrupted,
-    /// Ranks disagree on what to do next. This ends the job, even if the program ignores it.
+    /// The ranks made different calls. The job fails, even if the program ignores this error.
     #[error("{0}")]
     Mismatch(String),
     /// A call named a rank that the job does not have.
@@ -22,16 +22,16 @@ pub enum CommError {
     /// A message was read as another type than it was sent as.
     #[error("rank {sender} sent {sent}, but rank {receiver} read it as {read}")]
     WrongType {
-        /// The rank that sent it.
+        /// The sending rank.
         sender: usize,
-        /// The rank that read it.
+        /// The receiving rank.
         receiver: usize,
-        /// What was sent.
+        /// The type that was sent.
         sent: String,
-        /// What was asked for.
+        /// The type that the receiver asked for.
         read: String,
     },
-    /// A value cannot be turned into bytes and back.
+    /// A value cannot be serialized or deserialized.
     #[error(
         "a value of type {type_name} cannot be sent or saved ({detail}); serde's `flatten`, `untagged`, \
          `tag` and `skip_serializing_if`, and `serde_json::Value`, do not work in NEWT's binary encoding"
@@ -39,10 +39,21 @@ pub enum CommError {
     Encoding {
         /// The value's type.
         type_name: String,
-        /// What serde said.
+        /// Serde's error message.
         detail: String,
     },
-    /// A call's arguments make no sense.
+    /// A call's arguments are invalid.
     #[error("{0}")]
     Misuse(String),
+}
+
+/// Stored data cannot be read back. The program is not at fault, so the coordinator decides what to do.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StoredDataError {
+    #[error("{0}")]
+    DamagedCheckpoint(String),
+    #[error("{0}")]
+    UnreachableCheckpoint(String),
+    #[error("{detail}")]
+    DamagedFile { name: String, detail: String },
 }

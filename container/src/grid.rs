@@ -1,4 +1,4 @@
-//! Ranks arranged in one, two or three dimensions.
+//! A Cartesian grid of ranks in one, two or three dimensions, and the halo exchange between neighbours in it.
 
 use std::ops::Range;
 
@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Blocks, Comm, CommError, Number, Numbers};
 
-/// A box of ranks. The first axis varies fastest.
+/// An arrangement of the ranks in a box of one to three dimensions. Rank numbers vary fastest along axis 0.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grid {
     shape: Vec<usize>,
     periodic: Vec<bool>,
 }
 
-/// What a rank's two neighbours along an axis sent. At an edge that does not wrap there is none.
+/// The edges that a rank's two neighbours along an axis sent. `None` means that the grid ends there.
 #[derive(Debug)]
 pub struct Halo<N: Number> {
     /// The upper edge of the neighbour below.
@@ -49,7 +49,7 @@ impl Grid {
         (0..self.shape.len()).map(|axis| rank / self.stride(axis) % self.shape[axis]).collect()
     }
 
-    /// A rank's part of `total` cells along an axis. Along an axis that the grid lacks, that is all of them.
+    /// A rank's share of `total` cells along an axis, or all cells if the grid lacks that axis.
     pub fn block(&self, rank: usize, axis: usize, total: usize) -> Range<usize> {
         let Some(&length) = self.shape.get(axis) else { return 0..total };
         Blocks::new(total, length).range(rank / self.stride(axis) % length)
@@ -67,8 +67,8 @@ impl Grid {
         )
     }
 
-    /// Sends this rank's lower edge to the neighbour below and its upper edge to the one above, and gives
-    /// theirs. Every rank calls it.
+    /// Sends this rank's lower edge to the neighbour below and its upper edge to the neighbour above, and
+    /// returns their edges. Every rank must call this.
     ///
     /// Cost: that of [`Comm::exchange_slices`] with two neighbours.
     pub fn exchange<N: Number>(
@@ -88,7 +88,7 @@ impl Grid {
         let edges = [below.zip(Some(lower_edge)), above.zip(Some(upper_edge))];
         let mut received = comm.exchange_slices(edges.into_iter().flatten())?;
         if below == above {
-            // One rank is on both sides, and the lower edge that it sent first lies above ours.
+            // The same rank is on both sides. It sent its lower edge first, and that edge lies above ours.
             received.reverse();
         }
         let mut received = received.into_iter();
@@ -100,7 +100,7 @@ impl Grid {
     }
 }
 
-/// The ascending factors of `ranks` with the smallest sum, which is the least surface to exchange.
+/// Factors `ranks` with the smallest sum, in ascending order. That shape has the least surface to exchange.
 fn squarest(ranks: usize, axes: usize) -> Vec<usize> {
     if axes <= 1 {
         return vec![ranks; axes];

@@ -1,4 +1,4 @@
-//! Messages as their receiver sees them, and the records in which they travel.
+//! The format in which messages are batched, and the [`Inbox`] from which a program reads them.
 
 use std::any::type_name;
 use std::sync::Arc;
@@ -15,54 +15,71 @@ pub type Tag = u32;
 
 /// What a message holds: an encoded value of the named type, or a raw slice of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Form<'a> {
+pub(crate) struct PayloadType<'a> {
     pub type_name: &'a str,
     pub is_slice: bool,
 }
 
-impl Form<'static> {
+impl PayloadType<'static> {
     pub fn value<T: ?Sized>() -> Self {
-        Form { type_name: type_name::<T>(), is_slice: false }
+        PayloadType { type_name: type_name::<T>(), is_slice: false }
     }
 
     pub fn slice<N: Number>() -> Self {
-        Form { type_name: type_name::<N>(), is_slice: true }
+        PayloadType { type_name: type_name::<N>(), is_slice: true }
     }
 }
 
-impl Form<'_> {
+impl PayloadType<'_> {
     fn describe(self) -> String {
         let kind = if self.is_slice { "a slice of" } else { "a value of type" };
         format!("{kind} {}", plain_name(self.type_name))
     }
 }
 
-/// Messages for one receiver, as records that each start on an 8-byte boundary: tag (4 bytes), the type name's
-/// length times two plus one for a slice (4), payload length (8), type name, payload. A record with the form
-/// of the one before it has no name.
+/// Messages for one receiver. Each record starts on an 8-byte boundary, and holds the tag (4 bytes), twice
+/// the type name's length plus one for a slice (4), the payload's length (8), the type name, and the payload.
+/// A record omits the name if its type is that of the previous record.
 #[derive(Default)]
 pub(crate) struct Batch {
     pub records: Buffer,
-    last_form: Form<'static>,
+    last_type: PayloadType<'static>,
 }
 
 impl Batch {
     /// Appends the start of a record whose payload is `length` bytes.
-    pub fn open_record(&mut self, tag: Tag, form: Form<'static>, length: usize) {
-        let name = if std::mem::replace(&mut self.last_form, form) == form { "" } else { form.type_name };
+    pub fn open_record(&mut self, tag: Tag, payload_type: PayloadType<'static>, length: usize) {
+        let name = if std::mem::replace(&mut self.last_type, payload_type) == payload_type {
+            ""
+        } else {
+            payload_type.type_name
+        };
         self.records.align();
         self.records.push(&tag.to_le_bytes());
-        self.records.push(&((name.len() as u32) << 1 | u32::from(form.is_slice)).to_le_bytes());
+        self.records.push(&((name.len() as u32) << 1 | u32::from(payload_type.is_slice)).to_le_bytes());
         self.records.push(&(length as u64).to_le_bytes());
         self.records.push(name.as_bytes());
         self.records.align();
     }
 }
 
-/// The messages that the last [`barrier`](crate::Comm::barrier) or stage end delivered, ordered by sender and
-/// then as they were sent. The next one replaces them.
+/// The messages that a rank has sent, but that have not left yet.
+#[derive(Default)]
+pub(crate) struct Outbox {
+    /// One batch per receiver.
+    pub batches: Vec<Batch>,
+    /// The receivers whose batch may hold messages.
+    pub touched: Vec<usize>,
+    /// How many frames went to each rank of another container since the last delivery.
+    pub counts: Vec<(u32, u64)>,
+    /// The buffer in which values are encoded.
+    pub scratch: Buffer,
+}
+
+/// The messages that the last [`barrier`](crate::Comm::barrier) or end of a stage delivered, ordered by
+/// sender and then as they were sent. The next delivery replaces them.
 ///
-/// A clone shares the messages, so clone it to send while reading.
+/// Cloning an inbox copies no messages. Clone it to be able to send while reading.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inbox {
     pub(crate) receiver: u32,
@@ -71,7 +88,7 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// Whether no message came.
+    /// Whether the inbox holds no message.
     pub fn is_empty(&self) -> bool {
         self.batches.is_empty()
     }
@@ -95,7 +112,7 @@ impl Inbox {
     }
 }
 
-/// Some of an inbox's messages, in the inbox's order.
+/// An iterator over some of an inbox's messages, in the inbox's order.
 #[derive(Clone, Debug)]
 pub struct Messages<'a> {
     receiver: usize,
@@ -117,13 +134,13 @@ impl<'a> Messages<'a> {
         self.map(|message| message.value()).collect()
     }
 
-    /// Reduces the values in order with `op`, such as [`sum`](crate::sum). No message gives `None`.
+    /// Combines the values in order with `op`, such as [`sum`](crate::sum). Returns `None` if there are none.
     pub fn folded<T: DeserializeOwned>(mut self, op: impl Fn(T, T) -> T) -> Result<Option<T>, CommError> {
         let Some(first) = self.next() else { return Ok(None) };
         self.try_fold(first.value()?, |total, message| Ok(op(total, message.value()?))).map(Some)
     }
 
-    /// Reduces slices of equal length in order, element by element. No message gives `None`.
+    /// Combines slices of equal length in order, element by element. Returns `None` if there are none.
     pub fn folded_slices<N: Number>(mut self, op: impl Fn(N, N) -> N) -> Result<Option<Vec<N>>, CommError> {
         let Some(first) = self.next() else { return Ok(None) };
         let mut totals = first.slice::<N>()?.to_vec();
@@ -146,14 +163,14 @@ impl<'a> Messages<'a> {
             (self.sender, self.records) = (*sender as usize, records);
         }
         let tag = u32::from_le_bytes(self.take(4)?.try_into().ok()?);
-        let form = u32::from_le_bytes(self.take(4)?.try_into().ok()?);
+        let payload_type = u32::from_le_bytes(self.take(4)?.try_into().ok()?);
         let length = u64::from_le_bytes(self.take(8)?.try_into().ok()?);
-        if form >> 1 > 0 {
-            self.type_name = str::from_utf8(self.take_padded((form >> 1) as usize)?).ok()?;
+        if payload_type >> 1 > 0 {
+            self.type_name = str::from_utf8(self.take_padded((payload_type >> 1) as usize)?).ok()?;
         }
-        let form = Form { type_name: self.type_name, is_slice: form & 1 == 1 };
+        let payload_type = PayloadType { type_name: self.type_name, is_slice: payload_type & 1 == 1 };
         let payload = self.take_padded(length as usize)?;
-        Some(Message { sender: self.sender, receiver: self.receiver, tag, form, payload })
+        Some(Message { sender: self.sender, receiver: self.receiver, tag, payload_type, payload })
     }
 
     fn take(&mut self, length: usize) -> Option<&'a [u8]> {
@@ -180,41 +197,38 @@ pub struct Message<'a> {
     sender: usize,
     receiver: usize,
     tag: Tag,
-    form: Form<'a>,
+    payload_type: PayloadType<'a>,
     payload: &'a [u8],
 }
 
 impl<'a> Message<'a> {
-    /// The rank that sent it.
+    /// The rank that sent this message.
     pub fn sender(&self) -> usize {
         self.sender
     }
 
-    /// Its tag.
+    /// The message's tag, which is 0 unless it was sent through [`Comm::tagged`](crate::Comm::tagged).
     pub fn tag(&self) -> Tag {
         self.tag
     }
 
-    /// What [`send`](crate::Comm::send) sent. Read a `&str` as a `String`, and a `&[T]` as a `Vec<T>`.
+    /// Decodes what [`send`](crate::Comm::send) sent. Read `&str` as `String`, and `&[T]` as `Vec<T>`.
     pub fn value<T: DeserializeOwned>(&self) -> Result<T, CommError> {
-        self.expect(Form::value::<T>())?;
+        self.expect(PayloadType::value::<T>())?;
         codec::decode(self.payload)
     }
 
     /// What [`send_slice`](crate::Comm::send_slice) sent, without a copy.
     pub fn slice<N: Number>(&self) -> Result<&'a [N], CommError> {
-        self.expect(Form::slice::<N>())?;
+        self.expect(PayloadType::slice::<N>())?;
         Ok(bytemuck::cast_slice(self.payload))
     }
 
-    fn expect(&self, form: Form) -> Result<(), CommError> {
-        if form == self.form {
+    fn expect(&self, payload_type: PayloadType) -> Result<(), CommError> {
+        if payload_type == self.payload_type || payload_type.describe() == self.payload_type.describe() {
             return Ok(());
         }
-        let (sent, read) = (self.form.describe(), form.describe());
-        if sent == read {
-            return Ok(());
-        }
+        let (sent, read) = (self.payload_type.describe(), payload_type.describe());
         Err(CommError::WrongType { sender: self.sender, receiver: self.receiver, sent, read })
     }
 }

@@ -1,40 +1,44 @@
-//! The BSP runtime inside a container: [`Program`], [`Comm`], the mesh and checkpoints.
+//! The worker process, and the runtime for bulk-synchronous parallel (BSP) programs inside it.
+//!
+//! `worker` takes commands from the coordinator, and starts one thread per `rank`. A rank runs a [`Program`],
+//! which calls [`Comm`]. `Comm` is built on `collective`, which is built on `transport`.
 
 mod buffer;
 mod checkpoint;
 mod codec;
+mod collective;
 mod comm;
 mod context;
 mod error;
-mod fabric;
+mod fault_injector;
 mod grid;
+mod in_process;
 mod inbox;
-mod input;
+mod job;
 mod number;
 mod output;
-mod output_path;
 mod panic;
 mod partition;
+mod paths;
 mod program;
 mod rank;
-mod rehearsal;
 pub mod runtime;
 mod saved_files;
 mod threads;
+mod transport;
 mod worker;
 
 pub use comm::{Comm, Tagged};
 pub use error::CommError;
-pub use fabric::NetworkUse;
 pub use grid::{Grid, Halo};
+pub use in_process::{TestDriver, TestOutcome, run_in_process};
 pub use inbox::{Inbox, Message, Messages, Tag};
-pub use input::InputPath;
 pub use newt_storage::{Codec, Encoder, Error as StorageError, Input, InputFile, Line, Lines, Position};
 pub use number::{Number, Numbers, max, min, sum};
 pub use output::Output;
-pub use output_path::OutputPath;
 pub use partition::Blocks;
+pub use paths::{InputPath, OutputPath};
 pub use program::{Next, Program};
 pub use rank::Engine;
-pub use rehearsal::{Rehearsal, rehearse};
-pub use worker::{Site, WorkerError, work};
+pub use transport::NetworkUse;
+pub use worker::{WorkerConfig, WorkerError, work};

@@ -22,7 +22,7 @@ macro_rules! numbers {
 }
 numbers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
 
-/// A slice that another rank sent, still in the buffer that it arrived in. Use it as a `[N]`.
+/// Numbers that another rank sent, still in the buffer that they arrived in. Dereferences to `[N]`.
 pub struct Numbers<N> {
     buffer: Buffer,
     of: PhantomData<N>,
@@ -60,13 +60,13 @@ pub fn sum<T: Add<Output = T>>(left: T, right: T) -> T {
     left + right
 }
 
-/// The reduction that keeps the smaller value. A tie goes to the lower rank, and a NaN wins.
+/// The reduction that keeps the smaller value. A tie goes to the lower rank, and a NaN is always kept.
 #[inline]
 pub fn min<T: PartialOrd>(left: T, right: T) -> T {
     prefer(left, right, Ordering::Less)
 }
 
-/// The reduction that keeps the larger value. A tie goes to the lower rank, and a NaN wins.
+/// The reduction that keeps the larger value. A tie goes to the lower rank, and a NaN is always kept.
 #[inline]
 pub fn max<T: PartialOrd>(left: T, right: T) -> T {
     prefer(left, right, Ordering::Greater)

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 static KEEPS_BACKTRACES: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    /// Set while this thread runs a program's code, and then holds the last panic.
+    /// `Some` while this thread runs a program's code. The panic hook records the last panic in it.
     static CAUGHT: RefCell<Option<Caught>> = const { RefCell::new(None) };
 }
 
@@ -25,7 +25,7 @@ struct Caught {
 #[error("{message}")]
 struct Panic {
     message: String,
-    /// What [`log_panic`] writes.
+    /// The message and backtrace that [`log_panic`] writes.
     log_entry: Option<String>,
 }
 
@@ -34,24 +34,21 @@ pub fn keep_backtraces() {
     KEEPS_BACKTRACES.store(true, Ordering::Relaxed);
 }
 
-/// Runs a program's code, and gives a panic as a message with its place. The panic is not printed, unless a
-/// backtrace was asked for: it may be the mere symptom of a lost peer.
+/// Runs a program's code, and returns a panic as a message with its source location. The panic is printed
+/// only if `RUST_BACKTRACE` is set, because it may be a mere symptom of a lost peer.
 pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     catch(work).map_err(|caught| caught.message)
 }
 
-/// Runs a program's code, and gives a panic as an error that [`log_panic`] recognises.
+/// Runs a program's code, and returns a panic as an error that [`log_panic`] recognises.
 pub fn panic_as_error<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
     catch(work).unwrap_or_else(|Caught { message, backtrace }| {
-        // Resolving symbols is slow, so it happens before the peers hear of the failure. Afterwards, their reports
-        // of a lost connection would overtake the report of its cause.
-        let log_entry = backtrace.map(|backtrace| {
-            let thread = std::thread::current();
-            format!(
-                "thread '{}' {message}\nstack backtrace:\n{backtrace}",
-                thread.name().unwrap_or("unnamed")
-            )
-        });
+        // Resolving symbols is slow, so it must happen before the peers learn of the failure. Otherwise their
+        // reports of a lost connection would overtake the report of its cause.
+        let thread = std::thread::current();
+        let name = thread.name().unwrap_or("unnamed");
+        let log_entry =
+            backtrace.map(|trace| format!("thread '{name}' {message}\nstack backtrace:\n{trace}"));
         Err(Panic { message, log_entry }.into())
     })
 }
@@ -67,7 +64,7 @@ pub fn log_panic(error: &anyhow::Error) {
 fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Caught> {
     static HOOK: Once = Once::new();
     HOOK.call_once(install_hook);
-    // A library may catch panics of its own within a program's code.
+    // Calls can nest, because a library may catch its own panics within a program's code.
     let outer = CAUGHT.replace(Some(Caught { message: "panicked".into(), backtrace: None }));
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     let caught = CAUGHT.replace(outer).unwrap_or_default();

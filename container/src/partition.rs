@@ -1,4 +1,4 @@
-//! Sharing a range of indices among ranks.
+//! The block distribution of a range of indices among ranks.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ pub struct Blocks {
 }
 
 impl Blocks {
-    /// `total` indices in `parts` blocks, and in one if `parts` is zero. Blocks may be empty.
+    /// Cuts `total` indices into `parts` blocks, or into one block if `parts` is zero. Blocks may be empty.
     pub fn new(total: usize, parts: usize) -> Blocks {
         Blocks { total, parts: parts.max(1) }
     }

@@ -1,4 +1,4 @@
-//! What a user implements.
+//! [`Program`], the trait that a user implements to write a BSP program.
 
 use std::fmt::Debug;
 
@@ -8,23 +8,25 @@ use serde::de::DeserializeOwned;
 
 use crate::{Comm, Output};
 
-/// A bulk-synchronous program. The implementing struct is its command line, and its doc comment the help.
+/// A bulk-synchronous parallel (BSP) program: one in which all *ranks* run the same code on their own data,
+/// and communicate through [`Comm`]. The implementing struct holds the program's command-line options, and
+/// its doc comment is the help text.
 ///
-/// Every rank runs [`start`](Self::start), then [`step`](Self::step) for as long as that names a next stage,
-/// then [`finish`](Self::finish). Each of these ends in a barrier that delivers messages. Checkpoints fall
-/// between stages, so write a long loop as one stage that repeats.
+/// Every rank calls [`start`](Self::start), then [`step`](Self::step) until that returns [`Next::Finish`],
+/// and then [`finish`](Self::finish). One call of `step` is a *stage*. Each call ends in a barrier that
+/// delivers messages. Checkpoints are taken between stages, so write a long loop as one stage that repeats.
 ///
-/// After a failure, stages run again from the last checkpoint. They give the same bits if they depend only on
-/// their arguments: not on a clock, a `HashMap`'s order, or a global variable.
+/// After a failure, the stages run again from the last checkpoint. To give the same result, they must be
+/// deterministic: they may not depend on a clock, a `HashMap`'s order, or a global variable.
 pub trait Program: clap::Args + Serialize + DeserializeOwned + Send + Sync + 'static {
-    /// Raise this when a saved type changes, so that `resume` refuses checkpoints of the old form.
+    /// Raise this number when a saved type changes, so that `resume` refuses older checkpoints.
     const STATE_VERSION: u32 = 1;
 
-    /// What never changes after `start`, such as a matrix. It is saved once, and never copied.
+    /// A rank's data that never changes after `start`, such as a matrix. It is saved once, and never cloned.
     type Fixed: Serialize + DeserializeOwned + Send + Sync;
-    /// What changes. It is cloned at each checkpoint.
+    /// A rank's data that the stages change. It is cloned and saved at each checkpoint.
     type State: Clone + Serialize + DeserializeOwned + Send + Sync;
-    /// The stages' labels, usually an enum. All ranks must choose the same one.
+    /// Says which stage to run, and is usually an enum. All ranks must choose the same stage.
     type Stage: Clone + Debug + Serialize + DeserializeOwned + Send + Sync;
 
     /// Checks the options before anything is started. An error is reported as bad usage.
@@ -32,13 +34,12 @@ pub trait Program: clap::Args + Serialize + DeserializeOwned + Send + Sync + 'st
         Ok(())
     }
 
-    /// What makes `--output` necessary, if anything: the program's name or an option. Leaving it out is then
-    /// bad usage.
+    /// To make `--output` required, return the name of the program or the option that needs it.
     fn needs_output(&self) -> Option<&str> {
         None
     }
 
-    /// Reads or makes this rank's data, and names the first stage.
+    /// Reads or generates this rank's data, and chooses the first stage.
     fn start(&self, comm: &mut Comm) -> Result<(Self::Fixed, Self::State, Self::Stage)>;
 
     /// Runs one stage, and says what comes next.
@@ -50,7 +51,7 @@ pub trait Program: clap::Args + Serialize + DeserializeOwned + Send + Sync + 'st
         comm: &mut Comm,
     ) -> Result<Next<Self::Stage>>;
 
-    /// Writes this rank's output and gives the result. After a failure it may run again. By default there is neither.
+    /// Writes this rank's output and sets the result, by default neither. It may rerun after a failure.
     #[allow(unused_variables)]
     fn finish(
         &self,
@@ -66,14 +67,14 @@ pub trait Program: clap::Args + Serialize + DeserializeOwned + Send + Sync + 'st
 /// What follows a stage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Next<S> {
-    /// This stage.
+    /// Run this stage next.
     Stage(S),
-    /// [`Program::finish`].
+    /// Call [`Program::finish`], and end the job.
     Finish,
 }
 
 impl<S> Next<S> {
-    /// `stage` if the program is to go on, and otherwise [`Next::Finish`].
+    /// Returns `Next::Stage(stage)` if `goes_on` is true, and otherwise [`Next::Finish`].
     pub fn stage_if(goes_on: bool, stage: S) -> Next<S> {
         if goes_on { Next::Stage(stage) } else { Next::Finish }
     }

@@ -1,4 +1,4 @@
-//! The life of one rank in one epoch: restore or start, stages, checkpoints, finish.
+//! One rank in one epoch: it restores a checkpoint or starts, runs stages, takes snapshots, and finishes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,14 +10,15 @@ use anyhow::Result;
 use newt_protocol::{CheckpointId, CheckpointRequest, Failure, Interruption, RankPhase, Report};
 
 use crate::buffer::Buffer;
-use crate::checkpoint::{Damage, Shelf, Snapshot, Unreachable, Upload};
+use crate::checkpoint::{Snapshot, SnapshotCache, Upload};
 use crate::context::{Activity, Context};
-use crate::fabric::Seat;
+use crate::error::StoredDataError;
+use crate::fault_injector::FaultInjector;
 use crate::panic::{log_panic, panic_as_error};
-use crate::saved_files::DamagedFile;
+use crate::transport::CorePermit;
 use crate::{Comm, CommError, Next, Output, Program, codec};
 
-/// A program with its options, whatever its types.
+/// A BSP program with its options, with its types erased.
 #[derive(Clone)]
 pub struct Engine(Arc<RunRank>);
 
@@ -26,7 +27,15 @@ type RunRank = dyn Fn(&mut Rank) -> Result<()> + Send + Sync;
 impl Engine {
     /// Runs `program` as BSP.
     pub fn bsp<P: Program>(program: P) -> Engine {
-        Engine(Arc::new(move |rank| rank.run(&program)))
+        Engine(Arc::new(move |rank| rank.run_program(&program)))
+    }
+
+    /// Makes the crash at the assignment's `crash_at` a simulated one, which the process survives.
+    pub(crate) fn with_fault_injector(self) -> Engine {
+        Engine(Arc::new(move |rank| {
+            rank.fault_injector = Some(FaultInjector::install(&mut rank.comm));
+            self.0(rank)
+        }))
     }
 }
 
@@ -41,15 +50,14 @@ pub(crate) struct Rank {
     comm: Comm,
     context: Arc<Context>,
     activity: Arc<Activity>,
-    shelf: Arc<Shelf>,
+    cache: Arc<SnapshotCache>,
     uploads: Sender<Upload>,
     /// The number of the last checkpoint that this rank took or restored.
     last_checkpoint: u64,
-    /// The encoded label that `activity` names.
+    /// The encoding of the stage that `activity` shows. A stage that repeats is formatted only once.
     named_stage: Buffer,
     output: Option<Output>,
-    /// In a rehearsal that is to crash, the last stage's end.
-    before_crash: Option<Upload>,
+    fault_injector: Option<FaultInjector>,
 }
 
 impl Rank {
@@ -57,53 +65,39 @@ impl Rank {
         rank: usize,
         context: Arc<Context>,
         activity: Arc<Activity>,
-        shelf: Arc<Shelf>,
+        cache: Arc<SnapshotCache>,
         uploads: Sender<Upload>,
     ) -> Rank {
         let comm = Comm::new(rank, context.clone(), activity.clone());
-        let last_checkpoint = context.plan.restore.as_ref().map_or(0, |restore| restore.id.number);
-        Rank {
-            comm,
-            context,
-            activity,
-            shelf,
-            uploads,
-            last_checkpoint,
-            named_stage: Buffer::default(),
-            output: None,
-            before_crash: None,
-        }
+        let last_checkpoint = context.assignment.restore.as_ref().map_or(0, |restore| restore.id.number);
+        let (named_stage, output, fault_injector) = Default::default();
+        Rank { comm, context, activity, cache, uploads, last_checkpoint, named_stage, output, fault_injector }
     }
 
-    /// Runs the program to its end. If it does not get there, this reports why, unless another rank has.
-    pub fn live(mut self, engine: &Engine) -> Option<Finished> {
-        let seat = Seat { clock: self.activity.waited.clone(), turns: self.context.fabric.turns.clone() };
-        let outcome = seat.occupy(|| panic_as_error(|| engine.0(&mut self)));
+    /// Runs the program to its end. On failure, reports the cause unless the epoch has already ended.
+    pub fn run(mut self, engine: &Engine) -> Option<Finished> {
+        let (clock, semaphore) = (self.activity.waited.clone(), self.context.transport.semaphore.clone());
+        let outcome = CorePermit { clock, semaphore }.run(|| panic_as_error(|| engine.0(&mut self)));
         let result = self.output.take().and_then(|output| output.result);
         let supersteps = self.comm.superstep();
-        if self.comm.has_crashed() {
-            // All ranks stop at the same superstep, so either all have a checkpoint or none.
-            match self.before_crash {
-                Some(upload) => _ = self.uploads.send(upload),
-                None => (self.context.job.report)(Report::Interrupted(self.context.plan.epoch, crash())),
-            }
+        if let Some(injector) = self.fault_injector.filter(|_| self.comm.has_crashed()) {
+            injector.after_crash(&self.context, &self.uploads);
             return None;
         }
         let Err(error) = outcome else {
-            return Some(Finished { supersteps, result, counters: self.comm.ledger.counters });
+            return Some(Finished { supersteps, result, counters: self.comm.state.counters });
         };
-        // A mismatch is the cause of whatever a program that ignored it ran into next.
+        // If the program ignored a mismatch, the mismatch is still the cause of the error that followed.
         let error = match self.comm.check() {
             Err(mismatch @ CommError::Mismatch(_)) => mismatch.into(),
             _ => error,
         };
         // Once the epoch has ended, a stage's error or panic is only a symptom.
-        if self.context.fabric.abort() {
+        if self.context.transport.local.abort() {
             log_panic(&error);
             let (rank, stage) = (self.comm.rank() as u32, self.activity.phase.lock().to_string());
-            let failure =
-                Failure { rank, stage, superstep: supersteps, message: format!("{error:#}"), result };
-            let epoch = self.context.plan.epoch;
+            let (epoch, message) = (self.context.assignment.epoch, format!("{error:#}"));
+            let failure = Failure { rank, stage, superstep: supersteps, message, result };
             (self.context.job.report)(match interruption(&error, &failure) {
                 Some(interruption) => Report::Interrupted(epoch, interruption),
                 None => Report::Failed(epoch, failure),
@@ -112,13 +106,13 @@ impl Rank {
         None
     }
 
-    fn run<P: Program>(&mut self, program: &P) -> Result<()> {
+    fn run_program<P: Program>(&mut self, program: &P) -> Result<()> {
         let context = self.context.clone();
-        let (fixed, mut state, mut next) = if let Some(restore) = &context.plan.restore {
+        let (fixed, mut state, mut next) = if let Some(restore) = &context.assignment.restore {
             *self.activity.phase.lock() = RankPhase::Restore;
-            let snapshot = self.shelf.fetch::<P>(&context.job, restore, self.comm.rank() as u32)?;
-            let (ledger, stage, state) = snapshot.changing.clone();
-            self.comm.ledger = ledger;
+            let snapshot = self.cache.fetch::<P>(&context.job, restore, self.comm.rank() as u32)?;
+            let (runtime_state, stage, state) = snapshot.changing.clone();
+            self.comm.state = runtime_state;
             self.open_epoch()?;
             self.name_stage(format!("{stage:?}"));
             (snapshot.fixed.clone(), state, Next::Stage(stage))
@@ -126,7 +120,7 @@ impl Rank {
             *self.activity.phase.lock() = RankPhase::Start;
             self.open_epoch()?;
             let (fixed, state, stage) = program.start(&mut self.comm)?;
-            // Reading input moves far more data than most stages will.
+            // Reading the input moves far more data than most stages do, so the pooled buffers are too large.
             crate::buffer::empty_pool();
             let (fixed, next) = (Arc::new(fixed), Next::Stage(stage));
             self.end_stage::<P>(&fixed, &state, &next)?;
@@ -139,17 +133,18 @@ impl Rank {
         *self.activity.phase.lock() = RankPhase::Finish;
         let output = self.output.insert(Output::open(&context, self.comm.rank())?);
         program.finish(&fixed, &state, &mut self.comm, output)?;
-        let damaged = output.close(&self.comm.ledger.fingerprints)?;
-        // Catches a collective that only some ranks called in `finish`.
+        let damaged = output.close(&self.comm.state.fingerprints)?;
+        // This barrier detects a collective that only some ranks called in `finish`.
         self.comm.end_stage((&[], &format_args!("its output written")), 0)?;
-        // A name that two ranks have used looks like damage to one of them, but has failed the job by now.
+        // A saved file whose name two ranks used looks damaged to one of them. Raising damage only after the
+        // barrier lets the other rank fail the job with the true cause.
         damaged.map_or(Ok(()), |damaged| Err(damaged.into()))
     }
 
     fn open_epoch(&mut self) -> Result<(), CommError> {
         self.comm.open_epoch()?;
         if self.comm.rank() == 0 {
-            (self.context.job.report)(Report::Running(self.context.plan.epoch));
+            (self.context.job.report)(Report::Running(self.context.assignment.epoch));
         }
         Ok(())
     }
@@ -161,45 +156,41 @@ impl Rank {
         next: &Next<P::Stage>,
     ) -> Result<(), CommError> {
         let encoded = codec::encode(next)?;
-        // The ticket rides the barrier, so all ranks act on it at once, wherever it has arrived so far.
-        let due = self.context.ticket.lock().filter(|ticket| ticket.not_before <= self.comm.superstep() + 1);
-        let flag = due.map_or(0, |ticket| ticket.number << 1 | u64::from(ticket.with_fixed));
+        // A checkpoint request reaches containers at different times. The barrier takes the highest request
+        // that any rank has seen, so all ranks save the same superstep.
+        let latest = *self.context.checkpoint_request.lock();
+        let due = latest.filter(|request| request.not_before <= self.comm.superstep() + 1);
+        let flag = due.map_or(0, |request| request.number << 1 | u64::from(request.with_fixed));
         let flag = self.comm.end_stage((&encoded, next), flag)?;
         let Next::Stage(stage) = next else { return Ok(()) };
         if self.activity.wants_counters.load(Ordering::Relaxed) {
             self.activity.wants_counters.store(false, Ordering::Relaxed);
-            self.activity.counters.lock().clone_from(&self.comm.ledger.counters);
+            self.activity.counters.lock().clone_from(&self.comm.state.counters);
         }
         if *encoded != *self.named_stage {
             self.name_stage(format!("{stage:?}"));
             self.named_stage = encoded;
         }
-        let ticket = CheckpointRequest { number: flag >> 1, not_before: 0, with_fixed: flag & 1 == 1 };
+        let request = CheckpointRequest { number: flag >> 1, not_before: 0, with_fixed: flag & 1 == 1 };
         let rank = self.comm.rank() as u32;
         let snapshot = || {
-            let changing = (self.comm.ledger.clone(), stage.clone(), state.clone());
+            let changing = (self.comm.state.clone(), stage.clone(), state.clone());
             Arc::new(Snapshot::<P> { fixed: fixed.clone(), changing })
         };
-        if self.context.is_rehearsal && self.context.plan.crash_at.is_some() {
-            let (ticket, taken) =
-                (CheckpointRequest { number: 1, not_before: 0, with_fixed: true }, Instant::now());
-            self.before_crash =
-                Some(Upload { rank, ticket, snapshot: snapshot(), taken, pause: taken.elapsed() });
+        if let Some(injector) = &mut self.fault_injector {
+            injector.keep(rank, snapshot());
         }
-        if ticket.number > self.last_checkpoint {
+        if request.number > self.last_checkpoint {
             let (previous, taken) = (self.last_checkpoint, Instant::now());
-            // A new ticket means that the last one committed, though that word may still be on its way.
-            self.shelf.retain(|owner, id| owner != rank || id.number == previous);
+            // A new request implies that the previous checkpoint is committed, even before that news arrives.
+            self.cache.retain(|owner, id| owner != rank || id.number == previous);
+            let id = CheckpointId { number: request.number, epoch: self.context.assignment.epoch };
             let snapshot = snapshot();
-            self.shelf.put(
-                rank,
-                CheckpointId { number: ticket.number, epoch: self.context.plan.epoch },
-                snapshot.clone(),
-            );
-            self.last_checkpoint = ticket.number;
-            self.activity.checkpoint.store(ticket.number, Ordering::Relaxed);
-            // The uploader is gone only if the epoch is.
-            let _ = self.uploads.send(Upload { rank, ticket, snapshot, taken, pause: taken.elapsed() });
+            self.cache.put(rank, id, snapshot.clone());
+            self.last_checkpoint = request.number;
+            self.activity.checkpoint.store(request.number, Ordering::Relaxed);
+            // Sending fails only if the epoch has ended, and then the snapshot is not needed.
+            let _ = self.uploads.send(Upload { rank, request, snapshot, taken, pause: taken.elapsed() });
         }
         Ok(())
     }
@@ -210,22 +201,20 @@ impl Rank {
     }
 }
 
-/// What interrupted a rank, unless the fault is the program's own.
+/// Classifies an error as an interruption, or returns `None` if the program itself is at fault.
 fn interruption(error: &anyhow::Error, failure: &Failure) -> Option<Interruption> {
     let detail = failure.message.clone();
-    if let Some(DamagedFile { name, .. }) = error.downcast_ref() {
-        return Some(Interruption::DamagedFile { name: name.clone(), detail });
-    } else if error.is::<Damage>() {
-        return Some(Interruption::Damaged(detail));
-    } else if error.is::<Unreachable>() {
-        return Some(Interruption::Unreachable(detail));
+    if let Some(error) = error.downcast_ref() {
+        return Some(match error {
+            StoredDataError::DamagedFile { name, .. } => {
+                Interruption::DamagedFile { name: name.clone(), detail }
+            }
+            StoredDataError::DamagedCheckpoint(_) => Interruption::Damaged(detail),
+            StoredDataError::UnreachableCheckpoint(_) => Interruption::Unreachable(detail),
+        });
     }
     match newt_storage::Error::find(error.as_ref())? {
         cause if cause.is_transient() => Some(Interruption::Storage(detail)),
         cause => cause.is_full().then(|| Interruption::Full(failure.clone())),
     }
-}
-
-fn crash() -> Interruption {
-    Interruption::Peer { member: 0, detail: "the crash that the test asked for".into() }
 }

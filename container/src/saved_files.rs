@@ -1,40 +1,32 @@
-//! The files that stages save for the output. They wait in the job directory, where anything may happen to them.
+//! The files of `Comm::save_file`. They wait in the job directory until the job ends, and may be damaged or
+//! overwritten there, so each is checked against its fingerprint before it is used.
 
 use std::io::{self, Write};
 
 use anyhow::Result;
 use newt_jobdir::layout;
 use newt_protocol::SavedFiles;
-use newt_storage::{Fingerprint, Location};
+use newt_storage::{Fingerprint, Location, Storage};
 
-use crate::checkpoint::Damage;
-use crate::context::Job;
-use crate::output::with_parents;
+use crate::error::StoredDataError::{self, DamagedCheckpoint, DamagedFile};
+use crate::job::Job;
 
-/// A saved file is no longer what its stage saved.
-#[derive(Debug, thiserror::Error)]
-#[error("{detail}")]
-pub(crate) struct DamagedFile {
-    pub name: String,
-    pub detail: String,
-}
-
-/// Writes a file by way of `draft`, and gives its fingerprint.
+/// Writes `temporary`, renames it to the saved file `name`, and returns its fingerprint.
 pub(crate) fn save(
     job: &Job,
-    draft: &Location,
+    temporary: &Location,
     name: &str,
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<String> {
-    let mut writer = job.storage.create(draft)?;
+    let mut writer = job.storage.create(temporary)?;
     write(&mut writer)?;
     let crc32 = writer.finish_with_crc32()?;
     let file = with_parents(&job.storage, &job.directory.join(layout::FILES), name)?;
-    job.storage.replace(draft, &file)?;
+    job.storage.replace(temporary, &file)?;
     Ok(job.storage.fingerprint(&file, crc32)?.to_string())
 }
 
-/// Checks the files that a rank had saved by the time of a checkpoint, and gives their fingerprints.
+/// Checks the files that a rank had saved by the time of a checkpoint, and returns their fingerprints.
 pub(crate) fn check<'a>(
     job: &Job,
     names: impl Iterator<Item = &'a String>,
@@ -42,33 +34,39 @@ pub(crate) fn check<'a>(
 ) -> Result<SavedFiles> {
     let check = |name: &String| {
         let at = location(job, name);
+        let damaged = |detail| anyhow::Error::new(DamagedFile { name: name.clone(), detail });
         let (file, recorded) = (job.storage.stat(&at)?, recorded.and_then(|recorded| recorded.get(name)));
         let fingerprint = match (file, recorded) {
             (Some(file), Some(recorded)) => match job.storage.describe_change(&file, &recorded.parse()?)? {
-                Some(how) => return Err(damaged(name, format!("{at}: {how}"))),
+                Some(how) => return Err(damaged(format!("{at}: {how}"))),
                 None => recorded.clone(),
             },
-            (None, Some(_)) => return Err(damaged(name, format!("{at} is missing"))),
+            (None, Some(_)) => return Err(damaged(format!("{at} is missing"))),
             // The manifests of version 0.1.0 have no fingerprints.
             (Some(file), None) => {
                 Fingerprint::of(&file, Some(job.storage.crc32(&at, file.length)?)).to_string()
             }
-            (None, None) => return Err(Damage(format!("{at} is missing")).into()),
+            (None, None) => return Err(DamagedCheckpoint(format!("{at} is missing")).into()),
         };
         Ok((name.clone(), fingerprint))
     };
     names.map(check).collect()
 }
 
-/// Copies a saved file into the output, as far as it can be read, and says whether it is damaged.
-pub(crate) fn copy(job: &Job, name: &str, fingerprint: &str, to: &Location) -> Result<Option<DamagedFile>> {
-    let (from, was) = (location(job, name), fingerprint.parse::<Fingerprint>()?);
+/// Copies a saved file into the output, as far as it can be read, and returns the damage that it found.
+pub(crate) fn copy(
+    job: &Job,
+    name: &str,
+    fingerprint: &str,
+    to: &Location,
+) -> Result<Option<StoredDataError>> {
+    let (from, expected) = (location(job, name), fingerprint.parse::<Fingerprint>()?);
     let mut writer = job.storage.create(to)?;
     let copied =
         job.storage.open(&from).map_err(io::Error::from).and_then(|mut it| io::copy(&mut it, &mut writer));
     let crc32 = writer.finish_with_crc32()?;
     let detail = match copied {
-        Ok(length) if (length, Some(crc32)) == (was.length, was.crc32) => return Ok(None),
+        Ok(length) if (length, Some(crc32)) == (expected.length, expected.crc32) => return Ok(None),
         Ok(_) => format!("{from}: its contents have changed"),
         Err(error) => match newt_storage::Error::find(&error) {
             Some(cause) if cause.is_not_found() || cause.is_lost() => cause.to_string(),
@@ -82,6 +80,11 @@ fn location(job: &Job, name: &str) -> Location {
     job.directory.join(layout::FILES).join(name)
 }
 
-fn damaged(name: &str, detail: String) -> anyhow::Error {
-    DamagedFile { name: name.into(), detail }.into()
+/// Creates the directories between `base` and its file `name`, and returns that file. `base` itself is never
+/// created, because its absence is what stops a worker of an ended epoch.
+pub(crate) fn with_parents(storage: &Storage, base: &Location, name: &str) -> newt_storage::Result<Location> {
+    for (slash, _) in name.match_indices('/') {
+        storage.create_dir(&base.join(&name[..slash]))?;
+    }
+    Ok(base.join(name))
 }

@@ -1,20 +1,22 @@
-//! Threads with stacks of a known size, since YARN counts virtual memory too.
+//! Starting threads with stacks of a known size, since YARN counts virtual memory too, and killing them all.
 
 use std::io;
 use std::thread::{Builder, JoinHandle};
 
-/// For a thread that runs a program's code: what a main thread would have.
-pub const PROGRAM_STACK: usize = 8 << 20;
+use rustix::process::{Signal, getpid, kill_process};
 
-/// Starts a thread that runs only the runtime's own shallow code.
+/// Starts a thread that runs only the runtime's own code, which needs little stack.
 pub(crate) fn spawn_helper(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     Builder::new().name(name.into()).stack_size(256 << 10).spawn(work)
 }
 
-/// Starts a thread that runs a program's code.
-pub(crate) fn spawn_for_program<T: Send + 'static>(
-    name: String,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<JoinHandle<T>> {
-    Builder::new().name(name).stack_size(PROGRAM_STACK).spawn(work)
+/// A thread for a program's code, with the stack that a main thread would have.
+pub fn program_thread(name: impl Into<String>) -> Builder {
+    Builder::new().name(name.into()).stack_size(8 << 20)
+}
+
+/// Ends this process as suddenly as a real crash: no destructor runs, and nothing is flushed.
+#[cold]
+pub fn crash() {
+    let _ = kill_process(getpid(), Signal::KILL);
 }

@@ -1,4 +1,4 @@
-//! Records in blocks with checksums: the form of all that one task leaves for another.
+//! Checksummed blocks of records: the format of all data that one task leaves for another.
 //!
 //! A block is a [`Header`] and then whole records.
 
@@ -9,13 +9,12 @@ use std::sync::Arc;
 use anyhow::{Error, Result, ensure};
 use newt_storage::block::{HEADER_BYTES, Header};
 
-const FULL: usize = 64 << 10;
-/// The longest record.
-const LONGEST: usize = 2 << 30;
+const FULL_BLOCK_BYTES: usize = 64 << 10;
+const MAX_RECORD_BYTES: usize = 2 << 30;
 
 pub(crate) struct BlockWriter<W> {
     out: W,
-    /// Starts with room for the header.
+    /// The open block, which starts with room for its header.
     block: Vec<u8>,
     written: u64,
 }
@@ -25,22 +24,25 @@ impl<W: Write> BlockWriter<W> {
         BlockWriter { out, block: vec![0; HEADER_BYTES], written: 0 }
     }
 
-    /// Has `write` append one record.
+    /// Calls `write` to append one record, and writes the block out if it is then full.
     #[inline]
     pub fn record(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
         let before = self.block.len();
         write(&mut self.block).inspect_err(|_| self.block.truncate(before))?;
-        if self.block.len() >= FULL {
+        if self.block.len() >= FULL_BLOCK_BYTES {
             self.end_block()?;
         }
         Ok(())
     }
 
-    /// Writes what has gathered, and gives the number of bytes written so far.
+    /// Writes the open block, and returns the number of bytes written so far.
     pub fn end_block(&mut self) -> Result<u64> {
         let (header, payload) = self.block.split_at_mut(HEADER_BYTES);
         if !payload.is_empty() {
-            ensure!(payload.len() <= LONGEST + FULL, "a record has more than 2 GiB; emit it in pieces");
+            ensure!(
+                payload.len() <= MAX_RECORD_BYTES + FULL_BLOCK_BYTES,
+                "a record has more than 2 GiB; emit it in pieces"
+            );
             header.copy_from_slice(&Header::of(payload).to_bytes());
             self.out.write_all(&self.block)?;
             self.written += self.block.len() as u64;
@@ -55,9 +57,9 @@ impl<W: Write> BlockWriter<W> {
     }
 }
 
-/// Where blocks are kept.
-pub(crate) trait Origin: Send + Sync {
-    /// Appends exactly these bytes.
+/// Bytes that hold blocks: in memory, in a temporary file, or in the job directory.
+pub(crate) trait BlockSource: Send + Sync {
+    /// Appends exactly the bytes in `range` to `into`.
     fn read(&self, range: Range<u64>, into: &mut Vec<u8>) -> Result<()>;
 
     /// The error for bytes that are not what was written.
@@ -66,10 +68,10 @@ pub(crate) trait Origin: Send + Sync {
     }
 }
 
-/// Some whole blocks.
+/// A byte range that consists of whole blocks.
 #[derive(Clone)]
 pub(crate) struct Segment {
-    pub origin: Arc<dyn Origin>,
+    pub source: Arc<dyn BlockSource>,
     pub range: Range<u64>,
 }
 
@@ -92,17 +94,17 @@ impl BlockReader {
         BlockReader::new(Segment { range: self.start..self.unread.range.end, ..self.unread }, self.chunk)
     }
 
-    /// What the ranges of [`Self::next_block`] point into.
+    /// The buffer that the ranges from [`Self::next_block`] point into.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.buffer
     }
 
     pub fn damaged(&self, detail: &str) -> Error {
-        self.unread.origin.damaged(detail)
+        self.unread.source.damaged(detail)
     }
 
-    /// Checks the next block, and gives the place of its payload.
+    /// Verifies the next block, and returns the range of its payload.
     pub fn next_block(&mut self) -> Result<Option<Range<usize>>> {
         if self.next == self.buffer.len() && self.unread.range.is_empty() {
             (self.buffer, self.next) = (Vec::new(), 0);
@@ -128,7 +130,7 @@ impl BlockReader {
         self.buffer.drain(..std::mem::take(&mut self.next));
         let stop = end.min(start + missing.max(self.chunk) as u64);
         self.buffer.reserve_exact((stop - start) as usize);
-        self.unread.origin.read(start..stop, &mut self.buffer)?;
+        self.unread.source.read(start..stop, &mut self.buffer)?;
         self.unread.range.start = stop;
         Ok(())
     }
@@ -137,7 +139,7 @@ impl BlockReader {
 /// Blocks in memory.
 pub(crate) struct Resident<B>(pub B);
 
-impl<B: AsRef<[u8]> + Send + Sync> Origin for Resident<B> {
+impl<B: AsRef<[u8]> + Send + Sync> BlockSource for Resident<B> {
     fn read(&self, range: Range<u64>, into: &mut Vec<u8>) -> Result<()> {
         let bytes = self.0.as_ref().get(range.start as usize..range.end as usize);
         into.extend_from_slice(bytes.ok_or_else(|| self.damaged("it is too short"))?);
@@ -151,7 +153,7 @@ mod tests {
 
     fn read(bytes: Vec<u8>, chunk: usize) -> Result<Vec<u8>> {
         let range = 0..bytes.len() as u64;
-        let mut reader = BlockReader::new(Segment { origin: Arc::new(Resident(bytes)), range }, chunk);
+        let mut reader = BlockReader::new(Segment { source: Arc::new(Resident(bytes)), range }, chunk);
         let mut all = Vec::new();
         while let Some(payload) = reader.next_block()? {
             all.extend(&reader.bytes()[payload]);

@@ -1,4 +1,4 @@
-//! How values and lengths become bytes between tasks.
+//! The compact encoding of the values and lengths that tasks pass to each other.
 
 use std::any::type_name;
 
@@ -22,21 +22,22 @@ impl Writer for Appender<'_> {
 
 #[inline]
 pub(crate) fn put<T: Serialize + ?Sized>(value: &T, into: &mut Vec<u8>) -> Result<()> {
-    bincode::serde::encode_into_writer(value, Appender(into), standard()).map_err(|error| unfit::<T>(&error))
+    bincode::serde::encode_into_writer(value, Appender(into), standard())
+        .map_err(|error| encoding_error::<T>(&error))
 }
 
-/// Decodes a value from the front of `bytes`, and gives its length too.
+/// Decodes a value from the front of `bytes`, and also returns the number of bytes used.
 #[inline]
 pub(crate) fn take<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, usize)> {
-    bincode::serde::decode_from_slice(bytes, standard()).map_err(|error| unfit::<T>(&error))
+    bincode::serde::decode_from_slice(bytes, standard()).map_err(|error| encoding_error::<T>(&error))
 }
 
 #[cold]
-fn unfit<T: ?Sized>(error: &dyn std::fmt::Display) -> anyhow::Error {
+fn encoding_error<T: ?Sized>(error: &dyn std::fmt::Display) -> anyhow::Error {
     CommError::Encoding { type_name: type_name::<T>().into(), detail: error.to_string() }.into()
 }
 
-/// Appends a number in groups of seven bits, lowest first.
+/// Appends a number as a LEB128 varint.
 #[inline]
 pub(crate) fn put_length(mut length: usize, into: &mut Vec<u8>) {
     while length >= 0x80 {
@@ -46,7 +47,7 @@ pub(crate) fn put_length(mut length: usize, into: &mut Vec<u8>) {
     into.push(length as u8);
 }
 
-/// Reads the number at `at`, and moves past it.
+/// Reads the varint at `at`, and advances `at` past it.
 #[inline]
 pub(crate) fn take_length(bytes: &[u8], at: &mut usize) -> Option<usize> {
     let mut length = 0;

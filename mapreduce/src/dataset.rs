@@ -7,24 +7,24 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::batch::StoredStage;
+use crate::batch::StoredTaskSet;
 use crate::block::BlockReader;
 use crate::{Source, codec};
 
-const CHUNK: usize = 4 << 20;
+const READ_CHUNK_BYTES: usize = 4 << 20;
 
-/// The records that a job's tasks made, in one part per task. It is a [`Source`] for later jobs, and
-/// [`Jobs::collect`](crate::Jobs::collect) gives it whole. Clones are cheap, and dropping the last one frees the
-/// memory or the files.
+/// The records that a job's tasks wrote, in one part per task. A dataset is a [`Source`] for later jobs, and
+/// [`Jobs::collect`](crate::Jobs::collect) returns all its records. Clones are cheap, and dropping the last
+/// clone frees the memory or the files.
 #[derive(Serialize, Deserialize)]
 pub struct Dataset<T>(pub(crate) Parts<T>);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Parts<T> {
-    /// A rank's share of `count` parts, from part `first` on.
+    /// On the iterative engine: this rank's `own` parts, numbered from `first`, of `count` parts in all.
     Resident { count: usize, first: usize, own: Vec<Arc<Vec<T>>> },
     #[serde(skip)]
-    Stored(Arc<StoredStage>),
+    Stored(Arc<StoredTaskSet>),
 }
 
 impl<T> Dataset<T> {
@@ -32,7 +32,7 @@ impl<T> Dataset<T> {
     pub fn parts(&self) -> usize {
         match &self.0 {
             Parts::Resident { count, .. } => *count,
-            Parts::Stored(stage) => stage.tasks(),
+            Parts::Stored(task_set) => task_set.tasks(),
         }
     }
 }
@@ -41,7 +41,7 @@ impl<T> Clone for Dataset<T> {
     fn clone(&self) -> Self {
         Dataset(match &self.0 {
             &Parts::Resident { count, first, ref own } => Parts::Resident { count, first, own: own.clone() },
-            Parts::Stored(stage) => Parts::Stored(stage.clone()),
+            Parts::Stored(task_set) => Parts::Stored(task_set.clone()),
         })
     }
 }
@@ -57,13 +57,11 @@ impl<T: DeserializeOwned + Send + Sync> Source for Dataset<T> {
         Ok(Part(match &self.0 {
             Parts::Resident { first, own, .. } => {
                 let part = split.checked_sub(*first).and_then(|place| own.get(place));
-                Reading::Resident(
-                    part.with_context(|| format!("part {split} is on another rank"))?.clone(),
-                    0,
-                )
+                let part = part.with_context(|| format!("part {split} is on another rank"))?;
+                Reading::Resident(part.clone(), 0)
             }
-            Parts::Stored(stage) => {
-                let reader = BlockReader::new(stage.whole(split)?, CHUNK);
+            Parts::Stored(task_set) => {
+                let reader = BlockReader::new(task_set.whole(split)?, READ_CHUNK_BYTES);
                 Reading::Stored(Decoder { reader, unread: 0..0 }, None)
             }
         }))
@@ -74,14 +72,14 @@ impl<T: DeserializeOwned + Send + Sync> Source for Dataset<T> {
 pub struct Part<T>(Reading<T>);
 
 enum Reading<T> {
-    /// With the number of records that have been read.
+    /// The records, and how many of them have been read.
     Resident(Arc<Vec<T>>, usize),
-    /// With the record that was read last.
+    /// The decoder, and the record that was read last.
     Stored(Decoder, Option<T>),
 }
 
 impl<T: DeserializeOwned> Part<T> {
-    /// The next record. Read this way, a part on the batch engine may be larger than memory.
+    /// Returns the next record. Read this way, a part on the batch engine may be larger than memory.
     #[inline]
     pub fn next_record(&mut self) -> Result<Option<&T>> {
         match &mut self.0 {
@@ -93,7 +91,7 @@ impl<T: DeserializeOwned> Part<T> {
         }
     }
 
-    /// All of the part's records, also those that were read before. On the iterative engine nothing is copied.
+    /// Returns all of the part's records, even those already read. The iterative engine copies nothing.
     pub fn load(self) -> Result<Arc<Vec<T>>> {
         match self.0 {
             Reading::Resident(records, _) => Ok(records),
@@ -105,7 +103,7 @@ impl<T: DeserializeOwned> Part<T> {
     }
 }
 
-/// Appends a record. The byte in front gives a size to those that have none.
+/// Appends a record after a zero byte, so that records of an empty type such as `()` can still be counted.
 pub(crate) fn put_record<T: Serialize>(record: &T, block: &mut Vec<u8>) -> Result<()> {
     codec::put(&(0u8, record), block)
 }

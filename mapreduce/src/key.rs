@@ -1,13 +1,13 @@
-//! Keys, as bytes that sort as the keys do.
+//! The order-preserving encoding of keys, which lets the shuffle sort bytes without knowing the keys' type.
 
 use std::borrow::Cow;
 
-/// What a job sorts and groups by: `str`, `[u8]`, or any [`KeyField`].
+/// A type that a job can sort and group by: `str`, `[u8]`, or any [`KeyField`].
 pub trait Key: ToOwned {
-    /// Bytes that compare as the keys should, and are equal only for equal keys. `scratch` is empty.
+    /// Returns bytes that sort as the keys do, and are equal only for equal keys. `scratch` starts empty.
     fn to_bytes<'a>(&'a self, scratch: &'a mut Vec<u8>) -> &'a [u8];
 
-    /// The key with these bytes.
+    /// Decodes what `to_bytes` returned.
     fn from_bytes(bytes: &[u8]) -> Option<Cow<'_, Self>>;
 }
 
@@ -48,10 +48,10 @@ impl<F: KeyField> Key for F {
     }
 }
 
-/// A key, or one field of a tuple that is a key: an integer, `f64`, `String`, `Vec<u8>`, `()`, or a tuple of two
-/// or three fields. They sort as `Ord` has it, and `f64` as `total_cmp` does.
+/// A key, or one field of a tuple key: an integer, `f64`, `String`, `Vec<u8>`, `()`, or a tuple of two or
+/// three fields. `f64` sorts by `total_cmp`, and the others by `Ord`.
 pub trait KeyField: Clone {
-    /// Appends bytes that compare as the fields should. No field's bytes may be the start of another's.
+    /// Appends bytes that sort as the fields do. No field's bytes may be a prefix of another's.
     fn put(&self, into: &mut Vec<u8>);
 
     /// Reads a field from the front of `bytes`, and leaves the rest there.
@@ -90,22 +90,22 @@ impl KeyField for usize {
     }
 }
 
-/// Reverses the order of the negative numbers' bits. It is its own inverse.
-fn mirror(bits: i64) -> i64 {
+/// Maps the bits of an `f64` to an integer that sorts by `total_cmp`. The function is its own inverse.
+fn flip_negative(bits: i64) -> i64 {
     bits ^ ((bits >> 63) & i64::MAX)
 }
 
 impl KeyField for f64 {
     fn put(&self, into: &mut Vec<u8>) {
-        mirror(self.to_bits() as i64).put(into);
+        flip_negative(self.to_bits() as i64).put(into);
     }
 
     fn take(bytes: &mut &[u8]) -> Option<Self> {
-        Some(f64::from_bits(mirror(i64::take(bytes)?) as u64))
+        Some(f64::from_bits(flip_negative(i64::take(bytes)?) as u64))
     }
 }
 
-/// A zero byte becomes (0, 1), and the end is (0, 0).
+/// Escapes a zero byte as (0, 1), and ends with (0, 0), so that no field is a prefix of another.
 fn put_escaped(bytes: &[u8], into: &mut Vec<u8>) {
     for piece in bytes.split(|&byte| byte == 0) {
         into.extend_from_slice(piece);

@@ -1,4 +1,4 @@
-//! What a user implements.
+//! [`Batch`] and [`Iterative`], the traits that a user implements to write a MapReduce program.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -6,16 +6,17 @@ use serde::de::DeserializeOwned;
 
 use crate::Jobs;
 
-/// A chain of MapReduce jobs. The implementing struct is its command line, and its doc comment the help.
+/// A program that runs a chain of MapReduce jobs. The implementing struct holds the program's command-line
+/// options, and its doc comment is the help text.
 ///
-/// Every container calls [`run`](Self::run), and gets a share of each job's tasks. So whatever `run` has read or
-/// computed is there for its tasks to borrow, once per container. A container that joins later, or a job that is
-/// resumed, calls `run` from the start, and the finished jobs give their stored results.
+/// Every container calls [`run`](Self::run), and gets a share of each job's tasks. Tasks can therefore borrow
+/// whatever `run` has read or computed, of which each container has one copy. A container that joins late, or
+/// a resumed job, calls `run` from the start, and the finished jobs return their stored results at once.
 ///
-/// `run` and its tasks must therefore depend only on their arguments: not on a clock, a `HashMap`'s order, or a
-/// global variable.
+/// `run` and its tasks must therefore be deterministic: they may not depend on a clock, a `HashMap`'s order,
+/// or a global variable.
 pub trait Batch: clap::Args + Serialize + DeserializeOwned + Send + Sync + 'static {
-    /// Raise this when a job or one of its types changes, so that `resume` refuses results of the old form.
+    /// Raise this number when a job or one of its types changes, so that `resume` refuses older results.
     const STATE_VERSION: u32 = 1;
 
     /// Checks the options before anything is started. An error is reported as bad usage.
@@ -23,7 +24,7 @@ pub trait Batch: clap::Args + Serialize + DeserializeOwned + Send + Sync + 'stat
         Ok(())
     }
 
-    /// What makes `--output` necessary, if anything: the program's name or an option.
+    /// To make `--output` required, return the name of the program or the option that needs it.
     fn needs_output(&self) -> Option<&str> {
         None
     }
@@ -32,18 +33,19 @@ pub trait Batch: clap::Args + Serialize + DeserializeOwned + Send + Sync + 'stat
     fn run(&self, jobs: &mut Jobs) -> Result<()>;
 }
 
-/// MapReduce jobs that repeat. The implementing struct is its command line, and its doc comment the help.
+/// A program that repeats MapReduce jobs in *rounds*. The implementing struct holds the program's
+/// command-line options, and its doc comment is the help text.
 ///
 /// On the iterative engine this is a BSP program: every rank calls these functions and runs its share of the
-/// tasks, datasets stay in memory, and checkpoints fall between rounds. The batch engine runs the same program to
-/// the same bits, with its datasets in the job directory.
+/// tasks, datasets stay in memory, and checkpoints are taken between rounds. The batch engine can run the
+/// same program with the same result, and keeps the datasets in the job directory.
 pub trait Iterative: clap::Args + Serialize + DeserializeOwned + Send + Sync + 'static {
-    /// Raise this when a saved type changes, so that `resume` refuses checkpoints of the old form.
+    /// Raise this number when a saved type changes, so that `resume` refuses older checkpoints.
     const STATE_VERSION: u32 = 1;
 
-    /// What never changes after `start`: usually the input, as [`Dataset`](crate::Dataset)s. It is saved once.
+    /// The data that never changes after `start`, and is saved once: usually [`Dataset`](crate::Dataset)s.
     type Cached: Serialize + DeserializeOwned + Send + Sync;
-    /// What the rounds change, and their tasks borrow. It may hold datasets too.
+    /// The data that the rounds change, and that their tasks borrow. It may hold datasets too.
     type State: Clone + Serialize + DeserializeOwned + Send + Sync;
 
     /// Checks the options before anything is started. An error is reported as bad usage.
@@ -51,7 +53,7 @@ pub trait Iterative: clap::Args + Serialize + DeserializeOwned + Send + Sync + '
         Ok(())
     }
 
-    /// What makes `--output` necessary, if anything: the program's name or an option.
+    /// To make `--output` required, return the name of the program or the option that needs it.
     fn needs_output(&self) -> Option<&str> {
         None
     }
@@ -62,15 +64,15 @@ pub trait Iterative: clap::Args + Serialize + DeserializeOwned + Send + Sync + '
     /// Runs one round's jobs, and says whether to go on.
     fn round(&self, cached: &Self::Cached, state: &mut Self::State, jobs: &mut Jobs) -> Result<Round>;
 
-    /// Gives the result and writes the output, which nothing else may do.
+    /// Sets the result and writes the output. `start` and `round` may do neither.
     fn finish(&self, cached: &Self::Cached, state: &Self::State, jobs: &mut Jobs) -> Result<()>;
 }
 
 /// What follows a round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Round {
-    /// Another round.
+    /// Run another round.
     Again,
-    /// [`Iterative::finish`].
+    /// Call [`Iterative::finish`], and end the job.
     Finish,
 }

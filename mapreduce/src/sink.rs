@@ -1,4 +1,4 @@
-//! Where the last tasks of a job write.
+//! The outputs of a job: text in the output directory, or records in a dataset.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -10,28 +10,29 @@ use newt_protocol::StagedTarget;
 use newt_storage::Writer;
 use serde::Serialize;
 
-use crate::batch::BlobWriter;
+use crate::batch::{Attempt, BlobWriter};
 use crate::block::BlockWriter;
 use crate::dataset::{Parts, put_record};
-use crate::jobs::{Backend, Stage};
+use crate::jobs::Backend;
+use crate::task::TaskSet;
 use crate::{Dataset, Jobs, Task};
 
-/// What a job's reduce function, or the map of a map-only job, writes to: [`Text`] or [`Records`]. The function
-/// chooses by the type of its last argument.
+/// The output of a reduce function, or of the map function of a map-only job: [`Text`] or [`Records`]. The
+/// type of the function's last argument chooses which.
 pub trait Sink: Sized {
-    /// What the job gives when all its tasks are done.
+    /// What the job returns: `()` for [`Text`], and a [`Dataset`] for [`Records`].
     type Kept;
 
     #[doc(hidden)]
-    fn run(jobs: &mut Jobs, stage: Stage, work: &Work<Self>) -> Result<Self::Kept>;
+    fn run(jobs: &mut Jobs, task_set: TaskSet, work: &Work<Self>) -> Result<Self::Kept>;
 }
 
 type Work<'a, S> = dyn Fn(&mut Task, &mut S) -> Result<()> + Sync + 'a;
 
-/// A task's part of the output directory, buffered. Only one job of a program may write to it.
+/// A buffered writer for a task's part of the output directory. Only one job of a program may write `Text`.
 ///
-/// The batch engine gives each task a part file. The iterative engine gives each rank one, which holds what its
-/// tasks wrote, in their order, unless the parts have a [suffix](Jobs::set_part_suffix).
+/// The batch engine writes one part file per task. The iterative engine writes one per rank, with the output
+/// of the rank's tasks in order, unless the parts have a [suffix](Jobs::set_part_suffix).
 pub struct Text(Option<Writer>);
 
 impl Write for Text {
@@ -59,18 +60,18 @@ impl Text {
 impl Sink for Text {
     type Kept = ();
 
-    fn run(jobs: &mut Jobs, stage: Stage, work: &Work<Self>) -> Result<()> {
+    fn run(jobs: &mut Jobs, task_set: TaskSet, work: &Work<Self>) -> Result<()> {
         ensure!(!std::mem::replace(&mut jobs.has_parts, true), "two jobs write Text, and only one may");
         let part_of = |task: &Task| layout::part_file(task.index() as u32) + &jobs.part_suffix;
         match &mut jobs.backend {
-            Backend::Batch(chain) => chain
-                .run(stage, &|task, attempt| {
-                    attempt.staged_file(StagedTarget::Output(part_of(task)), |writer| {
-                        let mut text = Text(writer);
-                        work(task, &mut text).map(|()| text.0)
-                    })
-                })
-                .map(drop),
+            Backend::Batch(pass) => {
+                let write = |task: &mut Task, mut text: Text| work(task, &mut text).map(|()| text.0);
+                let attempt = |task: &mut Task, attempt: &Attempt| {
+                    let target = StagedTarget::Output(part_of(task));
+                    attempt.stage_file(target, |writer| write(task, Text(writer)))
+                };
+                pass.run(task_set, &attempt).map(drop)
+            }
             Backend::InMemory(rank) if !jobs.part_suffix.is_empty() => {
                 let directory = runtime::remove_part(rank.output()?)?;
                 let write = |task: &mut Task| {
@@ -79,32 +80,31 @@ impl Sink for Text {
                     work(task, &mut text)?;
                     text.finish()
                 };
-                rank.run(&stage, write).map(drop)
+                rank.run(&task_set, write).map(drop)
             }
             Backend::InMemory(rank) => {
                 let mut text = Text(runtime::take_part(rank.output()?));
-                rank.run(&stage, |task| work(task, &mut text))?;
+                rank.run(&task_set, |task| work(task, &mut text))?;
                 text.finish()
             }
         }
     }
 }
 
-/// A task's part of a [`Dataset`].
-pub struct Records<T>(Collecting<T>);
-
-enum Collecting<T> {
-    Resident(Vec<T>),
-    Stored(Box<BlockWriter<BlobWriter>>),
+/// Collects the records of a task's part of a [`Dataset`].
+pub struct Records<T> {
+    resident: Vec<T>,
+    /// On the batch engine, the records go here instead.
+    stored: Option<Box<BlockWriter<BlobWriter>>>,
 }
 
 impl<T: Serialize> Records<T> {
     /// Adds a record, of at most 2 GiB.
     #[inline]
     pub fn push(&mut self, record: T) -> Result<()> {
-        match &mut self.0 {
-            Collecting::Resident(records) => records.push(record),
-            Collecting::Stored(blocks) => blocks.record(|block| put_record(&record, block))?,
+        match &mut self.stored {
+            None => self.resident.push(record),
+            Some(blocks) => blocks.record(|block| put_record(&record, block))?,
         }
         Ok(())
     }
@@ -113,25 +113,19 @@ impl<T: Serialize> Records<T> {
 impl<T: Serialize> Sink for Records<T> {
     type Kept = Dataset<T>;
 
-    fn run(jobs: &mut Jobs, stage: Stage, work: &Work<Self>) -> Result<Dataset<T>> {
-        let fill = |task: &mut Task, collecting| {
-            let mut records = Records(collecting);
-            work(task, &mut records).map(|()| records.0)
+    fn run(jobs: &mut Jobs, task_set: TaskSet, work: &Work<Self>) -> Result<Dataset<T>> {
+        let fill = |task: &mut Task, stored| {
+            let mut records = Records { resident: Vec::new(), stored };
+            work(task, &mut records).map(|()| records)
         };
         Ok(Dataset(match &mut jobs.backend {
-            Backend::Batch(chain) => Parts::Stored(chain.run(stage, &|task, attempt| match fill(
-                task,
-                Collecting::Stored(Box::new(BlockWriter::new(attempt.blob()))),
-            )? {
-                Collecting::Stored(blocks) => blocks.finish()?.finish(),
-                Collecting::Resident(_) => unreachable!("a program cannot make Records"),
+            Backend::Batch(pass) => Parts::Stored(pass.run(task_set, &|task, attempt| {
+                let records = fill(task, Some(Box::new(BlockWriter::new(attempt.blob()))))?;
+                records.stored.expect("a program cannot replace its Records").finish()?.finish(None)
             })?),
             Backend::InMemory(rank) => {
-                let own = rank.run(&stage, |task| match fill(task, Collecting::Resident(Vec::new()))? {
-                    Collecting::Resident(records) => Ok(Arc::new(records)),
-                    Collecting::Stored(_) => unreachable!("a program cannot make Records"),
-                })?;
-                Parts::Resident { count: stage.tasks, first: rank.share(stage.tasks).start, own }
+                let own = rank.run(&task_set, |task| Ok(Arc::new(fill(task, None)?.resident)))?;
+                Parts::Resident { count: task_set.tasks, first: rank.share(task_set.tasks).start, own }
             }
         }))
     }

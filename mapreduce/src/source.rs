@@ -1,14 +1,15 @@
-//! What a job's map tasks read.
+//! The inputs of a job, each cut into splits for its map tasks.
 
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use newt_storage::{Input, Lines};
 
-/// Something that is cut into splits, one for each map task: [`Splits`] of lines, a [`Dataset`](crate::Dataset), a
-/// range of numbers, or a tuple of sources with equally many splits, whose tasks get one split of each.
+/// A job's input, cut into *splits*: one for each map task. A source is [`Splits`] of lines, a
+/// [`Dataset`](crate::Dataset), a range of numbers, or a tuple of sources. The sources in a tuple must have
+/// equally many splits, and a task gets one split of each.
 pub trait Source: Sync {
-    /// What a task gets.
+    /// What a map task gets.
     type Split;
 
     /// The number of splits.
@@ -17,7 +18,7 @@ pub trait Source: Sync {
     /// Opens the split with this number.
     fn open(&self, split: usize) -> Result<Self::Split>;
 
-    /// The machines that hold a split, where its task had best run.
+    /// The hosts that store a split. The batch engine prefers to run the split's task there.
     fn hosts(&self, _split: usize) -> Vec<String> {
         Vec::new()
     }
@@ -27,7 +28,7 @@ pub trait Source: Sync {
 #[derive(Clone, Debug)]
 pub struct Splits {
     input: Input,
-    /// Within the files' bytes, end to end.
+    /// Byte ranges within the concatenation of the files.
     ranges: Vec<Range<u64>>,
     /// The size in bytes that was asked for, or 0.
     size: u64,
@@ -44,36 +45,26 @@ impl Splits {
         Splits { ranges: input.splits(bytes, bytes), input, size: bytes }
     }
 
-    /// Exactly `count` splits of equal size, or one if `count` is zero. Some may be empty.
-    pub fn evenly(input: Input, count: usize) -> Splits {
-        let count = count.max(1);
-        Splits {
-            ranges: (0..count).map(|split| input.share_of_bytes(split, count)).collect(),
-            input,
-            size: 0,
-        }
-    }
-
-    /// The splits with these ranges, which follow each other.
+    /// The splits with these byte ranges, which must be consecutive.
     #[doc(hidden)]
     pub fn of_ranges(input: Input, ranges: Vec<Range<u64>>) -> Splits {
         Splits { input, ranges, size: 0 }
     }
 
-    /// Cuts large files anew, into pieces of the size that `piece_size` makes of the present one. Small files are
-    /// not packed into larger splits than before.
+    /// Cuts large files again, into pieces whose size `piece_size` computes from the present split size.
+    /// Small files are not packed into larger splits than before.
     #[doc(hidden)]
     pub fn recut(self, piece_size: impl FnOnce(u64) -> u64) -> Splits {
         let piece_size = piece_size(self.size);
         Splits { ranges: self.input.splits(self.size.min(piece_size), piece_size), ..self }
     }
 
-    /// Each split's range within the files' stored bytes, end to end.
+    /// Each split's byte range within the concatenation of the files as they are stored.
     pub fn ranges(&self) -> &[Range<u64>] {
         &self.ranges
     }
 
-    /// The files, for naming a line's place in a message.
+    /// The input files, which can name a line's file and number in an error message.
     pub fn input(&self) -> &Input {
         &self.input
     }

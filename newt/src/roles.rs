@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use newt_appmaster::{Role, WorkerAssignment, reserve_descriptors, run_on_yarn};
-use newt_container::Site;
+use newt_container::WorkerConfig;
 use newt_protocol::ProgramId;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -61,17 +61,9 @@ fn serve(role: Role, engine: impl Fn(&str, &str) -> Result<Engine>) -> Result<()
     // The working directory of a YARN container is on one of its node's scratch disks.
     let scratch =
         if is_local { job.job_dir.as_local().map_or_else(env::temp_dir, Into::into) } else { ".".into() };
-    let site = Site {
-        storage: directory.storage().clone(),
-        job_dir: job.job_dir,
-        secret,
-        container,
-        host,
-        free_cores,
-        scratch,
-    };
+    let config = WorkerConfig { job_dir: directory, secret, container, host, free_cores, scratch };
     Ok(match engine.runtime {
-        Runtime::Bsp(engine) => newt_container::work(&site, spec, engine),
-        Runtime::Batch(engine) => newt_mapreduce::work(&site, spec, engine),
+        Runtime::Bsp(engine) => newt_container::work(&config, spec, engine),
+        Runtime::Batch(engine) => newt_mapreduce::work(&config, spec, engine),
     }?)
 }

@@ -1,10 +1,10 @@
-//! Running a program inside a test, with no child process and no command line.
+//! Testing a program: [`Job`] runs it on threads of the test's own process, and returns its [`Outcome`].
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use newt_container::Program;
+use newt_container::{Program, TestDriver};
 use newt_mapreduce::{Batch, Iterative};
 use newt_protocol::{MAX_TASKS, MapReduceOptions};
 use serde::Serialize;
@@ -15,9 +15,10 @@ pub use crate::Failure;
 use crate::engine::Runtime;
 use crate::{Choice, Engine};
 
-/// A job whose ranks or tasks are threads of this process. Bare paths are local, also those of files to write.
+/// A builder for a test run of a program, whose ranks or tasks are threads of this process. The job commits
+/// its checkpoints and output as a real job does, in a temporary directory. Paths without a scheme are local.
 pub struct Job {
-    /// With its options as JSON.
+    /// The program's options as JSON, and the program on its engine.
     program: Result<(String, Engine)>,
     ranks: u32,
     containers: u32,
@@ -26,48 +27,48 @@ pub struct Job {
     map_reduce: MapReduceOptions,
 }
 
-/// What a job that succeeded gave.
+/// The result and output of a job that succeeded.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Outcome {
     /// The program's result, or null.
     pub result: Value,
-    /// Each rank's or task's part file.
+    /// The contents of the part files, in the order of the ranks or tasks that wrote them.
     pub parts: Vec<Vec<u8>>,
     /// The output's other files, by name.
     pub files: BTreeMap<String, Vec<u8>>,
-    /// The job's supersteps.
+    /// The number of supersteps, which is the range for [`Job::crash_at`].
     pub supersteps: u64,
     /// The program's counters.
     pub counters: BTreeMap<String, u64>,
-    /// What the program told the user, in alphabetical order.
+    /// The program's notices to the user, in alphabetical order.
     pub notices: Vec<String>,
 }
 
 impl Outcome {
-    /// The program's result, as the type that it gave.
+    /// Deserializes the program's result.
     pub fn result_as<R: DeserializeOwned>(&self) -> Result<R> {
         Ok(R::deserialize(&self.result)?)
     }
 }
 
 impl Job {
-    /// A BSP job of one rank.
+    /// A job that runs a BSP program, by default on one rank.
     pub fn new<P: Program>(program: P) -> Self {
         Job::of(program, Engine::bsp)
     }
 
-    /// A job on the batch engine.
+    /// A job that runs a chain of MapReduce jobs on the batch engine.
     pub fn batch<P: Batch>(program: P) -> Self {
         Job::of(program, Engine::batch)
     }
 
-    /// A job on the iterative engine.
+    /// A job that runs repeating MapReduce jobs on the iterative engine.
     pub fn iterative<P: Iterative>(program: P) -> Self {
         Job::of(program, Engine::iterative)
     }
 
-    /// A job on the engine that its options choose.
+    /// A job that runs on the engine that the program's options choose.
     pub fn choice<P: Choice>(program: P) -> Self {
         Job::of(program, P::engine)
     }
@@ -75,14 +76,7 @@ impl Job {
     fn of<P: Serialize>(program: P, engine: fn(P) -> Result<Engine>) -> Self {
         let options = serde_json::to_string(&program);
         let program = engine(program).and_then(|engine| Ok((options?, engine)));
-        Job {
-            program,
-            ranks: 1,
-            containers: 1,
-            seed: 0,
-            crash_at: None,
-            map_reduce: MapReduceOptions::default(),
-        }
+        Job { program, ranks: 1, containers: 1, seed: 0, crash_at: None, map_reduce: Default::default() }
     }
 
     /// Sets the number of ranks, at least one.
@@ -95,13 +89,14 @@ impl Job {
         Job { containers: containers.max(1) as u32, ..self }
     }
 
-    /// Sets the seed.
+    /// Sets `--seed`, which is 0 by default.
     pub fn seed(self, seed: u64) -> Self {
         Job { seed, ..self }
     }
 
-    /// Has every rank crash at this superstep, from 1, and recover from a stored checkpoint of the last stage's end.
-    /// The outcome must be that of a run without the crash. It fails if the job has fewer supersteps.
+    /// Tests recovery: every rank crashes at this superstep, counted from 1, and restores a checkpoint of the
+    /// last finished stage. A correct program has the same outcome as without the crash. The run fails if the
+    /// job has fewer supersteps.
     pub fn crash_at(self, superstep: u64) -> Self {
         Job { crash_at: Some(superstep.max(1)), ..self }
     }
@@ -133,25 +128,23 @@ impl Job {
     fn try_run(self) -> Result<Outcome> {
         let (options, engine) = self.program?;
         let mut spec = newt_client::local_spec(options, self.ranks, self.containers)?;
-        (spec.seed, spec.map_reduce) = (self.seed, self.map_reduce);
-        let (job_dir, output) = (tempfile::tempdir()?, tempfile::tempdir()?);
-        let ran = match &engine.runtime {
-            Runtime::Bsp(engine) => {
-                newt_container::rehearse(&spec, engine, (job_dir.path(), output.path()), self.crash_at)
-            }
-            Runtime::Batch(_) if self.crash_at.is_some() => {
-                bail!("a batch job has no supersteps to crash at; try --chaos")
-            }
-            Runtime::Batch(engine) => newt_mapreduce::rehearse(&spec, engine, job_dir.path(), output.path()),
+        (spec.seed, spec.map_reduce, spec.execution) = (self.seed, self.map_reduce, engine.execution());
+        let job_dir = tempfile::tempdir()?;
+        let output = job_dir.path().join("output");
+        let driver = TestDriver::new(spec, job_dir.path(), &output)?;
+        let ran = match (engine.runtime, self.crash_at) {
+            (Runtime::Bsp(engine), crash_at) => newt_container::run_in_process(driver, engine, crash_at),
+            (Runtime::Batch(engine), None) => newt_mapreduce::run_in_process(driver, engine),
+            (Runtime::Batch(_), Some(_)) => bail!("a batch job has no supersteps to crash at; try --chaos"),
         }?;
         let result = serde_json::from_str(ran.result.as_deref().unwrap_or("null"))?;
         if let Some(message) = ran.error {
             return Err(Failure { message, result }.into());
         }
         let mut files = BTreeMap::new();
-        read_tree(output.path(), "", &mut files)?;
+        read_tree(&output, "", &mut files)?;
         let parts = (0..).map_while(|part| take_part(&mut files, part)).collect();
-        // Ranks give them in any order, and two runs' outcomes must be equal.
+        // Ranks send notices in any order, but the outcomes of two runs must be equal.
         let mut notices = ran.notices;
         notices.sort();
         Ok(Outcome { result, parts, files, supersteps: ran.supersteps, counters: ran.counters, notices })

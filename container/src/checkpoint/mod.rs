@@ -1,4 +1,4 @@
-//! A rank's part of a checkpoint: in memory, on its way to storage, and on its way back.
+//! Snapshots, the ranks' parts of a checkpoint: caching them in memory, and loading them from storage.
 
 mod upload;
 
@@ -9,134 +9,116 @@ use std::sync::Arc;
 
 use newt_jobdir::layout;
 use newt_jobdir::rank_file::{self, FileError};
-use newt_protocol::{CheckpointId, Digest, Restore, SavedFiles};
+use newt_protocol::{CheckpointId, Digest, Restore};
 use newt_storage::Location;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::upload::{Upload, upload_all};
-use crate::comm::Ledger;
-use crate::context::Job;
+use crate::comm::RuntimeState;
+use crate::error::StoredDataError::{DamagedCheckpoint, UnreachableCheckpoint};
+use crate::job::Job;
 use crate::{Program, saved_files};
 
-/// Everything that lets a rank go on from the end of a stage.
+/// Everything that a rank needs to continue from the end of a stage.
 pub(crate) struct Snapshot<P: Program> {
     pub fixed: Arc<P::Fixed>,
     pub changing: Changing<P>,
 }
 
 /// The contents of a state file.
-pub(crate) type Changing<P> = (Ledger, <P as Program>::Stage, <P as Program>::State);
+pub(crate) type Changing<P> = (RuntimeState, <P as Program>::Stage, <P as Program>::State);
 
-/// One of a snapshot's two files.
+/// The two files in which a snapshot is stored. The fixed data is stored only with the first checkpoint.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Half {
+pub(crate) enum SnapshotFile {
     State,
     Fixed,
 }
 
 /// A [`Snapshot`] of any program.
 pub(crate) trait AnySnapshot: Any + Send + Sync {
-    fn superstep(&self) -> u64;
-    fn saved_files(&self) -> SavedFiles;
-    fn write(&self, half: Half, sink: &mut dyn Write) -> Result<Digest, FileError>;
-    /// Decodes what `write` wrote, and drops it.
-    fn read_back(&self, half: Half, source: &mut dyn Read, digest: Digest) -> Result<(), FileError>;
+    fn runtime_state(&self) -> &RuntimeState;
+    fn write(&self, file: SnapshotFile, sink: &mut dyn Write) -> Result<Digest, FileError>;
+    /// Checks that what `write` wrote can be decoded.
+    fn read_back(&self, file: SnapshotFile, source: &mut dyn Read, digest: Digest) -> Result<(), FileError>;
 }
 
 impl<P: Program> AnySnapshot for Snapshot<P> {
-    fn superstep(&self) -> u64 {
-        self.changing.0.superstep
+    fn runtime_state(&self) -> &RuntimeState {
+        &self.changing.0
     }
 
-    fn saved_files(&self) -> SavedFiles {
-        self.changing.0.fingerprints.clone()
-    }
-
-    fn write(&self, half: Half, sink: &mut dyn Write) -> Result<Digest, FileError> {
-        match half {
-            Half::State => rank_file::write(&self.changing, sink),
-            Half::Fixed => rank_file::write(&*self.fixed, sink),
+    fn write(&self, file: SnapshotFile, sink: &mut dyn Write) -> Result<Digest, FileError> {
+        match file {
+            SnapshotFile::State => rank_file::write(&self.changing, sink),
+            SnapshotFile::Fixed => rank_file::write(&*self.fixed, sink),
         }
     }
 
-    fn read_back(&self, half: Half, source: &mut dyn Read, digest: Digest) -> Result<(), FileError> {
-        match half {
-            Half::State => rank_file::read::<Changing<P>>(source, digest).map(drop),
-            Half::Fixed => rank_file::read::<P::Fixed>(source, digest).map(drop),
+    fn read_back(&self, file: SnapshotFile, source: &mut dyn Read, digest: Digest) -> Result<(), FileError> {
+        match file {
+            SnapshotFile::State => rank_file::read::<Changing<P>>(source, digest).map(drop),
+            SnapshotFile::Fixed => rank_file::read::<P::Fixed>(source, digest).map(drop),
         }
     }
 }
 
-type Held = Vec<(CheckpointId, Arc<dyn AnySnapshot>)>;
+type Snapshots = Vec<(CheckpointId, Arc<dyn AnySnapshot>)>;
 
 /// The snapshots in a container's memory. A rank has at most two: the committed one, and one being uploaded.
 #[derive(Default)]
-pub(crate) struct Shelf(Mutex<BTreeMap<u32, Held>>);
+pub(crate) struct SnapshotCache(Mutex<BTreeMap<u32, Snapshots>>);
 
-impl Shelf {
+impl SnapshotCache {
     pub fn put(&self, rank: u32, id: CheckpointId, snapshot: Arc<dyn AnySnapshot>) {
         self.0.lock().entry(rank).or_default().push((id, snapshot));
     }
 
-    /// Keeps only the snapshots that pass.
+    /// Keeps only the snapshots for whose rank and checkpoint `keep` is true.
     pub fn retain(&self, keep: impl Fn(u32, CheckpointId) -> bool) {
-        let mut dropped = Held::new();
-        for (&rank, held) in self.0.lock().iter_mut() {
-            dropped.extend(held.extract_if(.., |(id, _)| !keep(rank, *id)));
+        let mut dropped = Snapshots::new();
+        for (&rank, cached) in self.0.lock().iter_mut() {
+            dropped.extend(cached.extract_if(.., |(id, _)| !keep(rank, *id)));
         }
-        // Freeing takes time, so it happens here, outside the lock.
+        // Freeing large snapshots takes time, so it happens outside the lock.
         drop(dropped);
     }
 
-    /// A rank's snapshot for `restore`: from memory if it is there, and else from storage.
+    /// Returns a rank's snapshot for `restore`: from this cache if it is here, and otherwise from storage.
     pub fn fetch<P: Program>(
         &self,
         job: &Job,
         restore: &Restore,
         rank: u32,
     ) -> anyhow::Result<Arc<Snapshot<P>>> {
-        let held = self.0.lock().get(&rank).into_iter().flatten().find(|(id, _)| *id == restore.id).cloned();
-        if let Some(snapshot) = held.and_then(|(_, any)| (any as Arc<dyn Any + Send + Sync>).downcast().ok())
-        {
+        let cached = self.0.lock().get(&rank).into_iter().flatten().find(|it| it.0 == restore.id).cloned();
+        if let Some(Ok(snapshot)) = cached.map(|(_, any)| (any as Arc<dyn Any + Send + Sync>).downcast()) {
             return Ok(snapshot);
         }
-        let files =
-            restore.files.get(&rank).ok_or_else(|| Damage(format!("its manifest lacks rank {rank}")))?;
+        let missing = || DamagedCheckpoint(format!("its manifest lacks rank {rank}"));
+        let files = restore.files.get(&rank).ok_or_else(missing)?;
         let file_in = |directory: &str| job.directory.join(directory).join(layout::rank_file(rank));
         let mut changing: Changing<P> =
             load(job, &file_in(&layout::checkpoint(restore.id.number)), files.state)?;
-        let ledger = &mut changing.0;
-        ledger.fingerprints =
-            saved_files::check(job, ledger.saved_files.iter(), restore.saved_files.get(&rank))?;
-        let snapshot = Arc::new(Snapshot::<P> {
-            changing,
-            fixed: Arc::new(load(job, &file_in(layout::FIXED), files.fixed)?),
-        });
+        let RuntimeState { saved_files, fingerprints, .. } = &mut changing.0;
+        *fingerprints = saved_files::check(job, saved_files.iter(), restore.saved_files.get(&rank))?;
+        let fixed = Arc::new(load(job, &file_in(layout::FIXED), files.fixed)?);
+        let snapshot = Arc::new(Snapshot::<P> { fixed, changing });
         self.put(rank, restore.id, snapshot.clone());
         Ok(snapshot)
     }
 }
 
-/// The checkpoint to restore is not what its manifest describes.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Damage(pub String);
-
-/// Storage cannot give the checkpoint to restore just now.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Unreachable(String);
-
-/// Reads bytes as a state file with the right checksum, so that its contents are looked at.
+/// Decodes arbitrary bytes as a state file.
 #[cfg(fuzzing)]
 pub fn fuzz_checkpoint(bytes: &[u8]) {
     let digest = Digest { bytes: bytes.len() as u64, crc32: crc32fast::hash(bytes) };
-    // As a whole file, and as the contents of a block whose checksum is right.
+    // The bytes are tried as a whole file, and as a block with a valid checksum, which reaches the decoder.
     let block = [b"NEWTCKP\x01", &(bytes.len() as u32).to_le_bytes()[..], &digest.crc32.to_le_bytes(), bytes]
         .concat();
     for mut file in [bytes, &block] {
-        let _ = rank_file::read::<(Ledger, String, Vec<Vec<f64>>)>(&mut file, digest);
+        let _ = rank_file::read::<(RuntimeState, String, Vec<Vec<f64>>)>(&mut file, digest);
     }
 }
 
@@ -144,12 +126,12 @@ fn load<T: DeserializeOwned>(job: &Job, at: &Location, digest: Digest) -> anyhow
     let opened = job.storage.open(at).map_err(|error| FileError::Io(io::Error::other(error)));
     opened.and_then(|mut reader| rank_file::read(&mut reader, digest)).map_err(|error| match error {
         FileError::Io(error) => match newt_storage::Error::find(&error) {
-            Some(cause) if cause.is_not_found() => Damage(format!("{at} is missing")).into(),
-            Some(cause) if cause.is_lost() => Damage(cause.to_string()).into(),
-            Some(cause) if cause.is_transient() => Unreachable(cause.to_string()).into(),
+            Some(cause) if cause.is_not_found() => DamagedCheckpoint(format!("{at} is missing")).into(),
+            Some(cause) if cause.is_lost() => DamagedCheckpoint(cause.to_string()).into(),
+            Some(cause) if cause.is_transient() => UnreachableCheckpoint(cause.to_string()).into(),
             _ => error.into(),
         },
-        FileError::Damaged(how) => Damage(format!("{at}: {how}")).into(),
+        FileError::Damaged(how) => DamagedCheckpoint(format!("{at}: {how}")).into(),
         FileError::Encoding(how) => anyhow::anyhow!(
             "{at} is whole, but this build cannot read it ({how}). If the program's saved types have changed, \
              resume with the build that wrote it, and raise STATE_VERSION"

@@ -1,4 +1,4 @@
-//! What a rank asks of a superstep, in a form that ranks can compare cheaply and people can read.
+//! The description of a collective call: hashed so that ranks can compare it, and printed when they differ.
 
 use std::any::type_name;
 use std::fmt::{self, Write};
@@ -13,7 +13,7 @@ pub(super) struct Call<'a> {
     pub op: &'static str,
     pub root: Option<usize>,
     pub length: Option<usize>,
-    /// At a stage's end, what follows: encoded, and for people.
+    /// At the end of a stage, the next stage: encoded for the hash, and as `Debug` for messages.
     pub next: Option<(&'a [u8], &'a dyn fmt::Debug)>,
 }
 
@@ -33,13 +33,13 @@ impl Call<'_> {
         Call { root: Some(root), ..self }
     }
 
-    /// Two closures may do the same, so only named reductions are told apart.
+    /// Records the reduction. Different closures may compute the same, so only named functions are compared.
     #[inline]
     pub fn with_op<F>(self, _: &F) -> Self {
         Call { op: Some(type_name::<F>()).filter(|name| !name.ends_with('}')).unwrap_or("a closure"), ..self }
     }
 
-    /// Equal on two ranks if they make this same call at the same superstep.
+    /// A hash that is equal on two ranks if they make the same call at the same superstep.
     #[inline]
     pub fn signature(&self, superstep: u64) -> u64 {
         let next = self.next.map_or(&[][..], |(encoded, _)| encoded);
@@ -78,14 +78,14 @@ impl fmt::Display for Call<'_> {
     }
 }
 
-/// Words what each rank did, with ranks that did the same taken together.
+/// Describes what each rank did, listing together the ranks that did the same.
 pub(super) fn disagreement(by_rank: &[String]) -> String {
-    const MOST_SHOWN: usize = 4;
+    const MAX_GROUPS: usize = 4;
     let mut groups: Vec<(&str, Vec<usize>)> = Vec::new();
     for (rank, did) in by_rank.iter().enumerate() {
         match groups.iter().position(|(same, _)| same == did) {
             Some(group) => groups[group].1.push(rank),
-            None if groups.len() < MOST_SHOWN => groups.push((did, vec![rank])),
+            None if groups.len() < MAX_GROUPS => groups.push((did, vec![rank])),
             None => {}
         }
     }
@@ -94,12 +94,12 @@ pub(super) fn disagreement(by_rank: &[String]) -> String {
 }
 
 fn rank_list(ranks: &[usize]) -> String {
-    const MOST_RUNS: usize = 8;
+    const MAX_RANGES: usize = 8;
     let mut list = String::from(if ranks.len() == 1 { "rank " } else { "ranks " });
-    for (index, run) in ranks.chunk_by(|a, b| a + 1 == *b).take(MOST_RUNS + 1).enumerate() {
+    for (index, run) in ranks.chunk_by(|a, b| a + 1 == *b).take(MAX_RANGES + 1).enumerate() {
         let comma = if index > 0 { ", " } else { "" };
         let _ = match run {
-            _ if index == MOST_RUNS => write!(list, " and others"),
+            _ if index == MAX_RANGES => write!(list, " and others"),
             [first, .., last] => write!(list, "{comma}{first}-{last}"),
             _ => write!(list, "{comma}{}", run[0]),
         };

@@ -7,27 +7,13 @@ use serde::Serialize;
 
 use super::Comm;
 use super::call::Call;
-use super::meeting::check_length;
-use crate::buffer::Buffer;
-use crate::fabric::Kind;
-use crate::inbox::{Batch, Form};
+use super::superstep::check_length;
+use crate::inbox::{Batch, PayloadType};
+use crate::transport::Kind;
 use crate::{CommError, Inbox, Number, Tag, codec};
 
-/// A batch leaves before the barrier once it has this many bytes, and so does a message of this size.
-const FULL_BATCH: usize = 32 << 10;
-
-/// The messages that have not left yet.
-#[derive(Default)]
-pub(super) struct Outbox {
-    /// By receiver.
-    batches: Vec<Batch>,
-    /// The receivers whose batch may hold something.
-    touched: Vec<usize>,
-    /// The frames that went to ranks of other containers since the last delivery.
-    counts: Vec<(u32, u64)>,
-    /// Where values are encoded.
-    scratch: Buffer,
-}
+/// A batch is sent without waiting for the barrier once it has this many bytes.
+const FULL_BATCH_BYTES: usize = 32 << 10;
 
 /// Sends messages with a tag. See [`Comm::tagged`].
 pub struct Tagged<'a> {
@@ -50,7 +36,7 @@ impl Tagged<'_> {
     /// [`Comm::send_slice`] with this tag.
     pub fn send_slice<N: Number>(&mut self, to: usize, slice: &[N]) -> Result<(), CommError> {
         self.comm.check_rank(to)?;
-        self.comm.mail(to, self.tag, Form::slice::<N>(), bytemuck::cast_slice(slice))
+        self.comm.enqueue(to, self.tag, PayloadType::slice::<N>(), bytemuck::cast_slice(slice))
     }
 
     /// [`Comm::send_all_slice`] with this tag.
@@ -65,8 +51,8 @@ impl Tagged<'_> {
     ) -> Result<(), CommError> {
         let mut encoded = std::mem::take(&mut self.comm.outbox.scratch);
         codec::encode_into(value, &mut encoded)?;
-        to.try_for_each(|to| self.comm.mail(to, self.tag, Form::value::<T>(), &encoded))?;
-        if encoded.len() < FULL_BATCH {
+        to.try_for_each(|to| self.comm.enqueue(to, self.tag, PayloadType::value::<T>(), &encoded))?;
+        if encoded.len() < FULL_BATCH_BYTES {
             encoded.truncate(0);
             self.comm.outbox.scratch = encoded;
         }
@@ -75,17 +61,17 @@ impl Tagged<'_> {
 }
 
 impl Comm {
-    /// Sends any serde value to a rank, this one included. The next [`barrier`](Self::barrier) or the stage's
-    /// end delivers it to that rank's [`inbox`](Self::inbox).
+    /// Sends any serde value to a rank, which may be the caller. The next [`barrier`](Self::barrier), or the
+    /// end of the stage, delivers the value to that rank's [`inbox`](Self::inbox).
     ///
-    /// Cost: encoding it. Small messages to one rank share a frame, and sending never waits for the receiver.
+    /// Cost: one encoding. Small messages to one rank share a frame. Sending never waits for the receiver.
     pub fn send<T: Serialize + ?Sized>(&mut self, to: usize, value: &T) -> Result<(), CommError> {
         self.tagged(0).send(to, value)
     }
 
-    /// Sends a value to every rank, this one included.
+    /// Sends a value to every rank, including the caller.
     ///
-    /// Cost: one encoding, and a frame to every rank. [`all_gather`](Self::all_gather) needs only a round.
+    /// Cost: one encoding, and a frame to every rank. [`all_gather`](Self::all_gather) is cheaper.
     pub fn send_all<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), CommError> {
         self.tagged(0).send_all(value)
     }
@@ -97,31 +83,31 @@ impl Comm {
         self.tagged(0).send_slice(to, slice)
     }
 
-    /// Sends numbers as raw bytes to every rank, this one included.
+    /// Sends numbers as raw bytes to every rank, including the caller.
     ///
     /// Cost: one copy per rank.
     pub fn send_all_slice<N: Number>(&mut self, slice: &[N]) -> Result<(), CommError> {
         self.tagged(0).send_all_slice(slice)
     }
 
-    /// Gives messages a tag: `comm.tagged(LOSS).send(0, &loss)`.
+    /// Sends messages with a tag, by which the receiver can select them: `comm.tagged(LOSS).send(0, &loss)`.
     pub fn tagged(&mut self, tag: Tag) -> Tagged<'_> {
         Tagged { comm: self, tag }
     }
 
-    /// The messages that the last barrier or stage end delivered. Other collectives leave them alone.
+    /// The messages that the last barrier or end of a stage delivered. Other collectives do not change them.
     pub fn inbox(&self) -> &Inbox {
-        &self.ledger.inbox
+        &self.state.inbox
     }
 
     /// Waits for all ranks, and replaces the inbox with the messages sent since the last delivery.
     ///
-    /// Cost: one round, and the messages' bytes.
+    /// Cost: one all-reduce, and the messages' bytes.
     pub fn barrier(&mut self) -> Result<(), CommError> {
         self.deliver(&Call::named("barrier"), 0).map(drop)
     }
 
-    /// The barrier that ends a stage. All ranks must agree on what is `next`. Gives their highest flag.
+    /// The barrier that ends a stage. All ranks must agree on `next`. Returns the highest of their flags.
     pub(crate) fn end_stage(&mut self, next: (&[u8], &dyn Debug), flag: u64) -> Result<u64, CommError> {
         self.deliver(&Call { next: Some(next), ..Call::named("the stage's end") }, flag)
     }
@@ -129,20 +115,26 @@ impl Comm {
     #[inline]
     fn deliver(&mut self, call: &Call, flag: u64) -> Result<u64, CommError> {
         let step = self.begin(call)?;
-        // Dropping the old messages first lets the new ones have their memory.
-        self.ledger.inbox.batches.clear();
+        // Dropping the old messages first lets the new messages reuse their memory.
+        self.state.inbox.batches.clear();
         while let Some(to) = self.outbox.touched.pop() {
             self.send_batch(to, &[]);
         }
         let counts = std::mem::take(&mut self.outbox.counts);
-        let (flag, from_afar) = self.meet(step, flag, counts)?;
-        let frames = self.receive(Kind::Mail, self.deliveries, from_afar)?;
+        let (flag, remote_frames) = self.synchronize(step, flag, counts)?;
+        let frames = self.receive(Kind::Messages, self.deliveries, remote_frames)?;
         self.deliveries += 1;
-        self.ledger.inbox.batches.extend(frames.into_iter().map(|f| (f.header.from, Arc::new(f.payload))));
+        self.state.inbox.batches.extend(frames.into_iter().map(|f| (f.header.from, Arc::new(f.payload))));
         Ok(flag)
     }
 
-    fn mail(&mut self, to: usize, tag: Tag, form: Form<'static>, payload: &[u8]) -> Result<(), CommError> {
+    fn enqueue(
+        &mut self,
+        to: usize,
+        tag: Tag,
+        payload_type: PayloadType<'static>,
+        payload: &[u8],
+    ) -> Result<(), CommError> {
         self.check()?;
         check_length(payload.len())?;
         if self.outbox.batches.len() <= to {
@@ -150,8 +142,8 @@ impl Comm {
         }
         let batch = &mut self.outbox.batches[to];
         let was_empty = batch.records.is_empty();
-        batch.open_record(tag, form, payload.len());
-        if batch.records.len() + payload.len() >= FULL_BATCH {
+        batch.open_record(tag, payload_type, payload.len());
+        if batch.records.len() + payload.len() >= FULL_BATCH_BYTES {
             self.send_batch(to, payload);
         } else {
             batch.records.push(payload);
@@ -166,12 +158,12 @@ impl Comm {
         if records.is_empty() {
             return;
         }
-        let header = self.header(Kind::Mail, to, self.deliveries, 0);
+        let header = self.header(Kind::Messages, to, self.deliveries, 0);
         if tail.is_empty() {
-            self.fabric.hand_over(header, records);
+            self.transport.post_owned(header, records);
         } else {
-            self.fabric.post(header, &[&records, tail]);
+            self.transport.post(header, &[&records, tail]);
         }
-        self.outbox.counts.extend(self.fabric.remote_member(to).map(|_| (to as u32, 1)));
+        self.outbox.counts.extend(self.transport.local.remote_member(to).map(|_| (to as u32, 1)));
     }
 }

@@ -1,6 +1,7 @@
-//! A worker process: it finds the job's coordinator, obeys it, and looks for a successor if that one is lost.
+//! A worker's main loop: it connects to the job's coordinator, passes commands to an [`Executor`], sends
+//! reports and heartbeats back, and looks for a successor if the coordinator is lost.
 
-mod host;
+mod rank_executor;
 
 use std::io::{self, BufReader, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpStream};
@@ -9,25 +10,22 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use newt_jobdir::layout;
+use anyhow::Context as _;
+use newt_jobdir::JobDir;
 use newt_net::{Channel, Secret, Tls, wire};
-use newt_protocol::{
-    Claim, Heartbeat, Hello, JobSpec, Report, RunOptions, Stored, Summary, TaskReport, WorkerCommand,
-};
-use newt_storage::{Location, Storage};
+use newt_protocol::{Claim, Heartbeat, Hello, JobSpec, Report, RunOptions, TaskReport, WorkerCommand};
 
-pub(crate) use self::host::Host;
-use crate::context::Job;
-use crate::{Engine, threads};
+pub(crate) use self::rank_executor::RankExecutor;
+pub use self::rank_executor::work;
+use crate::job::Job;
+use crate::threads;
 
 const SEARCH_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Where a worker runs, and for which job.
-pub struct Site {
-    /// The way to the job directory, the input and the output.
-    pub storage: Storage,
+pub struct WorkerConfig {
     /// The job directory.
-    pub job_dir: Location,
+    pub job_dir: JobDir,
     /// The job's secret.
     pub secret: Secret,
     /// The name by which the coordinator knows this container.
@@ -36,27 +34,26 @@ pub struct Site {
     pub host: String,
     /// How many cores the container can count on having to itself. Ranks spin only if each has one.
     pub free_cores: usize,
-    /// A directory on this machine for files that nobody else needs.
+    /// A directory on this machine for temporary files.
     pub scratch: PathBuf,
 }
 
-impl Site {
+impl WorkerConfig {
     pub(crate) fn job(&self, spec: JobSpec, report: impl Fn(Report) + Send + Sync + 'static) -> Arc<Job> {
-        let (storage, directory, scratch) =
-            (self.storage.clone(), self.job_dir.clone(), self.scratch.clone());
-        Arc::new(Job { spec, storage, directory, scratch, report: Box::new(report) })
+        let (storage, directory) = (self.job_dir.storage().clone(), self.job_dir.location().clone());
+        Arc::new(Job { spec, storage, directory, scratch: self.scratch.clone(), report: Box::new(report) })
     }
 }
 
-/// What carries out a coordinator's orders in a worker. It never blocks its caller.
-pub trait Service {
-    /// Acts on an order.
-    fn obey(&mut self, order: WorkerCommand) -> io::Result<()>;
+/// Carries out a coordinator's commands in a worker. No method may block, or heartbeats would stop.
+pub trait Executor {
+    /// Acts on a command.
+    fn handle(&mut self, command: WorkerCommand) -> io::Result<()>;
 
-    /// How the work is getting on.
+    /// The state of the work, for the coordinator.
     fn heartbeat(&self) -> Heartbeat;
 
-    /// Where other containers reach this one, if they do, and the ranks that it ran last.
+    /// The address for connections from other containers, if any, and the ranks that ran here last.
     fn introduction(&self) -> (SocketAddr, Vec<u32>) {
         ((Ipv4Addr::UNSPECIFIED, 0).into(), Vec::new())
     }
@@ -65,7 +62,7 @@ pub trait Service {
 /// Why a worker gave up.
 #[derive(Debug, thiserror::Error)]
 pub enum WorkerError {
-    /// It could not get a socket or a thread.
+    /// The worker could not get a socket or a thread.
     #[error(transparent)]
     System(#[from] io::Error),
     /// No coordinator took charge in time.
@@ -78,180 +75,162 @@ pub enum WorkerError {
     },
 }
 
-enum Input {
-    /// From the coordinator of this generation.
-    WorkerCommand(u32, WorkerCommand),
-    Closed(u32),
+enum Event {
+    /// A command from the coordinator of this generation. `None` means that its connection has closed.
+    Command(u32, Option<WorkerCommand>),
     Report(Report),
 }
 
-/// Serves a BSP job until a coordinator dismisses this worker, the job ends, or no coordinator can be found.
-pub fn work(site: &Site, spec: JobSpec, engine: Engine) -> Result<(), WorkerError> {
-    serve(site, spec, |job| Host::new(site, job, engine))
-}
-
-/// Like [`work`], with any service.
-pub fn serve<S: Service>(
-    site: &Site,
+/// Serves a job until a coordinator tells this worker to exit, the job ends, or no coordinator is found.
+pub fn serve<E: Executor>(
+    config: &WorkerConfig,
     spec: JobSpec,
-    service: impl FnOnce(Arc<Job>) -> io::Result<S>,
+    new_executor: impl FnOnce(Arc<Job>) -> io::Result<E>,
 ) -> Result<(), WorkerError> {
-    let (sender, inputs) = mpsc::channel();
+    let (sender, events) = mpsc::channel();
     let (options, reports) = (spec.run.clone(), sender.clone());
-    let host = service(site.job(spec, move |report| _ = reports.send(Input::Report(report))))?;
-    let mut worker = Worker { site, options, host, sender, inputs, last_heard: Instant::now() };
+    let executor = new_executor(config.job(spec, move |report| _ = reports.send(Event::Report(report))))?;
+    let mut worker = Worker { config, options, executor, sender, events, last_heard: Instant::now() };
     while let Some((generation, stream)) = worker.find_coordinator()? {
         let served = worker.serve(generation, &stream);
         let _ = stream.socket().shutdown(Shutdown::Both);
         match served? {
-            Parting::Dismissed => break,
-            Parting::Lost(cause) => tracing::warn!("lost the coordinator: {cause}"),
+            DisconnectReason::Exit => break,
+            DisconnectReason::Lost(cause) => tracing::warn!("lost the coordinator: {cause}"),
         }
-        // Whoever takes charge will go back to a checkpoint, so computing on would be wasted.
-        worker.host.obey(WorkerCommand::Halt)?;
+        // The next coordinator will roll back to a checkpoint, so further computing would be wasted.
+        worker.executor.handle(WorkerCommand::Halt)?;
     }
     Ok(())
 }
 
-enum Parting {
-    Dismissed,
+enum DisconnectReason {
+    Exit,
     Lost(String),
 }
 
-struct Worker<'a, S> {
-    site: &'a Site,
+struct Worker<'a, E> {
+    config: &'a WorkerConfig,
     options: RunOptions,
-    host: S,
-    sender: Sender<Input>,
-    inputs: Receiver<Input>,
+    executor: E,
+    sender: Sender<Event>,
+    events: Receiver<Event>,
     last_heard: Instant,
 }
 
-impl<S: Service> Worker<'_, S> {
+impl<E: Executor> Worker<'_, E> {
     /// Connects to the newest coordinator. `None` means that the job is over.
     fn find_coordinator(&self) -> Result<Option<(u32, Arc<Channel>)>, WorkerError> {
         loop {
-            let cause = match self.newest_claim().and_then(|claim| self.call(&claim)) {
+            let cause = match self.newest_claim().and_then(|claim| self.connect(&claim)) {
                 Ok(connection) => return Ok(Some(connection)),
                 Err(_) if self.job_is_over() => return Ok(None),
                 Err(cause) => cause,
             };
-            self.stay_patient(format!("{cause:#}"))?;
+            self.check_orphan_timeout(format!("{cause:#}"))?;
             std::thread::sleep(SEARCH_INTERVAL);
         }
     }
 
-    fn stay_patient(&self, cause: String) -> Result<(), WorkerError> {
+    fn check_orphan_timeout(&self, cause: String) -> Result<(), WorkerError> {
         let waited = self.options.orphan_timeout;
         if self.last_heard.elapsed() < waited { Ok(()) } else { Err(WorkerError::Orphaned { waited, cause }) }
     }
 
     fn newest_claim(&self) -> anyhow::Result<Claim> {
-        let Site { storage, job_dir, .. } = self.site;
-        let claims = storage.list(&job_dir.join(layout::COORDINATORS))?;
-        let newest = claims.iter().rfind(|entry| entry.location.name().parse::<u32>().is_ok());
-        let newest = newest.ok_or_else(|| anyhow::anyhow!("{job_dir} names no coordinator"))?;
-        Ok(Claim::from_json(&storage.read(&newest.location)?)?)
+        let job_dir = &self.config.job_dir;
+        job_dir.newest_claim()?.with_context(|| format!("{} names no coordinator", job_dir.location()))
     }
 
+    /// Whether the summary says that the job has ended, or the job directory is gone.
     fn job_is_over(&self) -> bool {
-        match self.site.storage.read(&self.site.job_dir.join(layout::SUMMARY)) {
-            Ok(json) => Summary::from_json(&json).is_ok_and(|summary| summary.status.is_over()),
-            Err(_) => matches!(self.site.storage.stat(&self.site.job_dir), Ok(None)),
+        let job_dir = &self.config.job_dir;
+        match job_dir.summary() {
+            Ok(Some(summary)) => summary.status.is_over(),
+            _ => matches!(job_dir.storage().stat(job_dir.location()), Ok(None)),
         }
     }
 
-    fn call(&self, claim: &Claim) -> anyhow::Result<(u32, Arc<Channel>)> {
+    fn connect(&self, claim: &Claim) -> anyhow::Result<(u32, Arc<Channel>)> {
         let timeout = self.options.heartbeat_timeout;
         let connect = || {
             let stream = TcpStream::connect_timeout(&claim.address, timeout)?;
             stream.set_nodelay(true)?;
             stream.set_write_timeout(Some(timeout))?;
             stream.set_read_timeout(Some(timeout))?;
-            self.site.secret.call(&stream)?;
-            let channel =
-                Channel::open(stream, Tls::for_job(&self.options, &self.site.secret)?.as_ref(), true)?;
+            self.config.secret.call(&stream)?;
+            let tls = Tls::for_job(&self.options, &self.config.secret)?;
+            let channel = Channel::open(stream, tls.as_ref(), true)?;
             channel.socket().set_read_timeout(None)?;
             io::Result::Ok((claim.generation, Arc::new(channel)))
         };
-        connect().map_err(|error| anyhow::anyhow!("from {} to {}: {error}", self.site.host, claim.address))
+        connect().map_err(|error| anyhow::anyhow!("from {} to {}: {error}", self.config.host, claim.address))
     }
 
     fn heartbeat(&self) -> Report {
-        Report::Heartbeat(Heartbeat { peak_memory: peak_memory().unwrap_or(0), ..self.host.heartbeat() })
+        Report::Heartbeat(Heartbeat { peak_memory: peak_memory().unwrap_or(0), ..self.executor.heartbeat() })
     }
 
-    fn serve(&mut self, generation: u32, stream: &Arc<Channel>) -> Result<Parting, WorkerError> {
+    /// Serves the coordinator of one generation. Events from earlier connections are ignored.
+    fn serve(&mut self, generation: u32, stream: &Arc<Channel>) -> Result<DisconnectReason, WorkerError> {
         let (channel, sender) = (stream.clone(), self.sender.clone());
-        threads::spawn_helper("orders", move || {
-            let mut orders = BufReader::new(&*channel);
-            while let Ok(order) = wire::read(&mut orders) {
-                let _ = sender.send(Input::WorkerCommand(generation, order));
+        threads::spawn_helper("commands", move || {
+            let mut commands = BufReader::new(&*channel);
+            while let Ok(command) = wire::read(&mut commands) {
+                let _ = sender.send(Event::Command(generation, Some(command)));
             }
-            let _ = sender.send(Input::Closed(generation));
+            let _ = sender.send(Event::Command(generation, None));
         })?;
-        let Site { container, host, .. } = self.site;
-        let (pid, (address, ranks)) = (std::process::id(), self.host.introduction());
-        let mut to_send = Some(Report::Hello(Hello {
-            container: container.clone(),
-            host: host.clone(),
-            pid,
-            address,
-            ranks,
-        }));
+        let send = |report: &Report| (&**stream).write_all(&wire::encode(report));
+        let (container, host) = (self.config.container.clone(), self.config.host.clone());
+        let (pid, (address, ranks)) = (std::process::id(), self.executor.introduction());
+        let mut sent = send(&Report::Hello(Hello { container, host, pid, address, ranks }));
         let mut next_heartbeat = Instant::now();
         loop {
-            if let Some(Err(error)) =
-                to_send.take().map(|report| (&**stream).write_all(&wire::encode(&report)))
-            {
-                // A dismissal may have come just before the connection closed.
-                let dismissed = self
-                    .inputs
-                    .try_iter()
-                    .any(|input| matches!(input, Input::WorkerCommand(_, WorkerCommand::Exit)));
-                return Ok(if dismissed { Parting::Dismissed } else { Parting::Lost(error.to_string()) });
+            if let Err(error) = sent {
+                // The command to exit may have arrived just before the connection closed.
+                let is_exit = |event| matches!(event, Event::Command(_, Some(WorkerCommand::Exit)));
+                if self.events.try_iter().any(is_exit) {
+                    return Ok(DisconnectReason::Exit);
+                }
+                return Ok(DisconnectReason::Lost(error.to_string()));
             }
             let wait = next_heartbeat.checked_duration_since(Instant::now());
-            match wait.and_then(|wait| self.inputs.recv_timeout(wait).ok()) {
-                Some(Input::WorkerCommand(from, WorkerCommand::Exit)) if from == generation => {
-                    return Ok(Parting::Dismissed);
-                }
-                Some(Input::WorkerCommand(from, order)) if from == generation => {
+            match wait.and_then(|wait| self.events.recv_timeout(wait).ok()) {
+                Some(Event::Command(from, _)) if from != generation => {}
+                Some(Event::Command(_, None)) => return Ok(DisconnectReason::Lost("it hung up".into())),
+                Some(Event::Command(_, Some(WorkerCommand::Exit))) => return Ok(DisconnectReason::Exit),
+                Some(Event::Command(_, Some(command))) => {
                     self.last_heard = Instant::now();
-                    self.host.obey(order)?;
+                    self.executor.handle(command)?;
                 }
-                Some(Input::Closed(from)) if from == generation => {
-                    return Ok(Parting::Lost("it hung up".into()));
-                }
-                Some(Input::WorkerCommand(..) | Input::Closed(_)) => {}
-                Some(Input::Report(report)) => {
-                    // However short the job was, its coordinator gets to know of the time and memory that it took.
-                    if matches!(
-                        report,
-                        Report::Finished { .. } | Report::Failed(..) | Report::Tasks(_, TaskReport::Done(..))
-                    ) {
-                        let _ = (&**stream).write_all(&wire::encode(&self.heartbeat()));
+                Some(Event::Report(report)) => {
+                    // A heartbeat first tells the coordinator the time and memory of even the shortest job.
+                    if let Report::Finished { .. }
+                    | Report::Failed(..)
+                    | Report::Tasks(_, TaskReport::Done(..)) = report
+                    {
+                        let _ = send(&self.heartbeat());
                     }
-                    to_send = Some(report);
+                    sent = send(&report);
                 }
                 None => {
                     if self.last_heard.elapsed() > self.options.heartbeat_timeout {
-                        if self.job_is_over()
-                            || self.newest_claim().is_ok_and(|claim| claim.generation > generation)
-                        {
-                            return Ok(Parting::Lost("it fell silent".into()));
+                        let is_successor = |claim: Claim| claim.generation > generation;
+                        if self.job_is_over() || self.newest_claim().is_ok_and(is_successor) {
+                            return Ok(DisconnectReason::Lost("it fell silent".into()));
                         }
-                        self.stay_patient("it is silent".into())?;
+                        self.check_orphan_timeout("it is silent".into())?;
                     }
-                    to_send = Some(self.heartbeat());
                     next_heartbeat = Instant::now() + self.options.heartbeat_interval();
+                    sent = send(&self.heartbeat());
                 }
             }
         }
     }
 }
 
-/// The most memory that this process has had resident, where the system tells.
+/// The peak resident memory of this process in bytes, on systems that report it.
 fn peak_memory() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;

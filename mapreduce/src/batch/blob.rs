@@ -1,7 +1,8 @@
-//! What one task leaves for later ones: a file in the job directory, and a receipt that the coordinator keeps.
+//! A *blob*, which is the data that a task leaves for later tasks. It consists of a file in the job
+//! directory, and a descriptor that the coordinator keeps in its journal.
 //!
-//! The last bytes stay in the receipt if they are few. So a small result needs no file, and a reducer usually finds
-//! a map's index without reading one.
+//! Up to 1 KiB of the last bytes stay in the descriptor. A small result therefore needs no file, and a
+//! reducer usually gets a map task's index without a read.
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
@@ -11,34 +12,33 @@ use anyhow::{Context, Error, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use newt_container::runtime::Job;
 use newt_jobdir::layout;
-use newt_protocol::TaskId;
+use newt_protocol::{TaskId, TaskOutcome};
 use newt_storage::Writer;
 use serde::{Deserialize, Serialize};
 
-use super::Product;
-use crate::block::{BlockReader, BlockWriter, Origin, Segment};
+use crate::block::{BlockReader, BlockSource, BlockWriter, Segment};
 use crate::codec;
 use crate::shuffle::RunIndex;
 
-const LONGEST_TAIL: usize = 1024;
+const MAX_TAIL_BYTES: usize = 1024;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Receipt {
-    /// The file's name within its stage's directory.
+struct OutputDescriptor {
+    /// The file's name within its task set's directory, and its length. The `tail` follows the file's bytes.
     file: String,
-    in_file: u64,
+    file_bytes: u64,
     tail: Vec<u8>,
-    /// Where the records end, and a map's index starts.
+    /// The offset at which the records end, and a map task's index starts.
     records: u64,
 }
 
-impl Receipt {
+impl OutputDescriptor {
     fn length(&self) -> u64 {
-        self.in_file + self.tail.len() as u64
+        self.file_bytes + self.tail.len() as u64
     }
 }
 
-/// A finished task's data cannot be had.
+/// A finished task's data cannot be read, so that task may have to run again.
 #[derive(Debug, thiserror::Error)]
 #[error("the data of task {} of {task_set} cannot be read: {detail}", task.task)]
 pub(super) struct Unreadable {
@@ -52,34 +52,29 @@ pub(crate) struct BlobWriter {
     job: Arc<Job>,
     task_set: u64,
     file: Option<Writer>,
-    descriptor: Receipt,
+    descriptor: OutputDescriptor,
 }
 
 impl BlobWriter {
     pub(super) fn new(job: Arc<Job>, task_set: u64, file: String) -> BlobWriter {
-        BlobWriter { job, task_set, file: None, descriptor: Receipt { file, ..Receipt::default() } }
+        let descriptor = OutputDescriptor { file, ..OutputDescriptor::default() };
+        BlobWriter { job, task_set, file: None, descriptor }
     }
 
-    pub fn finish(mut self) -> Result<Product> {
+    /// Appends a map task's `index` after the records, and closes the blob.
+    pub fn finish(mut self, index: Option<&RunIndex>) -> Result<TaskOutcome> {
         self.descriptor.records = self.descriptor.length();
-        self.close()
-    }
-
-    pub fn finish_with(mut self, index: &RunIndex) -> Result<Product> {
-        self.descriptor.records = self.descriptor.length();
-        let mut blocks = BlockWriter::new(&mut self);
-        blocks.record(|block| codec::put(index, block))?;
-        blocks.finish()?;
-        self.close()
-    }
-
-    fn close(self) -> Result<Product> {
+        if let Some(index) = index {
+            let mut blocks = BlockWriter::new(&mut self);
+            blocks.record(|block| codec::put(index, block))?;
+            blocks.finish()?;
+        }
         let has_file = self.file.is_some();
-        // If a crash of the machine tears the file, its checksums show that, and the task runs again.
+        // No sync is needed: if a machine's crash tears the file, its checksums fail and the task reruns.
         self.file.map(Writer::finish_unsynced).transpose()?;
         let mut descriptor = Vec::new();
         codec::put(&self.descriptor, &mut descriptor)?;
-        Ok(Product { descriptor: BASE64_STANDARD.encode(descriptor), has_file, staged_file: None })
+        Ok(TaskOutcome { descriptor: BASE64_STANDARD.encode(descriptor), has_file, ..TaskOutcome::default() })
     }
 
     fn store(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -92,18 +87,18 @@ impl BlobWriter {
                 none.insert(self.job.storage.create_replicated(&file, options.intermediate_replication)?)
             }
         };
-        self.descriptor.in_file += bytes.len() as u64;
+        self.descriptor.file_bytes += bytes.len() as u64;
         file.write_all(bytes)
     }
 }
 
 impl Write for BlobWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.descriptor.tail.len() + bytes.len() > LONGEST_TAIL {
+        if self.descriptor.tail.len() + bytes.len() > MAX_TAIL_BYTES {
             let tail = std::mem::take(&mut self.descriptor.tail);
             self.store(&tail)?;
         }
-        if bytes.len() > LONGEST_TAIL {
+        if bytes.len() > MAX_TAIL_BYTES {
             self.store(bytes)?;
         } else {
             self.descriptor.tail.extend_from_slice(bytes);
@@ -116,29 +111,23 @@ impl Write for BlobWriter {
     }
 }
 
-/// What the tasks of a finished stage have left.
-pub(crate) struct StoredStage {
+/// The blobs of a finished task set.
+pub(crate) struct StoredTaskSet {
     job: Arc<Job>,
     number: u64,
     name: String,
-    descriptors: Vec<Receipt>,
+    descriptors: Vec<OutputDescriptor>,
 }
 
-impl StoredStage {
-    pub(super) fn new(
-        job: Arc<Job>,
-        number: u64,
-        name: String,
-        descriptors: &[String],
-    ) -> Result<StoredStage> {
-        let read = |text: &String| match text.as_str() {
-            "" => Ok(Receipt::default()),
+impl StoredTaskSet {
+    pub(super) fn new(job: Arc<Job>, number: u64, name: String, encoded: &[String]) -> Result<Self> {
+        let decode = |text: &String| match text.as_str() {
+            "" => Ok(OutputDescriptor::default()),
             text => Ok(codec::take(&BASE64_STANDARD.decode(text)?)?.0),
         };
-        let descriptors = descriptors.iter().map(read).collect::<Result<_>>();
-        let descriptors =
-            descriptors.with_context(|| format!("the journal's record of {name} is damaged"))?;
-        Ok(StoredStage { job, number, name, descriptors })
+        let decoded = encoded.iter().map(decode).collect::<Result<_>>();
+        let descriptors = decoded.with_context(|| format!("the journal's record of {name} is damaged"))?;
+        Ok(StoredTaskSet { job, number, name, descriptors })
     }
 
     pub fn tasks(&self) -> usize {
@@ -146,35 +135,34 @@ impl StoredStage {
     }
 
     pub(super) fn has_files(&self) -> bool {
-        self.descriptors.iter().any(|descriptor| descriptor.in_file > 0)
+        self.descriptors.iter().any(|descriptor| descriptor.file_bytes > 0)
     }
 
-    /// A task's records.
+    /// All records of one task.
     pub fn whole(self: &Arc<Self>, task: usize) -> Result<Segment> {
         let descriptor =
             self.descriptors.get(task).with_context(|| format!("{} has no part {task}", self.name))?;
-        Ok(Segment { origin: Arc::new(Blob { task_set: self.clone(), task }), range: 0..descriptor.records })
+        Ok(Segment { source: Arc::new(Blob { task_set: self.clone(), task }), range: 0..descriptor.records })
     }
 
-    /// A reducer's segments of all maps' runs, in order.
+    /// A reducer's segments from all runs of all map tasks, in order.
     pub fn segments(self: &Arc<Self>, reducer: usize, reducers: usize) -> Result<Vec<Segment>> {
         let mut segments = Vec::new();
         for (task, descriptor) in self.descriptors.iter().enumerate() {
-            let origin = self.whole(task)?.origin;
-            let footer = Segment { origin: origin.clone(), range: descriptor.records..descriptor.length() };
+            let source = self.whole(task)?.source;
+            let footer = Segment { source: source.clone(), range: descriptor.records..descriptor.length() };
             let mut reader = BlockReader::new(footer, usize::MAX / 2);
-            let block = reader.next_block()?.ok_or_else(|| origin.damaged("it has no index"))?;
+            let block = reader.next_block()?.ok_or_else(|| source.damaged("it has no index"))?;
             let (index, _) = codec::take::<RunIndex>(&reader.bytes()[block])?;
-            segments.extend(
-                index.segments(reducer, reducers).map(|range| Segment { origin: origin.clone(), range }),
-            );
+            let ranges = index.segments(reducer, reducers);
+            segments.extend(ranges.map(|range| Segment { source: source.clone(), range }));
         }
         Ok(segments)
     }
 }
 
 struct Blob {
-    task_set: Arc<StoredStage>,
+    task_set: Arc<StoredTaskSet>,
     task: usize,
 }
 
@@ -191,21 +179,20 @@ impl Blob {
     }
 }
 
-impl Origin for Blob {
+impl BlockSource for Blob {
     fn read(&self, range: Range<u64>, into: &mut Vec<u8>) -> Result<()> {
-        let Receipt { file, in_file, tail, .. } = &self.task_set.descriptors[self.task];
-        let stored = range.start..range.end.min(*in_file);
+        let OutputDescriptor { file, file_bytes, tail, .. } = &self.task_set.descriptors[self.task];
+        let stored = range.start..range.end.min(*file_bytes);
         if !stored.is_empty() {
             let kept = into.len();
             into.resize(kept + (stored.end - stored.start) as usize, 0);
-            self.read_file(file, stored, &mut into[kept..]).map_err(
-                |error| match newt_storage::Error::find(&error) {
-                    Some(cause) => self.unreadable(cause.is_transient(), cause.to_string()),
-                    None => self.damaged("its file is too short"),
-                },
-            )?;
+            let damage = |error: io::Error| match newt_storage::Error::find(&error) {
+                Some(cause) => self.unreadable(cause.is_transient(), cause.to_string()),
+                None => self.damaged("its file is too short"),
+            };
+            self.read_file(file, stored, &mut into[kept..]).map_err(damage)?;
         }
-        let [start, end] = [range.start, range.end].map(|place| place.saturating_sub(*in_file) as usize);
+        let [start, end] = [range.start, range.end].map(|place| place.saturating_sub(*file_bytes) as usize);
         into.extend_from_slice(tail.get(start..end).ok_or_else(|| self.damaged("it is too short"))?);
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Folding the values of equal keys as they are emitted.
+//! The combiner: a hash table that folds the values of equal keys as a map task emits them.
 
 use std::mem::needs_drop;
 
@@ -7,15 +7,16 @@ use hashbrown::HashTable;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Combine;
 use crate::codec;
 
-/// Besides its key and value, an entry takes room in a table that may be half empty, and then in the sorter.
-const ENTRY_OVERHEAD: usize = 96;
-/// Keys up to this length are told apart by their [`Ends`] and their length alone.
-const SHORT_KEY: usize = 16;
+pub(crate) type Combine<'a, V> = dyn Fn(&mut V, V) + Sync + 'a;
 
-/// A key's first and last bytes, which overlap in a short one.
+/// Besides its key and value, an entry takes room in a table that may be half empty, and then in the sorter.
+const ENTRY_OVERHEAD_BYTES: usize = 96;
+/// Keys up to this length are told apart by their [`Ends`] and their length alone.
+const SHORT_KEY_BYTES: usize = 16;
+
+/// A key's first and last bytes, which overlap in a short key. Comparing them avoids reading the key itself.
 #[derive(Clone, Copy, PartialEq)]
 struct Ends(u64, u64);
 
@@ -38,8 +39,8 @@ struct Entry<V> {
     ends: Ends,
     offset: u32,
     length: u32,
-    /// The reducer, if the map named one.
-    named: u32,
+    /// The reducer that the map function passed to `emit_to`, or `u32::MAX`.
+    explicit: u32,
     reducer: u32,
     total: V,
 }
@@ -49,7 +50,7 @@ pub(super) struct Combiner<'a, V> {
     table: HashTable<Entry<V>>,
     keys: Vec<u8>,
     scratch: Vec<u8>,
-    /// The memory in use, by a rule that does not depend on the allocator.
+    /// An estimate of the memory in use. It does not depend on the allocator, so spills are deterministic.
     pub bytes: usize,
 }
 
@@ -58,11 +59,11 @@ impl<'a, V: Serialize> Combiner<'a, V> {
         Combiner { combine, table: HashTable::new(), keys: Vec::new(), scratch: Vec::new(), bytes: 0 }
     }
 
-    /// `choose` gives the reducer of a key that is new.
+    /// Folds `value` into the total for `key`. `choose` returns the reducer for a key that is new.
     #[inline]
     pub fn add(
         &mut self,
-        named: Option<usize>,
+        explicit: Option<usize>,
         key: &[u8],
         value: V,
         choose: impl FnOnce() -> Result<usize>,
@@ -73,28 +74,28 @@ impl<'a, V: Serialize> Combiner<'a, V> {
             codec::put(&value, &mut self.scratch)?;
             self.bytes += 2 * self.scratch.len();
         }
-        let (hash, named) = (xxh3_64(key), named.map_or(u32::MAX, |reducer| reducer as u32));
+        let (hash, explicit) = (xxh3_64(key), explicit.map_or(u32::MAX, |reducer| reducer as u32));
         let (keys, ends) = (&mut self.keys, Ends::of(key));
         let is_same = |entry: &Entry<V>| {
-            (entry.ends, entry.length as usize, entry.named) == (ends, key.len(), named)
-                && (key.len() <= SHORT_KEY || entry.key(keys) == key)
+            (entry.ends, entry.length as usize, entry.explicit) == (ends, key.len(), explicit)
+                && (key.len() <= SHORT_KEY_BYTES || entry.key(keys) == key)
         };
         match self.table.find_mut(hash, is_same) {
             Some(entry) => (self.combine)(&mut entry.total, value),
             None => {
                 let (offset, length, reducer) = (keys.len() as u32, key.len().try_into()?, choose()? as u32);
-                // The extra byte gives an empty key an offset of its own too.
+                // The extra byte gives even an empty key a distinct offset, by which `drain` sorts.
                 keys.extend_from_slice(key);
                 keys.push(0);
-                let entry = Entry { ends, offset, length, named, reducer, total: value };
+                let entry = Entry { ends, offset, length, explicit, reducer, total: value };
                 self.table.insert_unique(hash, entry, |entry| xxh3_64(entry.key(keys)));
-                self.bytes += 2 * key.len() + 3 * size_of::<V>() + ENTRY_OVERHEAD;
+                self.bytes += 2 * key.len() + 3 * size_of::<V>() + ENTRY_OVERHEAD_BYTES;
             }
         }
         Ok(())
     }
 
-    /// Hands over each reducer, key and total, in the order in which the keys first came.
+    /// Passes each reducer, key and total to `take`, in the order in which the keys first came, and clears.
     pub fn drain(&mut self, mut take: impl FnMut(usize, &[u8], &V) -> Result<()>) -> Result<()> {
         let mut entries: Vec<_> = self.table.iter().collect();
         entries.sort_unstable_by_key(|entry| entry.offset);

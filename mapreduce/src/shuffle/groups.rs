@@ -1,4 +1,4 @@
-//! What a reduce function reads.
+//! [`Groups`] and [`Values`], through which a reduce function reads the merged pairs.
 
 use std::borrow::Cow;
 use std::marker::PhantomData;
@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::merge::Merger;
 use crate::block::Segment;
-use crate::task::Control;
+use crate::task::AttemptControl;
 use crate::{Key, codec};
 
 /// One reducer's keys in ascending order, each with its values.
@@ -26,12 +26,12 @@ impl<K: Key + ?Sized, V: DeserializeOwned> Groups<K, V> {
         segments: Vec<Segment>,
         memory: usize,
         scratch: &Path,
-        control: &Arc<Control>,
+        control: &Arc<AttemptControl>,
     ) -> Result<Self> {
         Ok(Groups { merger: Merger::new(segments, memory, scratch, control)?, key: None, types: PhantomData })
     }
 
-    /// The next key and its values. What was left unread of the last key's values is skipped.
+    /// Returns the next key and its values. Any unread values of the previous key are skipped.
     #[inline]
     pub fn next_group(&mut self) -> Result<Option<(Cow<'_, K>, Values<'_, V>)>> {
         let merger = &mut self.merger;
@@ -46,10 +46,10 @@ impl<K: Key + ?Sized, V: DeserializeOwned> Groups<K, V> {
     }
 }
 
-/// The values of one key, read as they are needed, so they may be more than memory holds. They come by split, and
-/// within a split in the order in which they were emitted.
+/// An iterator over the values of one key. They are read lazily, so they may exceed memory. They are ordered
+/// by split, and within a split as they were emitted.
 ///
-/// If reading fails they end early, and the attempt does not count, whatever the reduce function makes of that.
+/// If reading fails, the iterator ends early and the attempt fails, whatever the reduce function returns.
 pub struct Values<'a, V> {
     merger: &'a mut Merger,
     key: &'a [u8],

@@ -1,4 +1,4 @@
-//! Merging sorted segments within a memory budget.
+//! A k-way merge of sorted segments within a memory budget.
 
 use std::fs::File;
 use std::io::Write;
@@ -10,13 +10,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::{locate_pair, prefix};
-use crate::block::{BlockReader, BlockWriter, Origin, Segment};
-use crate::task::Control;
+use crate::block::{BlockReader, BlockSource, BlockWriter, Segment};
+use crate::task::AttemptControl;
 
-const LEAST_MEMORY_PER_SEGMENT: usize = 128 << 10;
-const LARGEST_CHUNK: usize = 4 << 20;
+const MIN_BYTES_PER_SEGMENT: usize = 128 << 10;
+const MAX_CHUNK_BYTES: usize = 4 << 20;
 
-/// A segment's next pair.
+/// The position of the next pair in one segment.
 struct Cursor {
     reader: BlockReader,
     block_end: usize,
@@ -32,7 +32,7 @@ impl Cursor {
 
     /// Moves to the next pair, if there is one.
     #[inline]
-    fn advance(&mut self, control: &Control) -> Result<bool> {
+    fn advance(&mut self, control: &AttemptControl) -> Result<bool> {
         let mut start = self.pair.end;
         if start == self.block_end {
             control.check()?;
@@ -47,12 +47,12 @@ impl Cursor {
     }
 }
 
-/// The pairs of several segments by key, and for equal keys in the order of the segments.
+/// Yields the pairs of several segments by key, and those with equal keys in the order of the segments.
 pub(super) struct Merger {
     cursors: Vec<Cursor>,
-    /// The key's prefix and the number of each cursor that has a pair, as a binary heap with the least on top.
+    /// A binary min-heap of the cursors that have a pair, each as its key's prefix and its index.
     heap: Vec<(u64, usize)>,
-    pub control: Arc<Control>,
+    pub control: Arc<AttemptControl>,
 }
 
 impl Merger {
@@ -61,20 +61,20 @@ impl Merger {
         mut segments: Vec<Segment>,
         memory: usize,
         scratch: &Path,
-        control: &Arc<Control>,
+        control: &Arc<AttemptControl>,
     ) -> Result<Merger> {
-        let most = (memory / LEAST_MEMORY_PER_SEGMENT).max(2);
-        while segments.len() > most {
+        let max_segments = (memory / MIN_BYTES_PER_SEGMENT).max(2);
+        while segments.len() > max_segments {
             let file = tempfile::tempfile_in(scratch).map(Scratch).map(Arc::new);
             let file = file.with_context(|| format!("cannot make a file in {}", scratch.display()))?;
             let (mut out, mut merged, mut rest) = (BlockWriter::new(&file.0), Vec::new(), &segments[..]);
-            // No more is merged than it takes to fit.
-            while rest.len() > 1 && merged.len() + rest.len() > most {
-                let count = (merged.len() + rest.len() - most + 1).min(most).min(rest.len());
+            // Merge only as many segments as it takes to get down to `max_segments`.
+            while rest.len() > 1 && merged.len() + rest.len() > max_segments {
+                let count = (merged.len() + rest.len() - max_segments + 1).min(max_segments).min(rest.len());
                 let (group, later) = rest.split_at(count);
                 let range = Merger::open(group, memory, control)?.write_all(&mut out);
                 let range = range.with_context(|| format!("cannot merge in {}", scratch.display()))?;
-                merged.push(Segment { origin: file.clone(), range });
+                merged.push(Segment { source: file.clone(), range });
                 rest = later;
             }
             segments = [&merged, rest].concat();
@@ -82,8 +82,8 @@ impl Merger {
         Merger::open(&segments, memory, control)
     }
 
-    fn open(segments: &[Segment], memory: usize, control: &Arc<Control>) -> Result<Merger> {
-        let chunk = (memory / segments.len().max(1) / 2).min(LARGEST_CHUNK);
+    fn open(segments: &[Segment], memory: usize, control: &Arc<AttemptControl>) -> Result<Merger> {
+        let chunk = (memory / segments.len().max(1) / 2).min(MAX_CHUNK_BYTES);
         let mut merger = Merger { cursors: Vec::new(), heap: Vec::new(), control: control.clone() };
         for (number, segment) in segments.iter().enumerate() {
             let reader = BlockReader::new(segment.clone(), chunk);
@@ -97,14 +97,14 @@ impl Merger {
         Ok(merger)
     }
 
-    /// The least pair's key and value.
+    /// The key and value of the smallest pair.
     #[inline]
     pub fn peek(&self) -> Option<(&[u8], &[u8])> {
         let cursor = &self.cursors[self.heap.first()?.1];
         Some((cursor.key(), &cursor.reader.bytes()[cursor.key.end..cursor.pair.end]))
     }
 
-    /// Drops the least pair. After an error, there are none left.
+    /// Drops the smallest pair. After an error, no pairs are left.
     #[inline]
     pub fn advance(&mut self) -> Result<()> {
         let Some((top_prefix, top)) = self.heap.first_mut() else { return Ok(()) };
@@ -158,10 +158,10 @@ fn short_prefix(key: &[u8]) -> u64 {
     (prefix(key) >> 64) as u64
 }
 
-/// A file without a name, which goes with its last segment or with the process.
+/// An unnamed temporary file, which disappears with its last segment or with the process.
 struct Scratch(File);
 
-impl Origin for Scratch {
+impl BlockSource for Scratch {
     fn read(&self, range: Range<u64>, into: &mut Vec<u8>) -> Result<()> {
         let kept = into.len();
         into.resize(kept + (range.end - range.start) as usize, 0);

@@ -1,8 +1,8 @@
-//! From the pairs that maps emit to the groups that reducers see.
+//! The shuffle, which turns the pairs that map tasks emit into the sorted groups that reducers read.
 //!
-//! A map task sorts its pairs within its memory and writes them as a *run*, as often as that fills. A run has one
-//! segment per reducer, and each reducer merges its segments of all runs. A pair is stored as the lengths of its
-//! key and its value, and then both.
+//! Whenever its memory fills up, a map task sorts its pairs and writes them as a *run*. A run has one
+//! *segment* per reducer, and each reducer merges its segments of all runs. A pair is stored as the key's
+//! length, the value's length, the key and the value.
 
 mod combiner;
 mod groups;
@@ -16,7 +16,7 @@ use std::ops::Range;
 
 pub use self::groups::{Groups, Values};
 pub use self::pairs::Pairs;
-pub(crate) use self::pairs::{Combine, Routing, RunIndex};
+pub(crate) use self::pairs::{Routing, RunIndex};
 use crate::codec::{put_length, take_length};
 
 #[inline]
@@ -27,7 +27,7 @@ fn put_pair(key: &[u8], value: &[u8], into: &mut Vec<u8>) {
     into.extend_from_slice(value);
 }
 
-/// The place of the key of the pair that starts at `at`, and the end of its value.
+/// For the pair that starts at `at`, returns the range of its key and the end of its value.
 #[inline]
 fn locate_pair(bytes: &[u8], mut at: usize) -> Option<(Range<usize>, usize)> {
     let (key, value) = (take_length(bytes, &mut at)?, take_length(bytes, &mut at)?);

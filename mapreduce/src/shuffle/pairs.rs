@@ -1,4 +1,4 @@
-//! Where a map function emits.
+//! [`Pairs`], into which a map function emits. It partitions, combines, sorts and spills the pairs.
 
 use std::io::Write;
 use std::ops::Range;
@@ -8,19 +8,18 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::combiner::Combiner;
+use super::combiner::{Combine, Combiner};
 use super::sorter::Sorter;
 use crate::block::BlockWriter;
-use crate::task::Control;
+use crate::task::AttemptControl;
 use crate::{Key, codec};
 
-/// An attempt that is no longer needed finds out within this many pairs.
+/// A cancelled attempt stops within this many pairs.
 const CHECK_EVERY: u32 = 1 << 16;
 
-pub(crate) type Combine<'a, V> = dyn Fn(&mut V, V) + Sync + 'a;
 type Partition<'a, K> = dyn Fn(&K, usize) -> usize + Sync + 'a;
 
-/// What becomes of a job's pairs.
+/// How a job partitions and combines its pairs.
 pub(crate) struct Routing<'a, K: ?Sized, V> {
     pub reducers: usize,
     pub partition: Option<Box<Partition<'a, K>>>,
@@ -29,18 +28,19 @@ pub(crate) struct Routing<'a, K: ?Sized, V> {
 
 impl<K: ?Sized, V> Routing<'_, K, V> {
     #[inline]
-    fn reducer(&self, named: Option<usize>, key: &K, bytes: &[u8]) -> Result<usize> {
+    fn reducer(&self, explicit: Option<usize>, key: &K, bytes: &[u8]) -> Result<usize> {
         let reducers = self.reducers;
-        let chosen = named.or_else(|| Some(self.partition.as_ref()?(key, reducers))).unwrap_or_else(|| {
-            // The seed keeps this apart from the combiner's hash.
-            ((u128::from(xxh3_64_with_seed(bytes, 1)) * reducers as u128) >> 64) as usize
-        });
+        let chosen =
+            explicit.or_else(|| Some(self.partition.as_ref()?(key, reducers))).unwrap_or_else(|| {
+                // The seed makes this hash independent of the one in the combiner's table.
+                ((u128::from(xxh3_64_with_seed(bytes, 1)) * reducers as u128) >> 64) as usize
+            });
         ensure!(chosen < reducers, "a pair was sent to reducer {chosen}, but there are only {reducers}");
         Ok(chosen)
     }
 }
 
-/// The end of each segment of a map task's output, run after run.
+/// The end offset of each segment of a map task's output: by run, and within a run by reducer.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct RunIndex(Vec<u64>);
 
@@ -52,7 +52,8 @@ impl RunIndex {
     }
 }
 
-/// The output of a map task. It is sorted within `--sort-memory`, and spilled whenever that is full.
+/// Takes the key-value pairs that a map task emits. They are sorted in `--sort-memory`, and spilled whenever
+/// that memory is full.
 pub struct Pairs<'a, K: ?Sized, V> {
     routing: &'a Routing<'a, K, V>,
     combiner: Option<Combiner<'a, V>>,
@@ -60,7 +61,7 @@ pub struct Pairs<'a, K: ?Sized, V> {
     memory: usize,
     out: BlockWriter<&'a mut (dyn Write + Send)>,
     index: RunIndex,
-    control: Arc<Control>,
+    control: Arc<AttemptControl>,
     emitted: u32,
     key: Vec<u8>,
     value: Vec<u8>,
@@ -71,23 +72,13 @@ impl<'a, K: Key + ?Sized, V: Serialize> Pairs<'a, K, V> {
         routing: &'a Routing<'a, K, V>,
         memory: usize,
         out: &'a mut (dyn Write + Send),
-        control: Arc<Control>,
+        control: Arc<AttemptControl>,
     ) -> Self {
-        debug_assert!(routing.reducers <= Sorter::MOST_REDUCERS);
+        debug_assert!(routing.reducers <= Sorter::MAX_REDUCERS);
         let combiner = routing.combine.as_deref().map(|combine| Combiner::new(combine));
         let (sorter, index, emitted, key, value) = Default::default();
-        Pairs {
-            routing,
-            combiner,
-            sorter,
-            memory,
-            out: BlockWriter::new(out),
-            index,
-            control,
-            emitted,
-            key,
-            value,
-        }
+        let out = BlockWriter::new(out);
+        Pairs { routing, combiner, sorter, memory, out, index, control, emitted, key, value }
     }
 
     /// Sends a pair to the reducer that the job's partitioner chooses.
@@ -103,16 +94,16 @@ impl<'a, K: Key + ?Sized, V: Serialize> Pairs<'a, K, V> {
     }
 
     #[inline]
-    fn add(&mut self, named: Option<usize>, key: &K, value: V) -> Result<()> {
+    fn add(&mut self, explicit: Option<usize>, key: &K, value: V) -> Result<()> {
         self.key.clear();
         let (routing, bytes) = (self.routing, key.to_bytes(&mut self.key));
         let used = if let Some(combiner) = &mut self.combiner {
-            combiner.add(named, bytes, value, || routing.reducer(named, key, bytes))?;
+            combiner.add(explicit, bytes, value, || routing.reducer(explicit, key, bytes))?;
             combiner.bytes
         } else {
             self.value.clear();
             codec::put(&value, &mut self.value)?;
-            self.sorter.push(routing.reducer(named, key, bytes)?, bytes, &self.value);
+            self.sorter.push(routing.reducer(explicit, key, bytes)?, bytes, &self.value);
             self.sorter.bytes()
         };
         self.emitted = self.emitted.wrapping_add(1);

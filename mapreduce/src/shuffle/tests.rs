@@ -1,4 +1,4 @@
-//! The shuffle against a stable sort.
+//! Tests that compare the shuffle with a stable sort.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,26 +7,28 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Combine, Groups, Pairs, Routing};
-use crate::block::{Origin, Resident, Segment};
-use crate::task::Control;
+use super::combiner::Combine;
+use super::{Groups, Pairs, Routing};
+use crate::block::{BlockSource, Resident, Segment};
+use crate::task::AttemptControl;
 
 type Grouped = Vec<(Vec<u8>, Vec<u32>)>;
 
-/// Emits a serial number with each key. Gives each reducer's groups, and the number of segments.
+/// Emits a serial number with each key. Returns each reducer's groups, and the number of segments.
 fn shuffle(splits: &[Vec<Vec<u8>>], reducers: usize, memory: usize, combines: bool) -> (Vec<Grouped>, usize) {
     let append: Box<Combine<Vec<u32>>> = Box::new(|total, more| total.extend(more));
     let routing = Routing::<[u8], _> { reducers, partition: None, combine: combines.then_some(append) };
-    let (control, mut serials) = (Control::new(|| true), 0..);
+    let (control, mut serials) = (AttemptControl::new(|| true), 0..);
     let mut segments = vec![Vec::new(); reducers];
     for keys in splits {
         let mut stored = Vec::new();
         let mut pairs = Pairs::new(&routing, memory, &mut stored, control.clone());
         keys.iter().zip(&mut serials).for_each(|(key, serial)| pairs.emit(key, vec![serial]).unwrap());
-        let (index, origin): (_, Arc<dyn Origin>) = (pairs.finish().unwrap(), Arc::new(Resident(stored)));
+        let (index, source): (_, Arc<dyn BlockSource>) =
+            (pairs.finish().unwrap(), Arc::new(Resident(stored)));
         for (reducer, own) in segments.iter_mut().enumerate() {
             own.extend(
-                index.segments(reducer, reducers).map(|range| Segment { origin: origin.clone(), range }),
+                index.segments(reducer, reducers).map(|range| Segment { source: source.clone(), range }),
             );
         }
     }

@@ -1,4 +1,5 @@
-//! The one binary tree over rank numbers that every reduction follows, and partial results on it.
+//! The binary tree over rank numbers that every reduction follows, and partial results on that tree. The
+//! order of operations is fixed, so floating-point results do not depend on where ranks run.
 
 use std::ops::Range;
 
@@ -37,16 +38,16 @@ impl Node {
     }
 }
 
-/// What some of the ranks bring to a round.
+/// The combined contributions of some ranks to an all-reduce.
 #[derive(Debug, Default)]
 pub(crate) struct Partial {
-    /// Identifies the call that they made.
+    /// The hash of the call that the ranks made.
     pub signature: u64,
-    /// They did not all make the same call, so their values were dropped.
+    /// Whether the ranks made different calls, in which case their values are dropped.
     pub mismatched: bool,
-    /// The highest of their flags.
+    /// The highest of the ranks' flags.
     pub flag: u64,
-    /// For each receiving rank, the frames that they sent it from other containers.
+    /// Pairs of a receiving rank and the number of frames that ranks of other containers sent to it.
     pub counts: Vec<(u32, u64)>,
     nodes: Vec<Node>,
 }
@@ -57,7 +58,7 @@ impl Partial {
         Partial { signature, nodes, ..Partial::default() }
     }
 
-    /// Takes in what other ranks brought. [`Partial::reduce`] must follow before it is sent or read.
+    /// Adds other ranks' contributions. Call [`Partial::reduce`] before sending or reading the result.
     pub fn absorb(&mut self, mut other: Partial) {
         self.mismatched |= other.mismatched || other.signature != self.signature;
         self.flag = self.flag.max(other.flag);
@@ -88,7 +89,7 @@ impl Partial {
         Ok(())
     }
 
-    /// The reduced value, once all ranks are in.
+    /// The reduced value, once all ranks have contributed.
     pub fn value(&self) -> &[u8] {
         self.nodes.first().map_or(&[], |root| &root.value)
     }

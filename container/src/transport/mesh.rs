@@ -1,4 +1,4 @@
-//! An epoch's connections to the other containers, opened when first needed.
+//! The TCP connections from one container to the other members of an epoch.
 
 use std::io::{self, IoSlice, Write};
 use std::net::SocketAddr;
@@ -12,38 +12,39 @@ use mio::{Events, Interest, Poll, Registry, Token};
 use newt_net::Channel;
 use parking_lot::Mutex;
 
-use super::Fabric;
-use super::frame::{Frame, Header, Kind};
-use super::link::{self, Assembler, Backlog, SMALL_FRAME};
-use super::switchboard::{self, Dialer};
+use super::connector::{ACCEPTED, DUPLICATE};
+use super::frame::{Frame, Header};
+use super::link::{self, Assembler, Backlog, SMALL_FRAME_BYTES};
+use super::local::LocalRanks;
 
-/// How long a sender waits for a receiver that is not reading before it copies its data and goes on.
-const SENDER_PATIENCE: Duration = Duration::from_millis(1);
+/// How long a sender waits for a receiver that is not reading, before copying the rest into the backlog.
+const SEND_STALL_TIMEOUT: Duration = Duration::from_millis(1);
 
 /// What a container has sent to the others since the job began, or since it last recovered or changed size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct NetworkUse {
-    /// The frames, which are the unit of cost in [`Comm`](crate::Comm)'s docs.
+    /// The number of frames sent. Frames are the unit of cost in [`Comm`](crate::Comm)'s docs.
     pub frames: u64,
-    /// The containers that it has a connection with.
+    /// The number of other containers to which a connection is open.
     pub connections: u64,
-    /// The bytes of those frames, before any encryption.
+    /// The bytes of all frames sent, before any encryption.
     pub bytes: u64,
 }
 
 #[derive(Default)]
 struct Link {
     stream: OnceLock<Channel>,
-    /// Changed only under the backlog's lock, as is `stream`.
-    dialing: AtomicBool,
+    /// `connecting` and `stream` are changed only under the backlog's lock.
+    connecting: AtomicBool,
     has_backlog: AtomicBool,
     backlog: Mutex<Backlog>,
     assembler: Mutex<Assembler>,
 }
 
-pub(super) struct Mesh {
-    addresses: Arc<[SocketAddr]>,
+/// One link per member. A link is connected only when it is first needed.
+pub(crate) struct Mesh {
+    pub(super) addresses: Arc<[SocketAddr]>,
     links: Vec<Link>,
     /// How many links have a backlog.
     backlogs: AtomicUsize,
@@ -51,11 +52,10 @@ pub(super) struct Mesh {
     bytes_sent: AtomicU64,
     poller: Mutex<(Poll, Events)>,
     registry: Registry,
-    dialer: Dialer,
 }
 
 impl Mesh {
-    pub fn new(addresses: Arc<[SocketAddr]>, dialer: Dialer) -> io::Result<Mesh> {
+    pub fn new(addresses: Arc<[SocketAddr]>) -> io::Result<Mesh> {
         let poll = Poll::new()?;
         Ok(Mesh {
             links: addresses.iter().map(|_| Link::default()).collect(),
@@ -65,7 +65,6 @@ impl Mesh {
             bytes_sent: AtomicU64::new(0),
             registry: poll.registry().try_clone()?,
             poller: Mutex::new((poll, Events::with_capacity(128))),
-            dialer,
         })
     }
 
@@ -77,7 +76,7 @@ impl Mesh {
         }
     }
 
-    /// Whether the kernel has taken all that was sent.
+    /// Whether the kernel has accepted everything that was posted.
     pub fn is_flushed(&self) -> bool {
         self.backlogs.load(Ordering::Acquire) == 0
     }
@@ -86,8 +85,9 @@ impl Mesh {
         !self.links[member].has_backlog.load(Ordering::Acquire)
     }
 
-    /// Sends a frame without ever waiting long for its receiver. A small one waits for the next flush.
-    pub fn post(&self, fabric: &Fabric, member: usize, header: &Header, payload: &[&[u8]]) {
+    /// Sends a frame without ever waiting long for its receiver. A small frame waits for the next flush.
+    /// Returns true for the first frame of an unconnected link: the caller must then open the connection.
+    pub fn post(&self, local: &LocalRanks, member: usize, header: &Header, payload: &[&[u8]]) -> bool {
         let link = &self.links[member];
         let length = payload.iter().map(|piece| piece.len()).sum();
         let header = header.encode(length);
@@ -95,29 +95,26 @@ impl Mesh {
         self.bytes_sent.fetch_add((header.len() + length) as u64, Ordering::Relaxed);
         let mut backlog = link.backlog.lock();
         match link.stream.get() {
-            Some(stream) if length >= SMALL_FRAME => {
+            Some(stream) if length >= SMALL_FRAME_BYTES => {
                 let mut pieces: Vec<_> =
                     [&header[..]].iter().chain(payload).map(|p| IoSlice::new(p)).collect();
                 let mut unsent = &mut pieces[..];
-                let written = self.write_directly(fabric, stream, &mut backlog, &mut unsent);
-                self.or_lose(fabric, member, written);
+                let written = self.write_directly(local, stream, &mut backlog, &mut unsent);
+                self.or_abort(local, member, written);
                 unsent.iter().for_each(|piece| backlog.push(piece));
             }
-            stream => {
+            _ => {
                 backlog.push(&header);
                 payload.iter().for_each(|piece| backlog.push(piece));
-                if stream.is_none() && !link.dialing.swap(true, Ordering::Relaxed) {
-                    let dialing = self.dialer.dial(fabric, member, self.addresses[member]);
-                    self.or_lose(fabric, member, dialing);
-                }
             }
         }
-        self.note_backlog(fabric, link, &backlog);
+        self.note_backlog(local, link, &backlog);
+        link.stream.get().is_none() && !link.connecting.swap(true, Ordering::Relaxed)
     }
 
     fn write_directly(
         &self,
-        fabric: &Fabric,
+        local: &LocalRanks,
         stream: &Channel,
         backlog: &mut Backlog,
         unsent: &mut &mut [IoSlice],
@@ -126,63 +123,59 @@ impl Mesh {
         while !unsent.is_empty() {
             if backlog.flush(stream)? | (backlog.is_empty() && link::write_some(stream, unsent)?) {
                 stalled_since = None;
-            } else if stalled_since.get_or_insert_with(Instant::now).elapsed() > SENDER_PATIENCE {
+            } else if stalled_since.get_or_insert_with(Instant::now).elapsed() > SEND_STALL_TIMEOUT {
                 break;
-            } else if !self.receive_from_all(fabric) {
-                // Reading above lets a peer that floods us get on, and so get to reading.
+            } else if !self.receive_from_all(local) {
+                // The read above unblocks a peer that is stuck writing to us, so that the peer reads again.
                 std::thread::yield_now();
             }
         }
         Ok(())
     }
 
-    /// Writes as much of the backlogs as the kernel takes, and says whether it took any.
-    pub fn flush(&self, fabric: &Fabric) -> bool {
+    /// Writes as much of the backlogs as the kernel accepts, and returns whether any bytes were written.
+    pub fn flush(&self, local: &LocalRanks) -> bool {
         let mut progressed = false;
         for member in 0..self.links.len() {
             if self.is_flushed() {
                 break;
             }
-            progressed |= self.flush_to(fabric, member);
+            progressed |= self.flush_to(local, member);
         }
         progressed
     }
 
-    pub fn flush_to(&self, fabric: &Fabric, member: usize) -> bool {
+    pub fn flush_to(&self, local: &LocalRanks, member: usize) -> bool {
         let link = &self.links[member];
         let Some(stream) = link.stream.get().filter(|_| !self.is_flushed_to(member)) else { return false };
-        // A sender may hold the lock for seconds while it copies a huge frame. Whoever waited for that would stop
-        // reading, and the peer's kernel would take the silence for a dead network. Every caller tries again.
-        let Some(mut backlog) = link.backlog.try_lock_for(SENDER_PATIENCE) else { return false };
-        let progressed = self.or_lose(fabric, member, backlog.flush(stream));
-        self.note_backlog(fabric, link, &backlog);
+        // A sender may hold the lock for seconds while copying a huge frame. A thread that waited so long
+        // would stop reading, which the peer's kernel takes for a dead network. Every caller tries again.
+        let Some(mut backlog) = link.backlog.try_lock_for(SEND_STALL_TIMEOUT) else { return false };
+        let progressed = self.or_abort(local, member, backlog.flush(stream));
+        self.note_backlog(local, link, &backlog);
         progressed
     }
 
-    /// Keeps the lock-free view of a backlog true.
-    fn note_backlog(&self, fabric: &Fabric, link: &Link, backlog: &Backlog) {
+    /// Updates `has_backlog` and `backlogs`, which waiting ranks read without a lock.
+    fn note_backlog(&self, local: &LocalRanks, link: &Link, backlog: &Backlog) {
         match (link.has_backlog.swap(!backlog.is_empty(), Ordering::AcqRel), backlog.is_empty()) {
             (false, false) => _ = self.backlogs.fetch_add(1, Ordering::AcqRel),
             (true, true) => {
                 self.backlogs.fetch_sub(1, Ordering::AcqRel);
-                fabric.ring();
+                local.notify_all();
             }
             _ => {}
         }
     }
 
-    /// Reads once from one member, which saves asking the kernel who has sent. Says whether anything came.
-    pub fn receive_from(&self, fabric: &Fabric, member: usize) -> bool {
+    /// Reads from one member, without the cost of a poll. Returns whether any bytes arrived.
+    pub fn receive_from(&self, local: &LocalRanks, member: usize) -> bool {
         let link = &self.links[member];
         let Some(stream) = link.stream.get() else { return false };
         let mut delivered = false;
         let deliver = &mut |frame: Frame| {
             delivered = true;
-            let mailbox = match frame.header.kind {
-                Kind::Round => Some(&fabric.round_frames),
-                _ => fabric.mailbox(frame.header.to as usize),
-            };
-            mailbox.ok_or_else(link::garbled)?.put(frame);
+            local.mailbox_for(&frame.header).ok_or_else(link::garbled)?.put(frame);
             Ok(())
         };
         let mut assembler = link.assembler.lock();
@@ -192,61 +185,61 @@ impl Mesh {
         }
         drop(assembler);
         if delivered {
-            fabric.ring();
+            local.notify_all();
         }
-        self.or_lose(fabric, member, read)
+        self.or_abort(local, member, read)
     }
 
-    /// Reads all that has arrived, unless another thread is at it. Says whether anything came.
-    pub fn receive_from_all(&self, fabric: &Fabric) -> bool {
-        self.poller.try_lock().is_some_and(|mut poller| self.poll(fabric, &mut poller, Duration::ZERO))
+    /// Reads all that has arrived, unless another thread is polling. Returns whether any bytes arrived.
+    pub fn receive_from_all(&self, local: &LocalRanks) -> bool {
+        self.poller.try_lock().is_some_and(|mut poller| self.poll(local, &mut poller, Duration::ZERO))
     }
 
     /// Moves data both ways, after sleeping up to `timeout` for the sockets.
-    pub fn serve(&self, fabric: &Fabric, timeout: Duration) {
+    pub fn serve(&self, local: &LocalRanks, timeout: Duration) {
         let mut poller = self.poller.lock();
-        self.flush(fabric);
-        self.poll(fabric, &mut poller, timeout);
-        self.flush(fabric);
+        self.flush(local);
+        self.poll(local, &mut poller, timeout);
+        self.flush(local);
     }
 
-    fn poll(&self, fabric: &Fabric, (poll, events): &mut (Poll, Events), timeout: Duration) -> bool {
-        // The only error that a valid poller gives is a signal's interruption, which is an empty result.
+    fn poll(&self, local: &LocalRanks, (poll, events): &mut (Poll, Events), timeout: Duration) -> bool {
+        // A valid poller fails only when a signal interrupts it, which just means that there are no events.
         let _ = poll.poll(events, Some(timeout));
         let mut progressed = false;
         for event in events.iter().filter(|event| event.is_readable() || event.is_error()) {
-            while self.receive_from(fabric, event.token().0) {
+            while self.receive_from(local, event.token().0) {
                 progressed = true;
             }
         }
         progressed
     }
 
-    /// Answers a member's call. When two dial each other at once, the lower member's call is kept.
-    pub fn answer(&self, fabric: &Fabric, member: usize, stream: Channel) -> io::Result<()> {
+    /// Takes a member's connection. If two members connect to each other at once, the lower one's is kept.
+    pub fn accept(&self, local: &LocalRanks, member: usize, stream: Channel) -> io::Result<()> {
         let link = self.links.get(member).ok_or_else(link::garbled)?;
         let backlog = link.backlog.lock();
-        if link.stream.get().is_some() || (link.dialing.load(Ordering::Relaxed) && fabric.member < member) {
-            return (&stream).write_all(&[switchboard::CROSSED]);
+        if link.stream.get().is_some() || (link.connecting.load(Ordering::Relaxed) && local.member < member) {
+            return (&stream).write_all(&[DUPLICATE]);
         }
-        (&stream).write_all(&[switchboard::WELCOME])?;
+        (&stream).write_all(&[ACCEPTED])?;
         let attached = self.attach(member, stream);
         drop(backlog);
-        self.or_lose(fabric, member, attached);
-        self.flush_to(fabric, member);
+        self.or_abort(local, member, attached);
+        self.flush_to(local, member);
         Ok(())
     }
 
-    /// Takes the outcome of our own call to a member. `None` means that its call to us is kept instead.
-    pub fn dialed(&self, fabric: &Fabric, member: usize, outcome: io::Result<Option<Channel>>) {
+    /// Takes the outcome of connecting to a member. `None` means that the member's own connection is kept.
+    pub fn on_connected(&self, local: &LocalRanks, member: usize, outcome: io::Result<Option<Channel>>) {
         let attached = outcome.and_then(|stream| {
             let _backlog = self.links[member].backlog.lock();
             stream.map_or(Ok(()), |stream| self.attach(member, stream))
         });
-        self.or_lose(fabric, member, attached);
-        // Frames may have been decrypted along with the welcome.
-        self.receive_from(fabric, member);
-        self.flush_to(fabric, member);
+        self.or_abort(local, member, attached);
+        // TLS may have buffered frames along with the member's reply, and the poller would not report those.
+        self.receive_from(local, member);
+        self.flush_to(local, member);
     }
 
     fn attach(&self, member: usize, stream: Channel) -> io::Result<()> {
@@ -256,10 +249,11 @@ impl Mesh {
         self.registry.register(&mut SourceFd(&stream.socket().as_raw_fd()), Token(member), interest)
     }
 
-    fn or_lose<T: Default>(&self, fabric: &Fabric, member: usize, outcome: io::Result<T>) -> T {
+    /// Unwraps `outcome`, or ends the epoch because the connection to `member` has failed.
+    pub fn or_abort<T: Default>(&self, local: &LocalRanks, member: usize, outcome: io::Result<T>) -> T {
         outcome.unwrap_or_else(|error| {
-            let (near, far) = (self.addresses[fabric.member], self.addresses[member]);
-            fabric.lose(member, format!("from {near} to {far}: {error}"));
+            let (near, far) = (self.addresses[local.member], self.addresses[member]);
+            local.abort_for_peer(member, format!("from {near} to {far}: {error}"));
             T::default()
         })
     }

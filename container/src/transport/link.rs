@@ -1,4 +1,4 @@
-//! One non-blocking TCP connection between two containers, as frames in each direction.
+//! Writing frames to one non-blocking TCP connection, and reassembling the frames that are read from it.
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice, Read, Write};
@@ -9,9 +9,9 @@ use super::frame::{Frame, Header};
 use crate::buffer::Buffer;
 
 /// Frames below this size share a buffer and a system call with their neighbours.
-pub(super) const SMALL_FRAME: usize = 16 << 10;
+pub(super) const SMALL_FRAME_BYTES: usize = 16 << 10;
 
-/// What has been sent but not yet accepted by the kernel.
+/// The bytes that were posted to a connection, but that the kernel has not yet accepted.
 #[derive(Default)]
 pub(super) struct Backlog {
     chunks: VecDeque<Buffer>,
@@ -29,8 +29,8 @@ impl Backlog {
     pub fn push(&mut self, bytes: &[u8]) {
         match self.chunks.back_mut() {
             _ if bytes.is_empty() => {}
-            _ if bytes.len() >= SMALL_FRAME => self.chunks.push_back(Buffer::joined(&[bytes])),
-            Some(last) if last.len() < SMALL_FRAME => last.push(bytes),
+            _ if bytes.len() >= SMALL_FRAME_BYTES => self.chunks.push_back(Buffer::joined(&[bytes])),
+            Some(last) if last.len() < SMALL_FRAME_BYTES => last.push(bytes),
             _ => {
                 let mut chunk = std::mem::take(&mut self.spare);
                 chunk.push(bytes);
@@ -39,7 +39,7 @@ impl Backlog {
         }
     }
 
-    /// Writes what the kernel takes, and says whether it took anything.
+    /// Writes as much as the kernel accepts, and returns whether any bytes were written.
     pub fn flush(&mut self, stream: &Channel) -> io::Result<bool> {
         let mut progressed = false;
         while let Some(first) = self.chunks.front() {
@@ -49,7 +49,7 @@ impl Backlog {
             let sent = self.written;
             if let Some(mut done) = self.chunks.pop_front_if(|first| first.len() == sent) {
                 self.written = 0;
-                if done.len() < SMALL_FRAME {
+                if done.len() < SMALL_FRAME_BYTES {
                     done.truncate(0);
                     self.spare = done;
                 }
@@ -59,7 +59,7 @@ impl Backlog {
     }
 }
 
-/// Writes from the caller's own slices, drops what was written from them, and says whether any was.
+/// Writes once from `pieces` without a copy, advances them, and returns whether any bytes were written.
 pub(super) fn write_some(stream: &Channel, pieces: &mut &mut [IoSlice]) -> io::Result<bool> {
     let written = unless_blocked(|| { stream }.write_vectored(pieces))?;
     IoSlice::advance_slices(pieces, written.unwrap_or(0));
@@ -69,21 +69,21 @@ pub(super) fn write_some(stream: &Channel, pieces: &mut &mut [IoSlice]) -> io::R
 /// Puts incoming bytes together into frames.
 #[derive(Default)]
 pub(super) struct Assembler {
-    /// Small frames are read many at a time into here.
+    /// Small frames are read into this buffer, many in one system call.
     staging: Vec<u8>,
     staged: usize,
-    /// A frame whose payload is read straight into place, and how much of it is there.
+    /// A frame whose payload is read directly into its own buffer, and how many bytes have arrived.
     open: Option<(Frame, usize)>,
 }
 
 impl Assembler {
-    /// Reads once, passes on the frames that this completes, and says whether anything came.
+    /// Reads once, passes each completed frame to `deliver`, and returns whether any bytes arrived.
     pub fn read(
         &mut self,
         mut stream: impl Read,
         deliver: &mut impl FnMut(Frame) -> io::Result<()>,
     ) -> io::Result<bool> {
-        self.staging.resize(SMALL_FRAME, 0);
+        self.staging.resize(SMALL_FRAME_BYTES, 0);
         if let Some((header, length, present)) = split_frame(&self.staging[..self.staged])? {
             let mut payload = Buffer::try_with_len(length).ok_or(io::ErrorKind::OutOfMemory)?;
             payload[..present.len()].copy_from_slice(present);
@@ -102,8 +102,8 @@ impl Assembler {
             deliver(frame)?;
         }
         let mut unread = &self.staging[..self.staged];
-        // A frame that is not all here gets its buffer at the next read. By then the frames before it may have been
-        // used, and it can have their memory, which is still in the cache.
+        // An incomplete frame gets its buffer only at the next read. By then the earlier frames may have been
+        // freed, so that the frame can reuse memory that is still in the CPU's cache.
         while let Some((header, length, rest)) = split_frame(unread)?
             && let Some((payload, rest)) = rest.split_at_checked(length)
         {
@@ -117,14 +117,14 @@ impl Assembler {
     }
 }
 
-/// The header that `bytes` start with, if it is all there, its payload's length, and what follows it.
+/// If `bytes` start with a whole header, returns it, its payload's length, and the bytes after the header.
 fn split_frame(bytes: &[u8]) -> io::Result<Option<(Header, usize, &[u8])>> {
     let Some((header, rest)) = bytes.split_first_chunk() else { return Ok(None) };
     let (header, length) = Header::decode(header).ok_or_else(garbled)?;
     Ok(Some((header, length, rest)))
 }
 
-pub(super) fn garbled() -> io::Error {
+pub(crate) fn garbled() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "the connection carried a garbled frame")
 }
 
