@@ -51,7 +51,7 @@ pub fn all() -> newt::Programs {
         .example("--matrix a.mtx --output inverse")
         .batch::<Streaming>("streaming")
         .example("-input text -output lines -mapper cat -reducer uniq")
-        .rewrite_args(streaming::respell)
+        .rewrite_args(streaming::rewrite_args)
         .iterative::<PageRank>("pagerank")
         .example("--input edges.tsv --output ranks")
         .bsp::<Generate>("generate")

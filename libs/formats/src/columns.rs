@@ -10,7 +10,7 @@ use crate::text::cell::quote;
 
 pub const MAX_COLUMNS: usize = 1_000_000;
 /// How many columns a message lists.
-const LISTED: usize = 12;
+const MAX_LISTED_COLUMNS: usize = 12;
 
 /// A column of a table. It displays as its number, with its name in brackets.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl fmt::Display for Column {
 /// Columns as a message lists them, after the word "column" or "columns".
 pub fn list<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
     let columns: Vec<_> = columns.into_iter().collect();
-    let items: Vec<_> = if columns.len() <= LISTED {
+    let items: Vec<_> = if columns.len() <= MAX_LISTED_COLUMNS {
         columns.iter().map(ToString::to_string).collect()
     } else {
         let runs = columns.chunk_by(|a, b| a.number + 1 == b.number);
@@ -62,27 +62,27 @@ pub fn list<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
 
 /// The places of the columns that an option's items name, in the order given.
 pub fn select(all: &[Column], option: &str, wanted: &[impl AsRef<str>], path: &str) -> Result<Vec<usize>> {
-    let mut places = Vec::new();
+    let mut indices = Vec::new();
     for item in wanted.iter().map(AsRef::as_ref) {
         let (first, last) = range(all, item.trim()).map_err(|fault| anyhow!("{option}: {path} {fault}"))?;
         ensure!(first <= last, "{option}: the range {} runs backwards", quote(item.as_bytes()));
-        places.extend(first..=last);
+        indices.extend(first..=last);
     }
-    Ok(places)
+    Ok(indices)
 }
 
 /// The place of the one column that an option names.
 pub fn select_one(all: &[Column], option: &str, wanted: &str, path: &str) -> Result<usize> {
     match select(all, option, &[wanted], path)?[..] {
-        [place] => Ok(place),
+        [index] => Ok(index),
         _ => bail!("{option} takes one column, but {} names several", quote(wanted.as_bytes())),
     }
 }
 
 /// The places of the first and last column of one item: a column, `FIRST-LAST` or `FIRST-`.
 fn range(all: &[Column], item: &str) -> Result<(usize, usize)> {
-    if let Some(place) = find(all, item)? {
-        return Ok((place, place));
+    if let Some(index) = find(all, item)? {
+        return Ok((index, index));
     }
     for (cut, _) in item.match_indices(['-', ':']) {
         let (first, last) = (item[..cut].trim(), item[cut + 1..].trim());
@@ -100,9 +100,9 @@ fn find(all: &[Column], word: &str) -> Result<Option<usize>> {
     if let Some(number) = word.parse::<usize>().ok().filter(|number| (1..=all.len()).contains(number)) {
         return Ok(Some(number - 1));
     }
-    for spelling in [str::to_owned, |name: &str| name.to_lowercase().replace(['_', '.'], " ")] {
-        let word = spelling(word);
-        let is_named = |column: &&Column| column.name.as_deref().is_some_and(|name| spelling(name) == word);
+    for normalize in [str::to_owned, |name: &str| name.to_lowercase().replace(['_', '.'], " ")] {
+        let word = normalize(word);
+        let is_named = |column: &&Column| column.name.as_deref().is_some_and(|name| normalize(name) == word);
         match all.iter().filter(is_named).collect::<Vec<_>>()[..] {
             [] => {}
             [only] => return Ok(Some(only.number - 1)),

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::fields::Field;
+
 /// A column of identifiers, each of which keeps its spelling: `007` is not `7`. An empty one is missing.
 ///
 /// As long as all are plain whole numbers from 0 to 2^64 - 1, each takes 8 bytes.
@@ -49,6 +51,25 @@ impl LabelType {
     }
 }
 
+/// One parsed label, before it is added to a column.
+#[derive(Clone, Copy)]
+pub(crate) enum Label<'a> {
+    Number(u64),
+    Integer(i64),
+    Text(Field<'a>),
+}
+
+impl Label<'_> {
+    #[inline(always)]
+    pub fn append_to(&self, labels: &mut Labels) {
+        match *self {
+            Self::Number(number) => labels.push_number(number),
+            Self::Integer(integer) => labels.push_integer(integer),
+            Self::Text(field) => labels.push(&field.unescaped()),
+        }
+    }
+}
+
 /// The number that `text` spells, if it is the shortest way to write it.
 fn plain<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
     let is_shortest = matches!(text, b"0" | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..]);
@@ -83,7 +104,7 @@ impl Labels {
 
     /// Adds a number.
     #[inline(always)]
-    pub fn push_number(&mut self, number: u64) {
+    pub(crate) fn push_number(&mut self, number: u64) {
         match self.text {
             None => self.words.push(number),
             Some(_) => self.append_digits(number),
@@ -99,10 +120,12 @@ impl Labels {
     }
 
     /// Adds a float: a whole and exact one as an integer, and NaN as a missing label.
-    pub fn push_real(&mut self, value: f64) {
+    pub(crate) fn push_float<F: zmij::Float + Into<f64>>(&mut self, value: F, exact_bits: u32) {
+        let wide: f64 = value.into();
+        let is_exact = wide.fract() == 0.0 && wide.abs() < (1u64 << exact_bits) as f64;
         match value {
-            _ if value.fract() == 0.0 && value.abs() < (1u64 << 53) as f64 => self.push_integer(value as i64),
-            _ if value.is_nan() => self.append_text(b""),
+            _ if is_exact => self.push_integer(wide as i64),
+            _ if wide.is_nan() => self.append_text(b""),
             _ => self.append_text(zmij::Buffer::new().format(value).as_bytes()),
         }
     }
@@ -129,20 +152,20 @@ impl Labels {
     ///
     /// # Panics
     ///
-    /// If `place` is not less than [`len`](Self::len).
+    /// If `index` is not less than [`len`](Self::len).
     #[inline]
-    pub fn get<'a>(&'a self, place: usize, digits: &'a mut itoa::Buffer) -> &'a [u8] {
-        let Some(text) = &self.text else { return digits.format(self.words[place]).as_bytes() };
-        let start = place.checked_sub(1).map_or(0, |before| self.words[before]);
-        &text[start as usize..self.words[place] as usize]
+    pub fn get<'a>(&'a self, index: usize, digits: &'a mut itoa::Buffer) -> &'a [u8] {
+        let Some(text) = &self.text else { return digits.format(self.words[index]).as_bytes() };
+        let start = index.checked_sub(1).map_or(0, |before| self.words[before]);
+        &text[start as usize..self.words[index] as usize]
     }
 
     /// The label at a place as a signed number, if it is a plain one. It panics as [`get`](Self::get) does.
     #[inline]
-    pub fn integer(&self, place: usize) -> Option<i64> {
+    pub fn integer(&self, index: usize) -> Option<i64> {
         match self.text {
-            None => self.words[place].try_into().ok(),
-            Some(_) => plain(self.get(place, &mut itoa::Buffer::new())),
+            None => self.words[index].try_into().ok(),
+            Some(_) => plain(self.get(index, &mut itoa::Buffer::new())),
         }
     }
 
@@ -172,14 +195,14 @@ impl Labels {
     /// Whether a column of 64-bit integers can hold those that are not missing.
     pub fn are_integers(&self) -> bool {
         let fits =
-            |place| self.integer(place).is_some() || self.get(place, &mut itoa::Buffer::new()).is_empty();
+            |index| self.integer(index).is_some() || self.get(index, &mut itoa::Buffer::new()).is_empty();
         !self.is_declared_text() && (0..self.len()).all(fits)
     }
 
     /// The labels at these places.
-    pub fn select(&self, places: impl IntoIterator<Item = usize>) -> Labels {
+    pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Labels {
         let (mut chosen, mut digits) = (Labels::default(), itoa::Buffer::new());
-        places.into_iter().for_each(|place| chosen.push(self.get(place, &mut digits)));
+        indices.into_iter().for_each(|index| chosen.push(self.get(index, &mut digits)));
         Labels { declared: self.declared, ..chosen }
     }
 
@@ -188,7 +211,7 @@ impl Labels {
         let mut digits = itoa::Buffer::new();
         match later.as_numbers().filter(|_| self.text.is_none()) {
             Some(numbers) => self.words.extend_from_slice(numbers),
-            None => (0..later.len()).for_each(|place| self.push(later.get(place, &mut digits))),
+            None => (0..later.len()).for_each(|index| self.push(later.get(index, &mut digits))),
         }
         self.declared = LabelType::merge(self.declared, later.declared);
     }
@@ -208,8 +231,8 @@ mod tests {
     fn every_label_keeps_its_spelling() {
         let given = ["7", "18446744073709551615", "007", "+7", "-0", "", "0", "a b"];
         let (labels, mut digits) = (of(&given), itoa::Buffer::new());
-        for (place, label) in given.iter().enumerate() {
-            assert_eq!(labels.get(place, &mut digits), label.as_bytes());
+        for (index, label) in given.iter().enumerate() {
+            assert_eq!(labels.get(index, &mut digits), label.as_bytes());
         }
         assert_eq!(labels.select(0..2).as_numbers(), Some(&[7, u64::MAX][..]));
     }

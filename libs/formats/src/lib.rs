@@ -19,6 +19,6 @@ mod selection;
 pub mod table;
 mod text;
 pub mod vector;
+mod vertex;
 
 pub use labels::{LabelType, Labels};
-pub(crate) use options::{Demands, Dialect};

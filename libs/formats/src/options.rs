@@ -34,7 +34,7 @@ pub struct TableOptions {
     #[serde(flatten)]
     pub(crate) dialect: Dialect,
     #[arg(skip)]
-    #[serde(default = "ColumnRules::released")]
+    #[serde(default = "ColumnRules::legacy")]
     pub(crate) column_rules: ColumnRules,
 }
 
@@ -47,12 +47,13 @@ pub(crate) enum ColumnRules {
     AllNumbers,
     /// Those of version 0.1.0. A batch job that it stopped looks at its input again when it is resumed, and must
     /// find the columns that its stored tasks have.
-    Released,
+    #[serde(rename = "Released")]
+    Legacy,
 }
 
 impl ColumnRules {
-    fn released() -> Self {
-        Self::Released
+    fn legacy() -> Self {
+        Self::Legacy
     }
 }
 
@@ -87,5 +88,35 @@ pub struct Demands {
 impl Default for Demands {
     fn default() -> Self {
         Self { largest: f64::MAX, not_all_zero: false }
+    }
+}
+
+/// The command-line options of a program that reads a graph.
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[group(skip)]
+#[serde(default)]
+pub struct EdgeOptions {
+    /// Each edge leads both ways [default: as the file declares, or else directed]
+    #[arg(long)]
+    pub(crate) undirected: bool,
+    /// Each edge leads from its source to its target, whatever an edge list declares
+    #[arg(long, conflicts_with = "undirected")]
+    pub(crate) directed: bool,
+    /// The columns of the sources and the targets, by name or 1-based number [default: by their names, or the first two]
+    #[arg(long, value_name = "SOURCE,TARGET", value_delimiter = ',')]
+    pub(crate) columns: Vec<String>,
+    /// The column or NetworkX attribute with the weights, or none [default: one that is named as a weight]
+    #[arg(long, value_name = "COLUMN|none")]
+    pub(crate) weights: Option<String>,
+    /// Take every vertex as it is written, also 1.5, NA, or a word among numbers
+    #[arg(long)]
+    pub(crate) names: bool,
+    #[command(flatten)]
+    pub(crate) dialect: Dialect,
+}
+
+impl EdgeOptions {
+    pub(crate) fn ignores_weights(&self) -> bool {
+        self.weights.as_ref().is_some_and(|weights| weights.eq_ignore_ascii_case("none"))
     }
 }

@@ -5,8 +5,7 @@ use newt::{Input, Result};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
-use crate::columns::Column;
-use crate::schema::{Schema, Traits};
+use crate::schema::{ColumnTraits, Schema};
 use crate::text::fields::Field;
 use crate::text::head::Cell;
 
@@ -28,13 +27,10 @@ impl Partitions {
                 file.name.rsplit('/').skip(1).take_while(|it| !path.split('/').any(|given| given == *it));
             let pairs =
                 below.map_while(|folder| folder.split_once('=')).filter(|(name, _)| is_new(&decode(name)));
-            let (mut own_names, mut own): (Vec<_>, Vec<_>) = pairs
-                .map(|(name, value)| {
-                    (decode(name), if value == NULL { Vec::new() } else { decode(value).into() })
-                })
-                .unzip();
-            own_names.reverse();
-            own.reverse();
+            let value = |text| if text == NULL { Vec::new() } else { decode(text).into() };
+            let pairs = Vec::from_iter(pairs).into_iter().rev();
+            let (own_names, own): (Vec<_>, Vec<_>) =
+                pairs.map(|(name, text)| (decode(name), value(text))).unzip();
             if values.is_empty() {
                 names.clone_from(&own_names);
             }
@@ -46,18 +42,17 @@ impl Partitions {
             values.push(own);
         }
         let partitions = Self(values);
-        for (place, name) in names.into_iter().enumerate() {
+        for (index, name) in names.into_iter().enumerate() {
             let cells: Vec<_> =
-                (0..partitions.0.len()).map(|file| Cell::new(partitions.get(file, place))).collect();
-            schema.traits.push(Traits::of(cells.iter()));
-            schema.columns.push(Column { number: schema.columns.len() + 1, name: Some(name) });
+                (0..partitions.0.len()).map(|file| Cell::new(partitions.get(file, index))).collect();
+            schema.push(Some(name), ColumnTraits::of(cells.iter()));
         }
         Ok(partitions)
     }
 
     /// A file's value of a column, counted among those of the folders.
     #[inline]
-    pub fn get(&self, file: usize, place: usize) -> Field<'_> {
-        Field { text: &self.0[file][place], is_quoted: false }
+    pub fn get(&self, file: usize, index: usize) -> Field<'_> {
+        Field { text: &self.0[file][index], is_quoted: false }
     }
 }

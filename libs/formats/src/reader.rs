@@ -1,23 +1,20 @@
 //! Tells an input's format, has a program choose its columns, and parses any share of them.
 
 use anyhow::ensure;
-use newt::{Input, Position, Result};
+use newt::mapreduce::{Jobs, Splits};
+use newt::{Comm, Input, Position, Result};
+use newt_parallel::partitioned::Record;
 use serde::{Deserialize, Serialize};
 
-use crate::Dialect;
-use crate::columnar::Columnar;
+use crate::columnar::{Columnar, FileFormat};
 use crate::columns::list;
-use crate::driver::{Share, Tally};
+use crate::driver::{self, ParsedSplits, RowCounts, Rows, Share};
+use crate::options::Dialect;
 use crate::partitions::Partitions;
 use crate::schema::{Purpose, Schema};
 use crate::selection::{Block, Role, Selection};
 use crate::text::layout::Layout;
 use crate::text::parser::Parser;
-
-/// The error for an input without rows, which an edge list beside a list of vertices may be.
-#[derive(Debug, thiserror::Error)]
-#[error("{0} has no rows of data")]
-pub struct NoRows(pub String);
 
 #[derive(Serialize, Deserialize)]
 enum Format {
@@ -30,6 +27,7 @@ enum Format {
 pub struct Reader {
     format: Format,
     partitions: Partitions,
+    pub path: String,
     pub selection: Selection,
     /// What the user should know about how the input is read.
     pub notices: Vec<String>,
@@ -40,19 +38,20 @@ impl Reader {
     pub fn open(
         input: &Input,
         path: &str,
+        format: FileFormat,
         dialect: &Dialect,
         purpose: Purpose,
         choose: impl FnOnce(&Schema, &mut Vec<String>) -> Result<Selection>,
     ) -> Result<Self> {
         let (mut notices, mut partitions) = (Vec::new(), Partitions::default());
         let choose = |schema: &mut Schema| {
-            if !matches!(purpose, Purpose::Table { is_released: true }) {
+            if !matches!(purpose, Purpose::Table { is_legacy: true }) {
                 partitions = Partitions::add_to(schema, input, path)?;
             }
             choose(schema, &mut notices)
         };
-        let (format, selection, how) = if Columnar::is_format_of(input)? {
-            let (files, mut schema) = Columnar::open(input, purpose)?;
+        let (format, selection, how) = if format != FileFormat::Text {
+            let (files, mut schema) = Columnar::open(input, format, purpose)?;
             ensure!(schema.width > 0, "{path} has no columns");
             (Format::Columnar(files), { choose }(&mut schema)?, String::new())
         } else {
@@ -63,11 +62,11 @@ impl Reader {
         };
         let labels = selection.labels.iter().filter(|(_, role)| *role != Role::Key).map(|(column, _)| column);
         notices.push(format!("using {} of {path}{how}", list(labels.chain(&selection.numbers))));
-        Ok(Self { format, partitions, selection, notices })
+        Ok(Self { format, partitions, path: path.into(), selection, notices })
     }
 
     /// The least memory that each of so many shares is taken to need.
-    pub fn least_bytes(&self, input: &Input, shares: usize) -> u64 {
+    pub fn min_bytes(&self, input: &Input, shares: usize) -> u64 {
         let rows = match &self.format {
             // Later rows may be longer than the first.
             Format::Text(layout) => layout.expected_rows(input, shares) / 2,
@@ -76,8 +75,41 @@ impl Reader {
         rows.saturating_mul(8 * (self.selection.numbers.len() + self.selection.labels.len()) as u64)
     }
 
-    pub fn parse(&self, input: &Input, share: Share) -> Result<(Block, Tally)> {
-        let (mut block, tally) = match &self.format {
+    /// Parses this rank's share with [`driver::ranks::read`].
+    pub fn read_on_ranks(&self, comm: &mut Comm, input: &Input) -> Result<(Block, Rows, usize)> {
+        driver::ranks::read(
+            comm,
+            input,
+            &self.path,
+            |share| self.parse(input, share),
+            |at| self.place(input, at),
+        )
+    }
+
+    /// Parses every split with [`driver::jobs::read`], and stores what `keep` makes of each.
+    pub fn read_by_jobs<T: Record + Clone>(
+        &self,
+        jobs: &mut Jobs,
+        splits: &Splits,
+        keep: impl Fn(Block) -> T + Sync,
+    ) -> Result<ParsedSplits<T>> {
+        let parse = |share| self.parse(splits.input(), share).map(|(block, counts)| (keep(block), counts));
+        driver::jobs::read(jobs, splits, &self.path, parse, |at| self.place(splits.input(), at))
+    }
+
+    /// Parses the whole input on this thread.
+    pub fn read_whole(&self, input: &Input) -> Result<Block> {
+        let (block, counts) = self.parse(input, Share::whole(input))?;
+        driver::report(
+            &[counts.summary()],
+            &self.path,
+            |_, (at, fault)| Ok(self.place(input, *at)? + fault),
+        )?;
+        Ok(block)
+    }
+
+    pub fn parse(&self, input: &Input, share: Share) -> Result<(Block, RowCounts)> {
+        let (mut block, counts) = match &self.format {
             Format::Text(layout) => {
                 let rows = layout.expected_rows(input, share.count) as usize;
                 Parser::new(layout, &self.selection, &self.partitions, rows + rows / 16).parse(share)?
@@ -85,21 +117,21 @@ impl Reader {
             Format::Columnar(files) => files.parse(input, &share, &self.selection, &self.partitions)?,
         };
         block.numbers.iter_mut().for_each(Vec::shrink_to_fit);
-        Ok((block, tally))
+        Ok((block, counts))
     }
 
     /// The position of a fault as messages name it.
     pub fn place(&self, input: &Input, at: Position) -> Result<String> {
-        match self.format {
-            Format::Text(_) => Ok(input.place(at)?),
+        Ok(match self.format {
+            Format::Text(_) => input.place(at)?,
             Format::Columnar(_) => {
-                Ok(format!("{}, row {} (counting from 0)", input.files()[at.file].name, at.offset))
+                format!("{}, row {} (counting from 0)", input.files()[at.file].name, at.offset)
             }
-        }
+        })
     }
 
     /// Where the first row of a text without a header is, since it might be a header after all.
-    pub fn doubtful_row(&self) -> Option<Position> {
+    pub fn ambiguous_row(&self) -> Option<Position> {
         match &self.format {
             Format::Text(layout) if layout.names.is_empty() => Some(layout.first_row),
             _ => None,

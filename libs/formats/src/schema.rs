@@ -19,9 +19,9 @@ const MAX_UNITS: usize = 3;
 /// What the rows are read for.
 #[derive(Clone, Copy)]
 pub enum Purpose {
-    /// `is_released` stands for [`ColumnRules::Released`](crate::options::ColumnRules::Released).
+    /// `is_legacy` stands for [`ColumnRules::Legacy`](crate::options::ColumnRules::Legacy).
     Table {
-        is_released: bool,
+        is_legacy: bool,
     },
     Vector,
     /// Rows need no number. Among rows of text, `is_header` knows a header by its words.
@@ -66,7 +66,7 @@ impl Content {
 
 /// What is known of a column beside its name.
 #[derive(Clone, Copy)]
-pub struct Traits {
+pub struct ColumnTraits {
     pub content: Content,
     /// Whether its numbers are whole.
     pub is_whole: bool,
@@ -74,7 +74,7 @@ pub struct Traits {
     pub is_index: bool,
 }
 
-impl Traits {
+impl ColumnTraits {
     pub fn of<'a>(cells: impl Iterator<Item = &'a Cell<'a>> + Clone) -> Self {
         let mut content = Content::of(cells.clone());
         if content == Content::Text {
@@ -95,7 +95,7 @@ impl Traits {
 pub struct Schema<'a> {
     /// The file's columns, and then those of its partition folders.
     pub columns: Vec<Column>,
-    pub traits: Vec<Traits>,
+    pub traits: Vec<ColumnTraits>,
     /// How many are the file's.
     pub width: usize,
     /// Whether the columns are named by more than a comment, which may be prose.
@@ -109,40 +109,45 @@ pub struct Schema<'a> {
 }
 
 impl Schema<'_> {
+    pub fn push(&mut self, name: Option<String>, traits: ColumnTraits) {
+        self.columns.push(Column { number: self.columns.len() + 1, name });
+        self.traits.push(traits);
+    }
+
     pub fn has_names(&self) -> bool {
         self.columns[..self.width].iter().any(|column| column.name.is_some())
     }
 
-    pub fn counts_rows(&self, place: usize) -> bool {
-        place < self.width && counts_rows(&self.sample, place)
+    pub fn counts_rows(&self, index: usize) -> bool {
+        index < self.width && counts_rows(&self.sample, index)
     }
 
     /// Whether a column names the rows, as pandas' index and R's row names do.
-    pub fn names_rows(&self, place: usize) -> bool {
-        let Some(name) = self.columns[place].name.as_deref().map(str::to_lowercase) else {
+    pub fn names_rows(&self, index: usize) -> bool {
+        let Some(name) = self.columns[index].name.as_deref().map(str::to_lowercase) else {
             // A pandas index may have several levels.
-            return self.columns[..place].iter().all(|column| column.name.is_none()) && self.has_names();
+            return self.columns[..index].iter().all(|column| column.name.is_none()) && self.has_names();
         };
-        let is_typed_whole = self.sample.is_empty() && self.traits[place].is_whole;
+        let is_typed_whole = self.sample.is_empty() && self.traits[index].is_whole;
         let is_named = |(row, column): (&&Row, &Column)| {
             column.name.as_ref().is_some_and(|it| it.as_bytes() == row.cells[0].text)
         };
-        let repeats_names = place == 0
+        let repeats_names = index == 0
             && self.width > 3
             && self.sample.len() > 2
             && self.sample.iter().zip(&self.columns[1..]).all(is_named);
-        self.traits[place].is_index
+        self.traits[index].is_index
             || repeats_names
             || ROW_NAME_TITLES.contains(&name.as_str())
             || name.starts_with("unnamed: 0.")
-            || name == "unnamed: 1" && place == 1 && self.names_rows(0)
+            || name == "unnamed: 1" && index == 1 && self.names_rows(0)
             || name.starts_with("__index_level_")
-            || name == "id" && place < self.width && tells_rows_apart(&self.sample, place)
-            || COUNTER_TITLES.contains(&name.as_str()) && (is_typed_whole || self.counts_rows(place))
+            || name == "id" && index < self.width && tells_rows_apart(&self.sample, index)
+            || COUNTER_TITLES.contains(&name.as_str()) && (is_typed_whole || self.counts_rows(index))
     }
 
-    pub fn columns_at(&self, places: impl IntoIterator<Item = usize>) -> Vec<Column> {
-        places.into_iter().map(|place| self.columns[place].clone()).collect()
+    pub fn columns_at(&self, indices: impl IntoIterator<Item = usize>) -> Vec<Column> {
+        indices.into_iter().map(|index| self.columns[index].clone()).collect()
     }
 }
 

@@ -6,10 +6,11 @@ use newt::Position;
 use serde::{Deserialize, Serialize};
 
 use crate::columns::Column;
-use crate::driver::Tally;
-use crate::edges::vertex::Spelling;
+use crate::driver::RowCounts;
+use crate::labels::{Label, Labels};
+use crate::options::Demands;
 use crate::text::fields::Field;
-use crate::{Demands, Labels};
+use crate::vertex::VertexSyntax;
 
 /// The source, target and direction of an edge.
 pub const MAX_LABELS: usize = 3;
@@ -38,27 +39,9 @@ pub struct Selection {
 pub enum Role {
     /// Any text. Skipped rows have it too.
     Key,
-    Vertex(Spelling),
+    Vertex(VertexSyntax),
     /// Gephi's column that says whether an edge leads both ways. It is read as 1 or 0.
     Direction,
-}
-
-#[derive(Clone, Copy)]
-pub enum Label<'a> {
-    Number(u64),
-    Integer(i64),
-    Text(Field<'a>),
-}
-
-impl Label<'_> {
-    #[inline(always)]
-    pub fn append_to(&self, labels: &mut Labels) {
-        match *self {
-            Self::Number(number) => labels.push_number(number),
-            Self::Integer(integer) => labels.push_integer(integer),
-            Self::Text(field) => labels.push(&field.unescaped()),
-        }
-    }
 }
 
 /// A share's good rows, by column, in the order of the selection.
@@ -70,7 +53,7 @@ pub struct Block {
 
 impl Selection {
     /// A block with room for about so many rows, and the tally to go with it.
-    pub fn start(&self, rows: usize) -> (Block, Tally) {
+    pub fn start(&self, rows: usize) -> (Block, RowCounts) {
         let column = |_| {
             let mut values = Vec::new();
             // The count is an estimate or a header's word, so doing without the room is no error.
@@ -78,15 +61,15 @@ impl Selection {
             values
         };
         let (numbers, labels) = (self.numbers.iter().map(column), vec![Labels::default(); self.labels.len()]);
-        (Block { numbers: numbers.collect(), labels }, Tally::new(self.skips_bad_rows == Some(true)))
+        (Block { numbers: numbers.collect(), labels }, RowCounts::new(self.skips_bad_rows == Some(true)))
     }
 
     /// The test that every value must pass.
     #[inline]
     pub fn allows(&self) -> impl Fn(f64) -> bool + Copy + use<> {
-        let most = self.demands.map_or(f64::MAX, |demands| demands.largest.min(f64::MAX));
-        let least = if self.are_weights { 0.0 } else { -most };
-        move |value| (least <= value) & (value <= most)
+        let max = self.demands.map_or(f64::MAX, |demands| demands.largest.min(f64::MAX));
+        let min = if self.are_weights { 0.0 } else { -max };
+        move |value| (min <= value) & (value <= max)
     }
 
     /// Whether all values pass that test. Without an early exit the loop runs on vectors.
@@ -108,7 +91,7 @@ impl Selection {
     }
 
     /// The text that follows a row's place in a message about one of its numbers.
-    pub fn about_number(&self, slot: usize, fault: &str) -> String {
+    pub fn number_fault(&self, slot: usize, fault: &str) -> String {
         let hint = if self.are_weights { ". --weights none ignores the weights" } else { "" };
         format!(", column {}: {fault}{hint}", self.numbers[slot])
     }
@@ -126,7 +109,7 @@ impl Selection {
         let is = |word: &str| field.text.eq_ignore_ascii_case(word.as_bytes());
         let label = match role {
             Role::Key => Ok(Label::Text(field)),
-            Role::Vertex(spelling) => spelling.read(field),
+            Role::Vertex(syntax) => syntax.read(field),
             Role::Direction => Ok(Label::Number((is("undirected") || is("mutual")).into())),
         };
         let label = label.map_err(|fault| format!(", column {column}: {fault}"))?;
@@ -141,7 +124,7 @@ impl Selection {
     }
 
     /// Skips a bad row, or ends the share with its fault.
-    pub fn bad_row(&self, tally: &mut Tally, at: Position, fault: String) -> ControlFlow<()> {
-        if self.skips_bad_rows.is_some() { tally.bad_row(at, &fault) } else { tally.fail(at, fault) }
+    pub fn bad_row(&self, counts: &mut RowCounts, at: Position, fault: String) -> ControlFlow<()> {
+        if self.skips_bad_rows.is_some() { counts.bad_row(at, &fault) } else { counts.fail(at, fault) }
     }
 }

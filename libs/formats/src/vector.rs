@@ -7,16 +7,16 @@ use anyhow::{anyhow, bail, ensure};
 use newt::mapreduce::Jobs;
 use newt::{Comm, Input, InputPath, Result};
 use newt_parallel::partition::Partition;
-use newt_parallel::partitioned::Partitioned;
+use newt_parallel::partitioned::{Outbox, Partitioned};
 use newt_parallel::ranks::{first_of_ranks, on_first_rank};
 use newt_parallel::route::{self, Entry};
 use serde::{Deserialize, Serialize};
 
-use crate::Dialect;
-use crate::columnar::Columnar;
+use crate::columnar::FileFormat;
 use crate::columns::{list, select_one};
-use crate::driver::{self, Share};
+use crate::driver::{self, ParsedSplit};
 use crate::entries::{Entries, Header, List, next_data, values};
+use crate::options::Dialect;
 use crate::reader::Reader;
 use crate::schema::{Content, Purpose, Schema};
 use crate::selection::{Block, Selection};
@@ -49,17 +49,15 @@ enum Source {
 
 impl Source {
     fn open(input: &Input, path: &str, length: usize, options: &VectorOptions) -> Result<Self> {
-        if !Columnar::is_format_of(input)? {
+        let format = FileFormat::of(input)?;
+        if format == FileFormat::Text {
             if let Some(entries) = Entries::if_matrix(input, path)? {
-                return match entries.header {
-                    Header { rows, columns, .. } if rows.min(columns) > 1 => {
-                        Err(entries.refuse(&format!("expected a vector, found a {rows} x {columns} matrix")))
-                    }
-                    Header { rows, columns, .. } if rows * columns != length => {
-                        Err(entries.refuse(&format!("expected {length} values, found {}", rows * columns)))
-                    }
-                    _ => Ok(Self::Entries(entries)),
-                };
+                let Header { rows, columns, .. } = entries.header;
+                let shape = format!("expected a vector, found a {rows} x {columns} matrix");
+                ensure!(rows.min(columns) <= 1, entries.refuse(&shape));
+                let found = rows * columns;
+                ensure!(found == length, entries.refuse(&format!("expected {length} values, found {found}")));
+                return Ok(Self::Entries(entries));
             }
             if *options == VectorOptions::default()
                 && let Some(list) = as_list(input)?
@@ -68,7 +66,7 @@ impl Source {
             }
         }
         let choose = |schema: &Schema, _: &mut _| choose(schema, path, options);
-        let reader = Reader::open(input, path, &options.dialect, Purpose::Vector, choose)?;
+        let reader = Reader::open(input, path, format, &options.dialect, Purpose::Vector, choose)?;
         Ok(Self::Table(Box::new(reader)))
     }
 }
@@ -107,29 +105,28 @@ fn as_list(input: &Input) -> Result<Option<List>> {
 
 fn choose(schema: &Schema, path: &str, options: &VectorOptions) -> Result<Selection> {
     if let Some(column) = &options.columns {
-        let place = select_one(&schema.columns, "--columns", column, path)?;
-        return Ok(Selection { numbers: schema.columns_at([place]), ..Selection::default() });
+        let index = select_one(&schema.columns, "--columns", column, path)?;
+        return Ok(Selection { numbers: schema.columns_at([index]), ..Selection::default() });
     }
     let is_decimal = |row: &&Row| Decimal::Comma.read(row.record.text.trim_ascii()).is_some();
+    let may_be_decimals =
+        schema.width == 2 && !schema.sample.is_empty() && schema.sample.iter().all(is_decimal);
     ensure!(
-        schema.width != 2
-            || schema.sample.is_empty()
-            || !schema.sample.iter().all(is_decimal)
-            || schema.has_names(),
+        !may_be_decimals || schema.has_names(),
         "{path} may have two columns or decimal commas; give --columns, or --separator semicolon for decimal commas"
     );
-    let has_values = |&place: &usize| {
-        schema.traits[place].content.is_numeric() || schema.traits[place].content == Content::Measurements
+    let has_values = |&index: &usize| {
+        schema.traits[index].content.is_numeric() || schema.traits[index].content == Content::Measurements
     };
     let numeric: Vec<_> = (0..schema.width).filter(has_values).collect();
-    let is_index = |&place: &usize| {
-        let is_first_counter = place == 0 && schema.sample.len() > 2 && schema.counts_rows(0);
-        numeric.len() > 1 && (schema.names_rows(place) || is_first_counter)
+    let is_index = |&index: &usize| {
+        let is_first_counter = index == 0 && schema.sample.len() > 2 && schema.counts_rows(0);
+        numeric.len() > 1 && (schema.names_rows(index) || is_first_counter)
     };
     let (indices, others): (Vec<usize>, Vec<usize>) = numeric.iter().copied().partition(is_index);
     match others[..] {
-        [place] => {
-            let numbers = schema.columns_at([place].into_iter().chain(indices.first().copied()));
+        [index] => {
+            let numbers = schema.columns_at([index].into_iter().chain(indices.first().copied()));
             Ok(Selection { numbers, ..Selection::default() })
         }
         [] => bail!("{path} has no column of values; give --columns"),
@@ -142,8 +139,8 @@ fn entries_of<'a>(
     block: &'a Block,
     first: usize,
     reader: &Reader,
-    path: &str,
 ) -> Result<impl Iterator<Item = Entry> + use<'a>> {
+    let path = &reader.path;
     if let ([_, indices], [_, column]) = (&block.numbers[..], &reader.selection.numbers[..]) {
         let counts_from =
             |base: usize| indices.iter().zip(first + base..).all(|(&index, row)| index == row as f64);
@@ -192,16 +189,10 @@ pub fn read(
     let lists = match on_first_rank(comm, || Source::open(&input, path, owners.rows(), options))? {
         Source::Entries(entries) => entries.on_ranks(comm, &input, owners, as_column)?,
         Source::Table(reader) => {
-            driver::ranks::tell(comm, &reader.notices);
-            let (block, rows, total) = driver::ranks::read(
-                comm,
-                &input,
-                path,
-                |it| reader.parse(&input, it),
-                |at| reader.place(&input, at),
-            )?;
+            driver::ranks::show_notices(comm, &reader.notices);
+            let (block, rows, total) = reader.read_on_ranks(comm, &input)?;
             check_length(path, owners.rows(), total)?;
-            route::collect(comm, owners, route::from_iter(entries_of(&block, rows.first(), &reader, path)?))?
+            route::collect(comm, owners, route::from_iter(entries_of(&block, rows.first(), &reader)?))?
         }
     };
     let vector = add_up(own.clone(), lists);
@@ -224,27 +215,20 @@ pub fn read_by_jobs(
         Source::Entries(entries) => entries.by_jobs(jobs, &splits, owners, as_column, build)?,
         Source::Table(reader) => {
             reader.notices.iter().for_each(|notice| jobs.notice(notice));
-            let parse = |share| reader.parse(input, share).map(|(block, tally)| (Arc::new(block), tally));
-            let pieces = driver::jobs::read(jobs, &splits, path, parse, |at| reader.place(input, at))?;
-            check_length(path, owners.rows(), pieces.total())?;
-            Partitioned::scatter_from(
-                jobs,
-                "place the values",
-                pieces,
-                |piece, outbox| {
-                    let mut entries = entries_of(&piece.content, piece.first, &reader, path)?;
-                    entries.try_for_each(|entry| outbox.push(owners.owner(entry.row as usize), entry))
-                },
-                |part, lists| Ok(build(part, lists)),
-            )?
+            let parsed = reader.read_by_jobs(jobs, &splits, Arc::new)?;
+            check_length(path, owners.rows(), parsed.total())?;
+            let send = |split: ParsedSplit<Arc<Block>>, outbox: &mut Outbox<Entry>| {
+                let mut entries = entries_of(&split.content, split.first, &reader)?;
+                entries.try_for_each(|entry| outbox.push(owners.owner(entry.row as usize), entry))
+            };
+            Partitioned::scatter_from(jobs, "place the values", parsed, send, |part, lists| {
+                Ok(build(part, lists))
+            })?
         }
     };
     let overflows = vector.map_collect(jobs, "check the values", |values| first_overflow(values))?;
-    refuse_overflow(
-        vector,
-        path,
-        (0..).zip(overflows).find_map(|(part, row)| Some(owners.range(part).start + row?)),
-    )
+    let overflow = (0..).zip(overflows).find_map(|(part, row)| Some(owners.range(part).start + row?));
+    refuse_overflow(vector, path, overflow)
 }
 
 /// What [`read`] does, on one thread, for programs whose tasks all need all of the vector.
@@ -254,10 +238,9 @@ pub fn read_whole(input: &Input, path: &str, length: usize, options: &VectorOpti
     match Source::open(input, path, length, options)? {
         Source::Entries(entries) => entries.for_each(input, |_, entry| add(entry))?,
         Source::Table(reader) => {
-            let (block, tally) = reader.parse(input, Share::whole(input))?;
-            driver::check_whole(&tally, path, |at| reader.place(input, at))?;
+            let block = reader.read_whole(input)?;
             check_length(path, length, block.numbers[0].len())?;
-            entries_of(&block, 0, &reader, path)?.for_each(add);
+            entries_of(&block, 0, &reader)?.for_each(add);
         }
     }
     let overflow = first_overflow(&vector);

@@ -7,7 +7,7 @@ const BIN_BITS: usize = 16;
 const BINS: usize = 2048 / BIN_BITS;
 const FRACTION_BITS: u32 = 52;
 /// The smallest double is two to this power.
-const LOWEST_EXPONENT: i32 = -1074;
+const MIN_EXPONENT: i32 = -1074;
 
 /// The exact sum of some doubles, rounded only when it is read. It takes 2 KiB.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,9 +43,9 @@ impl ExactSum {
                 continue;
             }
             let mantissa = bits & ((1 << FRACTION_BITS) - 1) | u64::from(exponent > 0) << FRACTION_BITS;
-            let place = exponent.saturating_sub(1);
-            let scale = (bits as i64 >> 63 | 1) << (place % BIN_BITS);
-            bins[place / BIN_BITS] += i128::from(mantissa as i64) * i128::from(scale);
+            let position = exponent.saturating_sub(1);
+            let scale = (bits as i64 >> 63 | 1) << (position % BIN_BITS);
+            bins[position / BIN_BITS] += i128::from(mantissa as i64) * i128::from(scale);
         }
     }
 
@@ -72,7 +72,7 @@ impl ExactSum {
         let leading = high.iter().rev().fold(0, |sum, &digit| sum << BIN_BITS | u128::from(digit));
         // The lower digits can only break a tie.
         let sticky = u128::from(low.iter().any(|&digit| digit != 0));
-        sign * libm::scalbn((leading | sticky) as f64, (low.len() * BIN_BITS) as i32 + LOWEST_EXPONENT)
+        sign * libm::scalbn((leading | sticky) as f64, (low.len() * BIN_BITS) as i32 + MIN_EXPONENT)
     }
 
     /// The digits of `sign` times the sum, lowest first, unless that is negative.

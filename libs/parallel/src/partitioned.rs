@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// How many small items travel as one value.
-const BATCH: usize = 4096;
+const BATCH_ITEMS: usize = 4096;
 
 /// What a dataset or a shuffle can hold.
 pub trait Record: Serialize + DeserializeOwned + Send + Sync {}
@@ -59,9 +59,9 @@ impl<T: Record> Partitioned<T> {
         &self,
         jobs: &mut Jobs,
         name: &str,
-        map_collect: impl Fn(&T) -> U + Sync,
+        map: impl Fn(&T) -> U + Sync,
     ) -> Result<Vec<U>> {
-        Partitioned::from_fn(jobs, name, |part| Ok(map_collect(&*self.get(part)?)))?.collect(jobs)
+        Partitioned::from_fn(jobs, name, |part| Ok(map(&*self.get(part)?)))?.collect(jobs)
     }
 
     /// Every part's record, in their order.
@@ -158,8 +158,8 @@ impl<I> Outbox<'_, I> {
     pub fn push(&mut self, part: usize, item: I) -> Result<()> {
         let batch = &mut self.batches[part];
         batch.push(item);
-        if batch.len() == BATCH {
-            (self.emit)(part, std::mem::replace(batch, Vec::with_capacity(BATCH)))?;
+        if batch.len() == BATCH_ITEMS {
+            (self.emit)(part, std::mem::replace(batch, Vec::with_capacity(BATCH_ITEMS)))?;
         }
         Ok(())
     }

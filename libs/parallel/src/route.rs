@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::partition::Partition;
 
 /// How many entries a rank takes from its source in one round: 1 MiB.
-const ROUND: usize = 1 << 16;
+const BATCH_ENTRIES: usize = 1 << 16;
 
 /// One entry of a matrix. Indices start at zero.
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable, Serialize, Deserialize)]
@@ -27,6 +27,12 @@ impl Entry {
     pub fn transposed(self) -> Self {
         Self { row: self.column, column: self.row, value: self.value }
     }
+
+    /// The owner of this entry's transpose, unless that is `own`, the owner of the entry itself.
+    #[inline]
+    pub fn mirror_owner(self, owners: &Partition, own: usize) -> Option<usize> {
+        Some(owners.owner(self.column as usize)).filter(|&other| other != own)
+    }
 }
 
 /// What a source of entries gives when asked.
@@ -39,13 +45,6 @@ pub enum Produced {
     End,
     /// The source met bad input. Higher ranks stop too, since they can only find later faults.
     Fault,
-}
-
-impl From<Option<Entry>> for Produced {
-    #[inline]
-    fn from(entry: Option<Entry>) -> Self {
-        entry.map_or(Self::End, Self::Entry)
-    }
 }
 
 /// Sends all that `source` produces, and calls `take` with the sender and each batch that arrives.
@@ -71,16 +70,16 @@ pub fn route(
     };
     loop {
         let mut sent = 0;
-        while active && sent < ROUND {
+        while active && sent < BATCH_ENTRIES {
             match source()? {
                 Produced::Entry(entry) => {
                     outboxes[owner_of(entry.row)].push(entry);
                     sent += 1;
                 }
                 Produced::Mirrored(entry) => {
-                    let [own, other] = [owner_of(entry.row), owners.owner(entry.column as usize)];
+                    let own = owner_of(entry.row);
                     outboxes[own].push(entry);
-                    if other != own {
+                    if let Some(other) = entry.mirror_owner(owners, own) {
                         outboxes[other].push(entry);
                     }
                     sent += 1;
@@ -122,5 +121,5 @@ pub fn collect(
 
 /// A source that produces `entries`.
 pub fn from_iter(mut entries: impl Iterator<Item = Entry>) -> impl FnMut() -> Result<Produced> {
-    move || Ok(entries.next().into())
+    move || Ok(entries.next().map_or(Produced::End, Produced::Entry))
 }

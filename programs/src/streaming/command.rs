@@ -13,7 +13,7 @@ use newt::{Error, Result, anyhow, bail, ensure};
 
 /// `ENOEXEC`, for which `ErrorKind` has no name.
 const NOT_A_PROGRAM: i32 = 8;
-const BUSY_RETRIES: u32 = 100;
+const MAX_BUSY_RETRIES: u32 = 100;
 /// The suffixes of scripts that the shell would misread, each with its interpreter.
 const INTERPRETERS: [(&str, &str); 8] = [
     ("awk", "awk -f"),
@@ -88,7 +88,7 @@ impl CommandLine {
             prepare(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
             command.spawn()
         };
-        let mut retries = 0..BUSY_RETRIES;
+        let mut retries = 0..MAX_BUSY_RETRIES;
         let started = loop {
             match start(program, None) {
                 // A child of another thread may hold a freshly written file open for a moment.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use newt::mapreduce::{Jobs, Records, Source, Splits, Task};
 use newt::{Input, InputPath, Lines, Result, ensure};
 
-use super::settings::{InputFormat, Plan};
+use super::settings::{InputFormat, JobConfig};
 
 /// HDFS's default, above which `mapreduce.job.maps` does not raise a split's size.
 const BLOCK_BYTES: u64 = 128 << 20;
@@ -25,11 +25,11 @@ pub struct Split {
 }
 
 impl Inputs {
-    pub fn new(jobs: &mut Jobs, paths: &[InputPath], plan: &Plan) -> Result<Inputs> {
+    pub fn new(jobs: &mut Jobs, paths: &[InputPath], config: &JobConfig) -> Result<Inputs> {
         let by_size = paths.iter().map(|path| jobs.lines(path)).collect::<Result<Vec<_>>>()?;
-        let (inputs, maps_empty_files) = match plan.input_format {
-            InputFormat::Lines { per_map } => (cut_by_lines(jobs, &by_size, per_map)?, false),
-            _ => (cut_by_settings(by_size, plan), true),
+        let (inputs, maps_empty_files) = match config.input_format {
+            InputFormat::Lines { per_map } => (split_by_lines(jobs, &by_size, per_map)?, false),
+            _ => (split_by_size(by_size, config), true),
         };
         let numbered = inputs.iter().enumerate();
         let splits = numbered.flat_map(|(input, of)| (0..of.ranges().len()).map(move |split| (input, split)));
@@ -38,15 +38,15 @@ impl Inputs {
 }
 
 /// Hadoop's rule: the size that gives the wanted number of maps, but at most a block and at least the minimum.
-fn cut_by_settings(inputs: Vec<Splits>, plan: &Plan) -> Vec<Splits> {
+fn split_by_size(inputs: Vec<Splits>, config: &JobConfig) -> Vec<Splits> {
     let total: u64 = inputs.iter().flat_map(|splits| splits.input().files()).map(|file| file.length).sum();
-    let wanted = plan.maps.map(|maps| (total / maps.max(1)).min(BLOCK_BYTES));
-    let piece_size = |usual| wanted.unwrap_or(usual).max(plan.min_split_bytes);
+    let wanted = config.maps.map(|maps| (total / maps.max(1)).min(BLOCK_BYTES));
+    let piece_size = |usual| wanted.unwrap_or(usual).max(config.min_split_bytes);
     inputs.into_iter().map(|splits| splits.recut(piece_size)).collect()
 }
 
 /// Runs a job that finds where to cut, so that each input is read once and not by every container.
-fn cut_by_lines(jobs: &mut Jobs, inputs: &[Splits], per_map: u64) -> Result<Vec<Splits>> {
+fn split_by_lines(jobs: &mut Jobs, inputs: &[Splits], per_map: u64) -> Result<Vec<Splits>> {
     let found = jobs.map_only("count lines", 0..inputs.len(), |task, index, out: &mut Records<_>| {
         out.push(ranges_of_lines(task, inputs[index].input(), per_map)?)
     })?;

@@ -11,55 +11,56 @@ const PRESENT: u8 = 3;
 /// Options in the manner of `sort`: `-k2,2nr -k1.3`.
 pub struct KeyFields {
     separator: Finder<'static>,
-    parts: Vec<Part>,
+    specs: Vec<KeySpec>,
 }
 
 /// One `-k`.
 #[derive(Clone, Copy)]
-struct Part {
-    start: Place,
+struct KeySpec {
+    start: KeyPosition,
     /// Field 0 is the key's end, and byte 0 the field's.
-    end: Place,
-    manner: Manner,
+    end: KeyPosition,
+    flags: SortFlags,
 }
 
 /// Both count from 1.
 #[derive(Clone, Copy)]
-struct Place {
+struct KeyPosition {
     field: usize,
     byte: usize,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Manner {
+struct SortFlags {
     is_numeric: bool,
     is_reversed: bool,
 }
 
-impl Part {
-    fn parse(text: &str) -> Option<Part> {
-        let place = |text: &str, default_byte| {
+impl KeySpec {
+    fn parse(text: &str) -> Option<KeySpec> {
+        let position = |text: &str, default_byte| {
             let number = |text: &str| text.parse::<u32>().ok().map(|number| number as usize);
             let text = text.trim_end_matches(['n', 'r']);
             let (field, byte) = text.split_once('.').unwrap_or((text, default_byte));
-            Some(Place { field: number(field)?, byte: number(byte)? })
+            Some(KeyPosition { field: number(field)?, byte: number(byte)? })
         };
         let (start, end) = text.split_once(',').unwrap_or((text, "0"));
-        let start = place(start, "1").filter(|start| start.field > 0 && start.byte > 0)?;
-        let manner = Manner { is_numeric: text.contains('n'), is_reversed: text.contains('r') };
-        Some(Part { start, end: place(end, "0")?, manner })
+        let start = position(start, "1").filter(|start| start.field > 0 && start.byte > 0)?;
+        let flags = SortFlags { is_numeric: text.contains('n'), is_reversed: text.contains('r') };
+        Some(KeySpec { start, end: position(end, "0")?, flags })
     }
 }
 
 impl KeyFields {
     pub fn parse(options: &str, separator: Finder<'static>) -> Result<KeyFields> {
-        let (mut parts, mut general, mut words) = (Vec::new(), Manner::default(), options.split_whitespace());
+        let (mut specs, mut general, mut words) =
+            (Vec::new(), SortFlags::default(), options.split_whitespace());
         while let Some(word) = words.next() {
             if let Some(rest) = word.strip_prefix("-k") {
                 let text = if rest.is_empty() { words.next().unwrap_or_default() } else { rest };
                 let expected =
                     || anyhow!("expected -kFIELD[.BYTE][nr][,FIELD[.BYTE][nr]], and found -k{text}");
-                parts.push(Part::parse(text).ok_or_else(expected)?);
+                specs.push(KeySpec::parse(text).ok_or_else(expected)?);
             } else if matches!(word, "-n" | "-r" | "-nr") {
                 general.is_numeric |= word.contains('n');
                 general.is_reversed |= word.contains('r');
@@ -67,13 +68,13 @@ impl KeyFields {
                 bail!("expected -k, -n, -r or -nr, and found {word}");
             }
         }
-        if parts.is_empty() {
-            parts.extend(Part::parse("1"));
+        if specs.is_empty() {
+            specs.extend(KeySpec::parse("1"));
         }
-        for part in parts.iter_mut().filter(|part| part.manner == Manner::default()) {
-            part.manner = general;
+        for spec in specs.iter_mut().filter(|spec| spec.flags == SortFlags::default()) {
+            spec.flags = general;
         }
-        Ok(KeyFields { separator, parts })
+        Ok(KeyFields { separator, specs })
     }
 
     fn field_start(&self, key: &[u8], field: usize) -> Option<usize> {
@@ -82,7 +83,7 @@ impl KeyFields {
     }
 
     /// `None` if the key ends before the part starts.
-    fn select<'k>(&self, key: &'k [u8], Part { start, end, .. }: &Part) -> Option<&'k [u8]> {
+    fn select<'k>(&self, key: &'k [u8], KeySpec { start, end, .. }: &KeySpec) -> Option<&'k [u8]> {
         let from =
             Some(self.field_start(key, start.field)? + start.byte - 1).filter(|&from| from < key.len())?;
         let to = self.field_start(key, end.field).filter(|_| end.field > 0).and_then(|at| match end.byte {
@@ -93,15 +94,15 @@ impl KeyFields {
     }
 
     /// Appends bytes that sort as the key should.
-    pub fn put_rank(&self, key: &[u8], into: &mut Vec<u8>) {
-        for part in &self.parts {
+    pub fn put_sort_key(&self, key: &[u8], into: &mut Vec<u8>) {
+        for spec in &self.specs {
             let start = into.len();
-            match self.select(key, part) {
+            match self.select(key, spec) {
                 None => into.push(MISSING),
-                Some(number) if part.manner.is_numeric => put_number(number, into),
+                Some(number) if spec.flags.is_numeric => put_number(number, into),
                 Some(text) => put_text(text, into),
             }
-            if part.manner.is_reversed {
+            if spec.flags.is_reversed {
                 reverse(&mut into[start..]);
             }
         }
@@ -155,7 +156,7 @@ pub enum Partitioner {
     /// `HashPartitioner` on a line's offset, whose hash is its lower 32 bits. The key is its decimal digits.
     Offset,
     /// `KeyFieldBasedPartitioner` without options, which hashes the key as a Java string.
-    Letters,
+    JavaString,
     /// `KeyFieldBasedPartitioner`.
     Fields(Box<KeyFields>),
 }
@@ -170,10 +171,12 @@ impl Partitioner {
             Partitioner::Offset => key
                 .iter()
                 .fold(0, |hash: i32, digit| hash.wrapping_mul(10).wrapping_add(i32::from(digit - b'0'))),
-            Partitioner::Letters => String::from_utf8_lossy(key).encode_utf16().map(i32::from).fold(0, step),
+            Partitioner::JavaString => {
+                String::from_utf8_lossy(key).encode_utf16().map(i32::from).fold(0, step)
+            }
             Partitioner::Fields(fields) => {
                 let key = String::from_utf8_lossy(key);
-                fields.parts.iter().filter_map(|part| fields.select(key.as_bytes(), part)).fold(0, add)
+                fields.specs.iter().filter_map(|spec| fields.select(key.as_bytes(), spec)).fold(0, add)
             }
         };
         (hash & i32::MAX) as usize % reducers
@@ -184,24 +187,24 @@ impl Partitioner {
 mod tests {
     use super::*;
 
-    fn ranks(options: &str, keys: &[&str]) -> Vec<Vec<u8>> {
+    fn sort_keys(options: &str, keys: &[&str]) -> Vec<Vec<u8>> {
         let fields = KeyFields::parse(options, Finder::new("::")).unwrap();
-        let rank = |key: &&str| {
-            let mut rank = Vec::new();
-            fields.put_rank(key.as_bytes(), &mut rank);
-            rank
+        let sort_key = |key: &&str| {
+            let mut sort_key = Vec::new();
+            fields.put_sort_key(key.as_bytes(), &mut sort_key);
+            sort_key
         };
-        keys.iter().map(rank).collect()
+        keys.iter().map(sort_key).collect()
     }
 
     #[test]
     fn numbers_sort_by_value_whatever_their_length_and_spelling() {
         let [long, longer] = ["9".repeat(254), "1".repeat(255)];
         let keys = ["", "-10", "-9.51", "-9.5", "-.1", "0", ".05", "0.5", "007", "10", &long, &longer];
-        assert!(ranks("-n", &keys).is_sorted_by(|a, b| a < b));
-        assert!(ranks("-nr", &keys).is_sorted_by(|a, b| a > b));
+        assert!(sort_keys("-n", &keys).is_sorted_by(|a, b| a < b));
+        assert!(sort_keys("-nr", &keys).is_sorted_by(|a, b| a > b));
         for equal in [["0", "-0.00", "word"], ["10", "010.0", "10 apples"]] {
-            assert!(ranks("-n", &equal).is_sorted_by(|a, b| a == b));
+            assert!(sort_keys("-n", &equal).is_sorted_by(|a, b| a == b));
         }
     }
 
@@ -209,6 +212,6 @@ mod tests {
     fn a_missing_field_comes_first_and_no_field_leaks_into_the_next() {
         let keys =
             ["z", "z::::x", "z::a", "y::a\0", "x::a\0\0", "w::a\x01", "v::a\x02", "a::b::z", "b::b::a"];
-        assert!(ranks("-k2,2 -k1,1", &keys).is_sorted_by(|a, b| a < b));
+        assert!(sort_keys("-k2,2 -k1,1", &keys).is_sorted_by(|a, b| a < b));
     }
 }

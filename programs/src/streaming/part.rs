@@ -5,16 +5,16 @@ use std::io::Write;
 use newt::mapreduce::Text;
 use newt::{Codec, Encoder, Result};
 
-pub enum Part<'a> {
+pub enum PartWriter<'a> {
     Plain(&'a mut Text),
     Compressed(Box<Encoder<&'a mut Text>>),
 }
 
-impl<'a> Part<'a> {
-    pub fn new(out: &'a mut Text, codec: Option<Codec>) -> Result<Part<'a>> {
+impl<'a> PartWriter<'a> {
+    pub fn new(out: &'a mut Text, codec: Option<Codec>) -> Result<PartWriter<'a>> {
         Ok(match codec {
-            Some(codec) => Part::Compressed(Box::new(codec.encoder(out)?)),
-            None => Part::Plain(out),
+            Some(codec) => PartWriter::Compressed(Box::new(codec.encoder(out)?)),
+            None => PartWriter::Plain(out),
         })
     }
 
@@ -23,13 +23,13 @@ impl<'a> Part<'a> {
     pub fn write_line(&mut self, pieces: &[&[u8]]) -> Result<()> {
         let mut pieces = pieces.iter().copied().chain([&b"\n"[..]]);
         Ok(match self {
-            Part::Plain(out) => pieces.try_for_each(|piece| out.write_all(piece)),
-            Part::Compressed(out) => pieces.try_for_each(|piece| out.write_all(piece)),
+            PartWriter::Plain(out) => pieces.try_for_each(|piece| out.write_all(piece)),
+            PartWriter::Compressed(out) => pieces.try_for_each(|piece| out.write_all(piece)),
         }?)
     }
 
     pub fn finish(self) -> Result<()> {
-        if let Part::Compressed(encoder) = self {
+        if let PartWriter::Compressed(encoder) = self {
             encoder.finish()?;
         }
         Ok(())

@@ -9,10 +9,10 @@ use anyhow::Context;
 use memchr::memmem::Finder;
 use newt::{Codec, Result, anyhow, bail, ensure};
 
-use super::Streaming;
 use super::command::CommandLine;
 use super::key_fields::{KeyFields, Partitioner};
 use super::names::{self, Support, class_name, current_name};
+use super::options::Streaming;
 
 const DEFAULT_TIMEOUT_MS: u64 = 600_000;
 const CODECS: [(&str, Codec); 7] = [
@@ -38,12 +38,12 @@ pub enum InputFormat {
 
 /// Where a line of a command's output is cut into key and value.
 #[derive(Clone)]
-pub struct Cut {
+pub struct LineSplitter {
     separator: Finder<'static>,
     key_fields: usize,
 }
 
-impl Cut {
+impl LineSplitter {
     /// A line with too few separators is all key.
     #[inline]
     pub fn apply<'a>(&self, line: &'a [u8]) -> (&'a [u8], &'a [u8]) {
@@ -56,7 +56,7 @@ impl Cut {
     }
 }
 
-pub struct Plan {
+pub struct JobConfig {
     pub input_format: InputFormat,
     /// How many map tasks are wanted.
     pub maps: Option<u64>,
@@ -70,10 +70,10 @@ pub struct Plan {
     pub reducers: usize,
     /// Between an input line's key and its value, if the mapper is to get keys.
     pub map_input_separator: Option<String>,
-    pub map_output: Cut,
-    pub combine_output: Cut,
+    pub map_output: LineSplitter,
+    pub combine_output: LineSplitter,
     pub reduce_input_separator: String,
-    pub reduce_output: Cut,
+    pub reduce_output: LineSplitter,
     pub output_separator: String,
     pub output_codec: Option<Codec>,
     pub partitioner: Partitioner,
@@ -83,11 +83,11 @@ pub struct Plan {
     pub exit_status_counts: bool,
     pub timeout: Option<Duration>,
     /// The settings of MapReduce that were given and that nothing reads.
-    pub idle_settings: Vec<String>,
+    pub unused_settings: Vec<String>,
 }
 
-impl Plan {
-    pub fn new(options: &Streaming) -> Result<Plan> {
+impl JobConfig {
+    pub fn new(options: &Streaming) -> Result<JobConfig> {
         let given = options.jobconf.iter().map(|(name, value)| (current_name(name), value.as_str()));
         let mut settings = Settings { given: given.collect(), read: BTreeSet::new() };
         let (mut maps, mut min_split_bytes) = (None, 0);
@@ -110,7 +110,7 @@ impl Plan {
             let text = text.filter(|text| class_name(text) != "IdentityReducer");
             text.map(|text| CommandLine::new(role, text)).transpose()
         };
-        let (map_output, reduce_output) = (settings.cut("map")?, settings.cut("reduce")?);
+        let (map_output, reduce_output) = (settings.splitter("map")?, settings.splitter("reduce")?);
         // A combiner's keys must stay the mapper's, however the reducer's output is cut.
         let is_alike = map_output.separator.needle() == reduce_output.separator.needle();
         let input_format = settings.input_format(options.inputformat.as_deref())?;
@@ -125,7 +125,7 @@ impl Plan {
              supported with it; use -mapper cat, or -inputformat KeyValueTextInputFormat"
         );
         let timeout = settings.parsed("mapreduce.task.timeout", DEFAULT_TIMEOUT_MS, "milliseconds")?;
-        Ok(Plan {
+        Ok(JobConfig {
             input_format,
             maps,
             min_split_bytes,
@@ -150,7 +150,7 @@ impl Plan {
             reporter_prefix: settings.get("stream.stderr.reporter.prefix").unwrap_or("reporter:").into(),
             exit_status_counts: settings.flag("stream.non.zero.exit.is.failure", true)?,
             timeout: (timeout > 0).then(|| Duration::from_millis(timeout)),
-            idle_settings: settings.idle(),
+            unused_settings: settings.unused(),
         })
     }
 }
@@ -192,10 +192,10 @@ impl<'a> Settings<'a> {
         Ok(Finder::new(&separator).into_owned())
     }
 
-    fn cut(&mut self, side: &str) -> Result<Cut> {
+    fn splitter(&mut self, side: &str) -> Result<LineSplitter> {
         let key_fields = self.parsed(&format!("stream.num.{side}.output.key.fields"), 1, "a count")?;
         let separator = self.finder(&format!("stream.{side}.output.field.separator"))?;
-        Ok(Cut { separator, key_fields: key_fields.max(1) })
+        Ok(LineSplitter { separator, key_fields: key_fields.max(1) })
     }
 
     /// `None` if there are no options.
@@ -221,7 +221,7 @@ impl<'a> Settings<'a> {
                 "-partitioner {class} is not supported, only KeyFieldBasedPartitioner and HashPartitioner are"
             ),
         };
-        Ok(fields.map(Box::new).map_or(Partitioner::Letters, Partitioner::Fields))
+        Ok(fields.map(Box::new).map_or(Partitioner::JavaString, Partitioner::Fields))
     }
 
     fn order(&mut self) -> Result<Option<KeyFields>> {
@@ -246,10 +246,9 @@ impl<'a> Settings<'a> {
                 let name = "mapreduce.input.keyvaluelinerecordreader.key.value.separator";
                 // Hadoop uses only the first character.
                 let separator = self.separator(name).bytes().next().filter(u8::is_ascii);
-                InputFormat::KeyValue {
-                    separator: separator
-                        .with_context(|| format!("-D {name}: expected an ASCII character"))?,
-                }
+                let separator =
+                    separator.with_context(|| format!("-D {name}: expected an ASCII character"))?;
+                InputFormat::KeyValue { separator }
             }
             _ => bail!(
                 "-inputformat {class} is not supported, only TextInputFormat, KeyValueTextInputFormat and \
@@ -265,10 +264,8 @@ impl<'a> Settings<'a> {
         let name = "mapreduce.output.fileoutputformat.compress.codec";
         let class = self.get(name).unwrap_or("DefaultCodec");
         let Some(&(_, codec)) = CODECS.iter().find(|(known, _)| *known == class_name(class)) else {
-            bail!(
-                "-D {name}={class} is not supported, only {} are",
-                CODECS.map(|(known, _)| known).join(", ")
-            )
+            let known = CODECS.map(|(known, _)| known).join(", ");
+            bail!("-D {name}={class} is not supported, only {known} are")
         };
         Ok(Some(codec))
     }
@@ -290,14 +287,14 @@ impl<'a> Settings<'a> {
         Ok(())
     }
 
-    fn idle(&self) -> Vec<String> {
-        let is_idle = |name: &&&str| {
+    fn unused(&self) -> Vec<String> {
+        let is_unused = |name: &&&str| {
             let is_for_yarn = matches!(**name, "mapreduce.job.name" | "mapreduce.job.queuename");
             let prefixes = ["mapred.", "mapreduce.", "stream.", "num.key."];
             prefixes.iter().any(|prefix| name.starts_with(prefix))
                 && !is_for_yarn
                 && !self.read.contains(*name)
         };
-        self.given.keys().filter(is_idle).map(|&name| name.into()).collect()
+        self.given.keys().filter(is_unused).map(|&name| name.into()).collect()
     }
 }

@@ -13,10 +13,9 @@ use newt::mapreduce::Jobs;
 use newt::{InputPath, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::Streaming;
 use super::archives::Archive;
 
-const MOST_FILES: usize = 10_000;
+const MAX_FILES: usize = 10_000;
 
 /// `PATH` or `PATH#NAME`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,7 +63,7 @@ fn as_local(path: &str) -> Option<&Path> {
 fn list(path: &Path, name: &str, files: &mut Vec<String>) -> Result<()> {
     ensure!(!name.contains('#'), "the name {name} has a #");
     if !fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?.is_dir() {
-        ensure!(files.len() < MOST_FILES, "it holds more than {MOST_FILES} files");
+        ensure!(files.len() < MAX_FILES, "it holds more than {MAX_FILES} files");
         files.push(format!("file://{}#{name}", path.display()));
         return Ok(());
     }
@@ -75,8 +74,8 @@ fn list(path: &Path, name: &str, files: &mut Vec<String>) -> Result<()> {
 }
 
 /// Refuses a name that leads out of the working directory, or that two files have.
-pub fn check(options: &Streaming) -> Result<()> {
-    let (files, archives) = (by_name(&options.file)?, by_name(&options.archive)?);
+pub fn check(files: &[ShippedFile], archives: &[ShippedFile]) -> Result<()> {
+    let (files, archives) = (by_name(files)?, by_name(archives)?);
     for (name, archive) in &archives {
         let is_within = |other: &&&str| Path::new(other).starts_with(name);
         let other_archives = archives.keys().filter(|other| *other != name);
@@ -102,21 +101,18 @@ fn by_name(files: &[ShippedFile]) -> Result<BTreeMap<&str, &InputPath>> {
 }
 
 /// Copies the files into `directory` and makes them executable, and unpacks the archives there.
-pub fn fetch(jobs: &Jobs, options: &Streaming, directory: &Path) -> Result<()> {
-    for (name, path) in by_name(&options.file)? {
+pub fn fetch(jobs: &Jobs, files: &[ShippedFile], archives: &[ShippedFile], directory: &Path) -> Result<()> {
+    for (name, path) in by_name(files)? {
         let target = directory.join(name);
         let copy = || {
             fs::create_dir_all(target.parent().unwrap_or(directory))?;
             // Tasks share it, so it is not for writing.
-            download(
-                jobs,
-                path,
-                &mut OpenOptions::new().write(true).create_new(true).mode(0o500).open(&target)?,
-            )
+            let mut copy = OpenOptions::new().write(true).create_new(true).mode(0o500).open(&target)?;
+            download(jobs, path, &mut copy)
         };
         copy().with_context(|| format!("cannot copy {path} to {}", target.display()))?;
     }
-    for (name, path) in by_name(&options.archive)? {
+    for (name, path) in by_name(archives)? {
         let unpack = || {
             let archive =
                 Archive::of_name(path.as_str()).context("expected .zip, .jar, .tar, .tar.gz or .tgz")?;

@@ -6,12 +6,13 @@ use std::io::Write;
 use newt::mapreduce::Task;
 use newt::{Result, ensure};
 
-const LONGEST_LINE: usize = 1000;
-const KEPT_LINES: usize = 20;
+const MAX_LINE_BYTES: usize = 1000;
+const MAX_KEPT_LINES: usize = 20;
 /// So that a flood does not fill the disk that holds the container's log.
-const LOGGED_BYTES: usize = 64 << 10;
-const MOST_COUNTERS: usize = 1000;
+const MAX_LOGGED_BYTES: usize = 64 << 10;
+const MAX_COUNTERS: usize = 1000;
 
+#[derive(Default)]
 pub struct Stderr<'a> {
     /// The task, for the log.
     task: &'a str,
@@ -26,13 +27,12 @@ pub struct Stderr<'a> {
 
 impl<'a> Stderr<'a> {
     pub fn new(task: &'a str, prefix: &'a str) -> Self {
-        let (line, last_lines, status, counters) = Default::default();
-        Stderr { task, prefix, line, last_lines, status, counters, logged: 0 }
+        Stderr { task, prefix, ..Self::default() }
     }
 
     pub fn take(&mut self, bytes: &[u8]) -> Result<()> {
         for piece in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
-            self.line.extend(piece.iter().take(LONGEST_LINE - self.line.len()));
+            self.line.extend(piece.iter().take(MAX_LINE_BYTES - self.line.len()));
             if matches!(piece.last(), Some(b'\n' | b'\r')) {
                 self.end_line()?;
             }
@@ -47,13 +47,13 @@ impl<'a> Stderr<'a> {
         if let Some((name, amount)) = report.strip_prefix("counter:").and_then(counter) {
             let total = self.counters.entry(name).or_default();
             *total = total.saturating_add(amount);
-            ensure!(self.counters.len() <= MOST_COUNTERS, "it reports more than {MOST_COUNTERS} counters");
+            ensure!(self.counters.len() <= MAX_COUNTERS, "it reports more than {MAX_COUNTERS} counters");
         } else if let Some(status) = report.strip_prefix("status:") {
             self.log(&format!("status: {}", status.trim()));
             self.status = Some(status.trim().into());
         } else if !line.is_empty() {
             self.log(&line);
-            if self.last_lines.len() == KEPT_LINES {
+            if self.last_lines.len() == MAX_KEPT_LINES {
                 self.last_lines.pop_front();
             }
             self.last_lines.push_back(line);
@@ -62,9 +62,9 @@ impl<'a> Stderr<'a> {
     }
 
     fn log(&mut self, line: &str) {
-        if self.logged < LOGGED_BYTES {
+        if self.logged < MAX_LOGGED_BYTES {
             self.logged += self.task.len() + line.len();
-            let more = if self.logged < LOGGED_BYTES { "" } else { " (further lines are left out)" };
+            let more = if self.logged < MAX_LOGGED_BYTES { "" } else { " (further lines are left out)" };
             let _ =
                 std::io::stderr().write_all(format!("{}: {}{more}\n", self.task, printable(line)).as_bytes());
         }
@@ -80,7 +80,7 @@ impl<'a> Stderr<'a> {
     }
 
     /// What follows the message of a failure.
-    pub fn last_words(&self) -> String {
+    pub fn failure_details(&self) -> String {
         let status = self.status.iter().map(|status| format!("\nIts last status: {}", printable(status)));
         let heading = self.last_lines.front().map(|_| "\nThe end of its standard error:".into());
         let lines = self.last_lines.iter().map(|line| format!("\n  {}", printable(line)));

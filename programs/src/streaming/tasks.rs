@@ -6,64 +6,64 @@ use std::ops::Range;
 use memchr::memchr;
 use newt::mapreduce::{Groups, Pairs, Task, Text};
 use newt::{InputFile, Line, Result};
+use serde_bytes::ByteBuf;
 
-use super::bytes::Bytes;
+use super::attempt_dir::{AttemptDir, TaskEnv, Variables};
 use super::command::CommandLine;
 use super::inputs::Split;
-use super::part::Part;
-use super::script::Script;
-use super::settings::{InputFormat, Plan};
-use super::workplace::{Site, Variables, Workplace};
+use super::part::PartWriter;
+use super::settings::{InputFormat, JobConfig};
+use super::subprocess::Subprocess;
 
 pub struct Tasks<'a> {
-    pub plan: &'a Plan,
-    pub site: &'a Site,
+    pub config: &'a JobConfig,
+    pub env: &'a TaskEnv,
     /// For the pairs that wait for a combiner.
     pub memory: usize,
 }
 
 impl Tasks<'_> {
     pub fn map_only(&self, task: &mut Task, split: Split, out: &mut Text) -> Result<()> {
-        let (workplace, mut part) =
-            (self.site.workplace(task, true)?, Part::new(out, self.plan.output_codec)?);
-        self.run_mappers(task, &workplace, split, |_, key, value| self.write(key, value, &mut part))?;
+        let (dir, mut part) =
+            (self.env.attempt_dir(task, true)?, PartWriter::new(out, self.config.output_codec)?);
+        self.run_mappers(task, &dir, split, |_, key, value| self.write(key, value, &mut part))?;
         part.finish()
     }
 
-    pub fn map(&self, task: &mut Task, split: Split, out: &mut Pairs<[u8], Bytes>) -> Result<()> {
-        let (plan, workplace) = (self.plan, self.site.workplace(task, true)?);
-        let (reducer_of, mut rank) = (|key: &[u8]| plan.partitioner.reducer(key, plan.reducers), Vec::new());
+    pub fn map(&self, task: &mut Task, split: Split, out: &mut Pairs<[u8], ByteBuf>) -> Result<()> {
+        let (config, dir) = (self.config, self.env.attempt_dir(task, true)?);
+        let (reducer_of, mut sort_key) =
+            (|key: &[u8]| config.partitioner.reducer(key, config.reducers), Vec::new());
         // In a special order, the shuffle's key is only a rank, and its value is the reducer's whole line.
         let mut emit = |reducer, key: &[u8], value: &[u8]| {
-            rank.clear();
-            match &plan.order {
-                Some(order) => order.put_rank(key, &mut rank),
+            sort_key.clear();
+            match &config.order {
+                Some(order) => order.put_sort_key(key, &mut sort_key),
                 // Of two numbers, the one with fewer digits is less.
-                None if plan.sorts_offsets => rank.extend([key.len() as u8].iter().chain(key)),
-                None => return out.emit_to(reducer, key, Bytes(value.into())),
+                None if config.sorts_offsets => sort_key.extend([key.len() as u8].iter().chain(key)),
+                None => return out.emit_to(reducer, key, value.to_vec().into()),
             }
-            out.emit_to(reducer, &rank, Bytes([key, self.sorted_separator(), value].concat()))
+            out.emit_to(reducer, &sort_key, [key, self.sorted_separator(), value].concat().into())
         };
-        let Some(combiner) = &plan.combiner else {
-            return self
-                .run_mappers(task, &workplace, split, |_, key, value| emit(reducer_of(key), key, value));
+        let Some(combiner) = &config.combiner else {
+            return self.run_mappers(task, &dir, split, |_, key, value| emit(reducer_of(key), key, value));
         };
-        let mut waiting = Waiting::default();
-        self.run_mappers(task, &workplace, split, |task, key, value| {
-            waiting.push(plan, reducer_of(key), key, value);
-            if waiting.bytes() >= self.memory {
-                self.combine(task, &workplace, combiner, &mut waiting, &mut emit)?;
+        let mut buffer = CombineBuffer::default();
+        self.run_mappers(task, &dir, split, |task, key, value| {
+            buffer.push(config, reducer_of(key), key, value);
+            if buffer.bytes() >= self.memory {
+                self.combine(task, &dir, combiner, &mut buffer, &mut emit)?;
             }
             Ok(())
         })?;
-        self.combine(task, &workplace, combiner, &mut waiting, &mut emit)
+        self.combine(task, &dir, combiner, &mut buffer, &mut emit)
     }
 
-    pub fn reduce(&self, task: &mut Task, groups: &mut Groups<[u8], Bytes>, out: &mut Text) -> Result<()> {
-        let mut part = Part::new(out, self.plan.output_codec)?;
-        match &self.plan.reducer {
+    pub fn reduce(&self, task: &mut Task, groups: &mut Groups<[u8], ByteBuf>, out: &mut Text) -> Result<()> {
+        let mut part = PartWriter::new(out, self.config.output_codec)?;
+        match &self.config.reducer {
             Some(reducer) => self.run_reducer(task, reducer, groups, &mut part)?,
-            None => self.each_sorted_line(task, groups, |_, pieces| part.write_line(pieces))?,
+            None => self.for_each_sorted_line(task, groups, |_, pieces| part.write_line(pieces))?,
         }
         part.finish()
     }
@@ -72,24 +72,24 @@ impl Tasks<'_> {
         &self,
         task: &mut Task,
         reducer: &CommandLine,
-        groups: &mut Groups<[u8], Bytes>,
-        out: &mut Part,
+        groups: &mut Groups<[u8], ByteBuf>,
+        out: &mut PartWriter,
     ) -> Result<()> {
-        let (workplace, mut written) = (self.site.workplace(task, false)?, 0);
+        let (dir, mut written) = (self.env.attempt_dir(task, false)?, 0);
         let mut on_line = Some(|_: &mut Task, line: &[u8]| {
-            let (key, value) = self.plan.reduce_output.apply(line);
+            let (key, value) = self.config.reduce_output.apply(line);
             written += 1;
             self.write(key, value, out)
         });
         // Hadoop drops the output of a reducer without input, so it starts with its first line.
-        let mut script = None;
-        self.each_sorted_line(task, groups, |task, pieces| {
+        let mut process = None;
+        self.for_each_sorted_line(task, groups, |task, pieces| {
             if let Some(on_line) = on_line.take() {
-                script = Some(Script::start(reducer, (self.plan, &workplace), None, on_line)?);
+                process = Some(Subprocess::start(reducer, (self.config, &dir), None, on_line)?);
             }
-            script.as_mut().map_or(Ok(()), |script| script.send(task, pieces))
+            process.as_mut().map_or(Ok(()), |process| process.send(task, pieces))
         })?;
-        script.map_or(Ok(()), |script| script.finish(task))?;
+        process.map_or(Ok(()), |process| process.finish(task))?;
         task.count("reduce_output_records", written);
         Ok(())
     }
@@ -98,11 +98,11 @@ impl Tasks<'_> {
     fn run_mappers(
         &self,
         task: &mut Task,
-        workplace: &Workplace,
+        dir: &AttemptDir,
         Split { input, mut lines, pieces }: Split,
         mut on_pair: impl FnMut(&mut Task, &[u8], &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (plan, mut read, mut written) = (self.plan, 0, 0);
+        let (config, mut read, mut written) = (self.config, 0, 0);
         let (mut next, mut digits) = (lines.next_line()?, itoa::Buffer::new());
         let mut emit = |task: &mut Task, key: &[u8], value: &[u8]| {
             written += 1;
@@ -110,7 +110,7 @@ impl Tasks<'_> {
         };
         for (index, bytes) in pieces {
             let (file, mut is_first) = (&input.files()[index], bytes.start == 0);
-            let Some(mapper) = &plan.mapper else {
+            let Some(mapper) = &config.mapper else {
                 while let Some(line) = next.filter(|line| line.at.file == index) {
                     task.check()?;
                     let (key, value) = self.input_pair(line, mem::take(&mut is_first), &mut digits);
@@ -121,25 +121,25 @@ impl Tasks<'_> {
                 continue;
             };
             let on_line = |task: &mut Task, line: &[u8]| {
-                let (key, value) = plan.map_output.apply(line);
+                let (key, value) = config.map_output.apply(line);
                 emit(task, key, value)
             };
-            let about = Some((file.name.as_str(), describe(file, bytes)));
-            let mut script = Script::start(mapper, (plan, workplace), about, on_line)?;
+            let about = Some((file.name.as_str(), input_variables(file, bytes)));
+            let mut process = Subprocess::start(mapper, (config, dir), about, on_line)?;
             while let Some(line) = next.filter(|line| line.at.file == index) {
-                if plan.input_format == InputFormat::Text && plan.map_input_separator.is_none() {
-                    script.send(task, &[line.bytes])?;
+                if config.input_format == InputFormat::Text && config.map_input_separator.is_none() {
+                    process.send(task, &[line.bytes])?;
                 } else {
                     let (key, value) = self.input_pair(line, mem::take(&mut is_first), &mut digits);
-                    match &plan.map_input_separator {
-                        Some(separator) => script.send(task, &[key, separator.as_bytes(), value])?,
-                        None => script.send(task, &[value])?,
+                    match &config.map_input_separator {
+                        Some(separator) => process.send(task, &[key, separator.as_bytes(), value])?,
+                        None => process.send(task, &[value])?,
                     }
                 }
                 read += 1;
                 next = lines.next_line()?;
             }
-            script.finish(task)?;
+            process.finish(task)?;
         }
         task.count("map_input_records", read);
         task.count("map_output_records", written);
@@ -154,7 +154,7 @@ impl Tasks<'_> {
         is_first: bool,
         digits: &'l mut itoa::Buffer,
     ) -> (&'l [u8], &'l [u8]) {
-        match self.plan.input_format {
+        match self.config.input_format {
             InputFormat::KeyValue { separator } => match memchr(separator, line.bytes) {
                 Some(end) => (&line.bytes[..end], &line.bytes[end + 1..]),
                 None => (line.bytes, &[]),
@@ -167,22 +167,22 @@ impl Tasks<'_> {
     fn combine(
         &self,
         task: &mut Task,
-        workplace: &Workplace,
+        dir: &AttemptDir,
         combiner: &CommandLine,
-        waiting: &mut Waiting,
+        buffer: &mut CombineBuffer,
         emit: &mut impl FnMut(usize, &[u8], &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (Waiting { text, pairs }, mut written) = (waiting, 0);
-        pairs.sort_unstable_by_key(|pair| (pair.reducer, &text[wide(&pair.rank)], pair.line.start));
+        let (CombineBuffer { text, pairs }, mut written) = (buffer, 0);
+        pairs.sort_unstable_by_key(|pair| (pair.reducer, &text[as_usize(&pair.sort_key)], pair.line.start));
         for own in pairs.chunk_by(|a, b| a.reducer == b.reducer) {
             let on_line = |_: &mut Task, line: &[u8]| {
-                let (key, value) = self.plan.combine_output.apply(line);
+                let (key, value) = self.config.combine_output.apply(line);
                 written += 1;
                 emit(own[0].reducer as usize, key, value)
             };
-            let mut script = Script::start(combiner, (self.plan, workplace), None, on_line)?;
-            own.iter().try_for_each(|pair| script.send(task, &[&text[wide(&pair.line)]]))?;
-            script.finish(task)?;
+            let mut process = Subprocess::start(combiner, (self.config, dir), None, on_line)?;
+            own.iter().try_for_each(|pair| process.send(task, &[&text[as_usize(&pair.line)]]))?;
+            process.finish(task)?;
         }
         task.count("combine_input_records", pairs.len() as u64);
         task.count("combine_output_records", written);
@@ -191,17 +191,17 @@ impl Tasks<'_> {
         Ok(())
     }
 
-    fn each_sorted_line(
+    fn for_each_sorted_line(
         &self,
         task: &mut Task,
-        groups: &mut Groups<[u8], Bytes>,
+        groups: &mut Groups<[u8], ByteBuf>,
         mut on_line: impl FnMut(&mut Task, &[&[u8]]) -> Result<()>,
     ) -> Result<()> {
         let mut count = 0;
         while let Some((key, values)) = groups.next_group()? {
-            for Bytes(value) in values {
+            for value in values {
                 count += 1;
-                if self.plan.order.is_some() || self.plan.sorts_offsets {
+                if self.config.order.is_some() || self.config.sorts_offsets {
                     on_line(task, &[&value])?;
                 } else {
                     on_line(task, &[&key, self.sorted_separator(), &value])?;
@@ -214,16 +214,16 @@ impl Tasks<'_> {
 
     /// Sorted pairs go to the reducer, or else straight to the output.
     fn sorted_separator(&self) -> &[u8] {
-        let Plan { reducer, reduce_input_separator, output_separator, .. } = self.plan;
+        let JobConfig { reducer, reduce_input_separator, output_separator, .. } = self.config;
         if reducer.is_some() { reduce_input_separator } else { output_separator }.as_bytes()
     }
 
-    fn write(&self, key: &[u8], value: &[u8], out: &mut Part) -> Result<()> {
-        out.write_line(&[key, self.plan.output_separator.as_bytes(), value])
+    fn write(&self, key: &[u8], value: &[u8], out: &mut PartWriter) -> Result<()> {
+        out.write_line(&[key, self.config.output_separator.as_bytes(), value])
     }
 }
 
-fn describe(file: &InputFile, bytes: Range<u64>) -> Variables {
+fn input_variables(file: &InputFile, bytes: Range<u64>) -> Variables {
     // An uploaded file has lost its name.
     let has_its_name = file.name.ends_with(file.location.name());
     let path = if has_its_name { file.location.to_string() } else { file.name.clone() };
@@ -235,35 +235,35 @@ fn describe(file: &InputFile, bytes: Range<u64>) -> Variables {
 
 /// Pairs on their way to a combiner.
 #[derive(Default)]
-struct Waiting {
+struct CombineBuffer {
     /// `--sort-memory` keeps it below 4 GiB.
     text: Vec<u8>,
-    pairs: Vec<WaitingPair>,
+    pairs: Vec<BufferedPair>,
 }
 
-struct WaitingPair {
+struct BufferedPair {
     reducer: u32,
     line: Range<u32>,
     /// What it sorts by.
-    rank: Range<u32>,
+    sort_key: Range<u32>,
 }
 
-fn wide(range: &Range<u32>) -> Range<usize> {
+fn as_usize(range: &Range<u32>) -> Range<usize> {
     range.start as usize..range.end as usize
 }
 
-impl Waiting {
-    fn push(&mut self, plan: &Plan, reducer: usize, key: &[u8], value: &[u8]) {
+impl CombineBuffer {
+    fn push(&mut self, config: &JobConfig, reducer: usize, key: &[u8], value: &[u8]) {
         let start = self.text.len() as u32;
-        for piece in [key, plan.reduce_input_separator.as_bytes(), value] {
+        for piece in [key, config.reduce_input_separator.as_bytes(), value] {
             self.text.extend_from_slice(piece);
         }
         let line = start..self.text.len() as u32;
-        let rank = plan.order.as_ref().map_or(start..start + key.len() as u32, |order| {
-            order.put_rank(key, &mut self.text);
+        let sort_key = config.order.as_ref().map_or(start..start + key.len() as u32, |order| {
+            order.put_sort_key(key, &mut self.text);
             line.end..self.text.len() as u32
         });
-        self.pairs.push(WaitingPair { reducer: reducer as u32, line, rank });
+        self.pairs.push(BufferedPair { reducer: reducer as u32, line, sort_key });
     }
 
     fn bytes(&self) -> usize {

@@ -3,13 +3,14 @@
 use newt::Position;
 
 use crate::Labels;
-use crate::driver::Tally;
-use crate::edges::vertex::Spelling;
+use crate::driver::RowCounts;
 use crate::selection::{Block, Role, Selection};
 use crate::text::fields::Field;
+use crate::vertex::VertexSyntax;
 
 /// What a file gave beside the numbers that were appended.
 pub struct Appended {
+    pub count: usize,
     pub labels: Vec<Labels>,
     /// Whether the selection allows all of those numbers.
     pub are_allowed: bool,
@@ -20,10 +21,9 @@ pub struct Appended {
 pub fn keep_good_rows(
     selection: &Selection,
     first: Position,
-    count: usize,
-    Appended { labels, are_allowed }: Appended,
+    Appended { count, labels, are_allowed }: Appended,
     block: &mut Block,
-    tally: &mut Tally,
+    counts: &mut RowCounts,
 ) {
     let (known, allows) =
         (block.numbers.first().map_or(0, |column| column.len() - count), selection.allows());
@@ -31,7 +31,7 @@ pub fn keep_good_rows(
     for (slot, labels) in labels.into_iter().enumerate() {
         let (role, mut digits) = (selection.labels[slot].1, itoa::Buffer::new());
         let is_plain = labels.as_numbers().is_some()
-            || role == Role::Vertex(Spelling::Verbatim)
+            || role == Role::Vertex(VertexSyntax::Verbatim)
                 && (0..count).all(|row| !labels.get(row, &mut digits).is_empty());
         match role == Role::Key || is_plain && selection.wanted.is_none() {
             true => block.labels[slot].append(&labels),
@@ -40,7 +40,7 @@ pub fn keep_good_rows(
     }
     let looks_at_rows = selection.demands.is_some_and(|demands| demands.not_all_zero);
     if unchecked.is_empty() && !looks_at_rows && are_allowed {
-        return tally.good_rows(count);
+        return counts.good_rows(count);
     }
     let (mut kept, mut digits) = (known, itoa::Buffer::new());
     for row in 0..count {
@@ -51,16 +51,18 @@ pub fn keep_good_rows(
         let values = block.numbers.iter().map(|column| column[known + row]);
         let fault =
             bad_label.or_else(|| match values.clone().enumerate().find(|&(_, value)| !allows(value)) {
-                Some((slot, value)) => Some(selection.about_number(slot, &selection.refusal(value))),
+                Some((slot, value)) => Some(selection.number_fault(slot, &selection.refusal(value))),
                 None => selection.fault_of_row(values).map(str::to_owned),
             });
         let Some(fault) = fault else {
             block.numbers.iter_mut().for_each(|column| column[kept] = column[known + row]);
             kept += 1;
-            tally.good_rows(1);
+            counts.good_rows(1);
             continue;
         };
-        if selection.bad_row(tally, Position { offset: first.offset + row as u64, ..first }, fault).is_break()
+        if selection
+            .bad_row(counts, Position { offset: first.offset + row as u64, ..first }, fault)
+            .is_break()
         {
             break;
         }

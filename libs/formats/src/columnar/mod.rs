@@ -19,10 +19,10 @@ use self::npy::Array;
 use self::npy_header::{Header, MAGIC};
 use crate::Labels;
 use crate::columns::Column;
-use crate::driver::{Share, Tally};
-use crate::parquet::{FieldType, Footer, is_parquet};
+use crate::driver::{RowCounts, Share};
+use crate::parquet::{Field, FieldType, Footer, is_parquet};
 use crate::partitions::Partitions;
-use crate::schema::{Content, Purpose, Schema, Traits};
+use crate::schema::{ColumnTraits, Content, Purpose, Schema};
 use crate::selection::{Block, Selection};
 use crate::text::cell::{Decimal, boolean};
 
@@ -41,22 +41,34 @@ struct Part {
     npy: Option<Header>,
 }
 
-impl Columnar {
-    /// Whether the first file has such a format.
-    pub fn is_format_of(input: &Input) -> Result<bool> {
-        let Some(first) = first_file(input) else { return Ok(false) };
-        let mut start = Vec::new();
-        Ok(is_parquet(input, first)? || {
-            input.open(first)?.take(MAGIC.len() as u64).read_to_end(&mut start)?;
-            start == MAGIC
-        })
-    }
+/// How an input's files are stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FileFormat {
+    Text,
+    Npy,
+    Parquet,
+}
 
+impl FileFormat {
+    /// Detects the format from the first file that is not empty.
+    pub fn of(input: &Input) -> Result<Self> {
+        let Some(first) = input.files().iter().position(|file| file.length > 0) else {
+            return Ok(Self::Text);
+        };
+        if is_parquet(input, first)? {
+            return Ok(Self::Parquet);
+        }
+        let mut start = Vec::new();
+        input.open(first)?.take(MAGIC.len() as u64).read_to_end(&mut start)?;
+        Ok(if start == MAGIC { Self::Npy } else { Self::Text })
+    }
+}
+
+impl Columnar {
     /// Reads every file's header or footer.
-    pub fn open(input: &Input, purpose: Purpose) -> Result<(Self, Schema<'static>)> {
-        let has_header = is_parquet(input, first_file(input).unwrap_or(0))?;
-        let mut schema = Schema { has_header, ..Schema::default() };
-        let parts = if schema.has_header {
+    pub fn open(input: &Input, format: FileFormat, purpose: Purpose) -> Result<(Self, Schema<'static>)> {
+        let mut schema = Schema { has_header: format == FileFormat::Parquet, ..Schema::default() };
+        let parts = if format == FileFormat::Parquet {
             parquet_parts(input, &mut schema)?
         } else {
             npy_parts(input, purpose, &mut schema)?
@@ -78,29 +90,22 @@ impl Columnar {
         share: &Share,
         selection: &Selection,
         partitions: &Partitions,
-    ) -> Result<(Block, Tally)> {
+    ) -> Result<(Block, RowCounts)> {
         let total: u128 = self.parts.iter().map(|part| u128::from(part.rows)).sum();
         let bounds = [share.index, share.index + 1].map(|index| total * index as u128 / share.count as u128);
-        let (mut block, mut tally) = selection.start((bounds[1] - bounds[0]) as usize);
+        let (mut block, mut counts) = selection.start((bounds[1] - bounds[0]) as usize);
         let mut base = 0;
         for part in &self.parts {
             let [from, to] = bounds.map(|row| row.saturating_sub(base).min(part.rows.into()) as u64);
             base += u128::from(part.rows);
-            if from < to && !tally.has_failed() {
+            if from < to && !counts.has_failed() {
                 let appended =
                     self.append(input, part, from..to, selection, partitions, &mut block.numbers)?;
                 let first = Position { file: part.file, offset: from };
-                check::keep_good_rows(
-                    selection,
-                    first,
-                    (to - from) as usize,
-                    appended,
-                    &mut block,
-                    &mut tally,
-                );
+                check::keep_good_rows(selection, first, appended, &mut block, &mut counts);
             }
         }
-        Ok((block, tally))
+        Ok((block, counts))
     }
 
     /// Appends some of a file's rows to `numbers`.
@@ -119,39 +124,30 @@ impl Columnar {
         let is_own = |column: &Column| column.number <= self.width;
         let (own_numbers, folder_numbers): (Vec<_>, Vec<_>) =
             selection.numbers.iter().zip(numbers.iter_mut()).partition(|(column, _)| is_own(column));
-        let (own_labels, folder_labels): (Vec<_>, Vec<_>) = selection
-            .labels
-            .iter()
-            .map(|(column, _)| column)
-            .zip(&mut labels)
-            .partition(|(column, _)| is_own(column));
+        let label_columns = selection.labels.iter().map(|(column, _)| column).zip(&mut labels);
+        let (own_labels, folder_labels): (Vec<_>, Vec<_>) = label_columns.partition(|(it, _)| is_own(it));
         if let Some(header) = &part.npy {
             let mut values = vec![Vec::new(); own_labels.len()];
             let columns = own_labels.iter().map(|(column, _)| *column).zip(&mut values).chain(own_numbers);
             let columns = columns.map(|(column, to)| (column.number - 1, to)).collect();
             Array { input, file: part.file, header }.append(rows.clone(), columns)?;
             for ((_, to), values) in own_labels.into_iter().zip(values) {
-                values.into_iter().for_each(|value| to.push_real(value));
+                values.into_iter().for_each(|value| to.push_float(value, f64::MANTISSA_DIGITS));
             }
         } else {
             let (footer, name) = (Footer::read(input, part.file)?, &input.files()[part.file].name);
             ensure!(footer.rows() == part.rows, "{name} changed while it was being read");
             let field = |column: &Column| {
-                let mut fields =
-                    footer.fields().iter().map(|field| Some(&field.name) == column.name.as_ref());
-                let found = if fields.clone().nth(column.number - 1) == Some(true) {
-                    Some(column.number - 1)
-                } else {
-                    fields.position(|is_named| is_named)
-                };
+                let is_named = |field: &Field| Some(&field.name) == column.name.as_ref();
+                let aligned =
+                    Some(column.number - 1).filter(|&at| footer.fields().get(at).is_some_and(is_named));
+                let found = aligned.or_else(|| footer.fields().iter().position(is_named));
                 found.with_context(|| {
                     format!("{name} lacks column {column}, which other parts have; see --columns")
                 })
             };
             for (column, to) in own_numbers {
-                if footer
-                    .append_numbers(field(column)?, rows.clone(), to, |values| selection.allows_all(values))?
-                {
+                if footer.append_numbers(field(column)?, rows.clone(), to, |it| selection.allows_all(it))? {
                     checked.insert(column.number);
                 }
             }
@@ -159,10 +155,11 @@ impl Columnar {
                 footer.append_labels(field(column)?, rows.clone(), to)?;
             }
         }
+        let count = (rows.end - rows.start) as usize;
         let folder = |column: &Column| partitions.get(part.file, column.number - 1 - self.width).text;
         for (column, to) in folder_numbers {
             let value = Decimal::Point.read(folder(column)).or(boolean(folder(column))).unwrap_or(f64::NAN);
-            to.extend(repeat_n(value, (rows.end - rows.start) as usize));
+            to.extend(repeat_n(value, count));
         }
         for (column, to) in folder_labels {
             rows.clone().for_each(|_| to.push(folder(column)));
@@ -171,12 +168,8 @@ impl Columnar {
         let are_allowed = columns.all(|(column, values)| {
             checked.contains(&column.number) || selection.allows_all(&values[known..])
         });
-        Ok(Appended { labels, are_allowed })
+        Ok(Appended { count, labels, are_allowed })
     }
-}
-
-fn first_file(input: &Input) -> Option<usize> {
-    input.files().iter().position(|file| file.length > 0)
 }
 
 fn npy_parts(input: &Input, purpose: Purpose, schema: &mut Schema) -> Result<Vec<Part>> {
@@ -187,16 +180,12 @@ fn npy_parts(input: &Input, purpose: Purpose, schema: &mut Schema) -> Result<Vec
             (header.rows, header.width) = (header.width as u64, 1);
         }
         if parts.is_empty() {
-            schema.columns = (1..=header.width).map(|number| Column { number, name: None }).collect();
-            schema.traits =
-                vec![Traits { content: Content::Numbers, is_whole: false, is_index: false }; header.width];
+            let traits = ColumnTraits { content: Content::Numbers, is_whole: false, is_index: false };
+            (0..header.width).for_each(|_| schema.push(None, traits));
         }
         let (expected, found) = (schema.columns.len(), header.width);
-        ensure!(
-            found == expected,
-            "{}: expected {expected} columns as in the first part, found {found}",
-            file.name
-        );
+        let name = &file.name;
+        ensure!(found == expected, "{name}: expected {expected} columns as in the first part, found {found}");
         parts.push(Part { file: index, rows: header.rows, npy: Some(header) });
     }
     Ok(parts)
@@ -204,7 +193,7 @@ fn npy_parts(input: &Input, purpose: Purpose, schema: &mut Schema) -> Result<Vec
 
 /// The files' columns are matched by name, since their order and their types may differ.
 fn parquet_parts(input: &Input, schema: &mut Schema) -> Result<Vec<Part>> {
-    let (mut parts, mut places) = (Vec::new(), HashMap::new());
+    let (mut parts, mut indices) = (Vec::new(), HashMap::<String, usize>::new());
     for file in 0..input.files().len() {
         let footer = Footer::read(input, file)?;
         for field in footer.fields() {
@@ -215,24 +204,19 @@ fn parquet_parts(input: &Input, schema: &mut Schema) -> Result<Vec<Part>> {
                 FieldType::Nested => Content::Nested,
                 FieldType::Null => Content::Nothing,
             };
-            let traits =
-                Traits { content, is_whole: field.kind == FieldType::Integer, is_index: field.is_index };
-            match places.get(&field.name).filter(|_| file > 0).map(|&place: &usize| &mut schema.traits[place])
-            {
-                Some(known)
-                    if known.content == Content::Nothing
-                        || !known.content.is_numeric() && content.is_numeric() =>
-                {
+            let traits = ColumnTraits {
+                content,
+                is_whole: field.kind == FieldType::Integer,
+                is_index: field.is_index,
+            };
+            if let Some(&index) = indices.get(&field.name).filter(|_| file > 0) {
+                let known = &mut schema.traits[index];
+                if known.content == Content::Nothing || !known.content.is_numeric() && content.is_numeric() {
                     *known = traits;
                 }
-                Some(_) => {}
-                None => {
-                    places.insert(field.name.clone(), schema.columns.len());
-                    schema
-                        .columns
-                        .push(Column { number: schema.columns.len() + 1, name: Some(field.name.clone()) });
-                    schema.traits.push(traits);
-                }
+            } else {
+                indices.insert(field.name.clone(), schema.columns.len());
+                schema.push(Some(field.name.clone()), traits);
             }
         }
         parts.push(Part { file, rows: footer.rows(), npy: None });

@@ -19,15 +19,15 @@ pub struct Array<'a> {
 impl Array<'_> {
     /// Appends some rows of the columns at these places.
     pub fn append(&self, rows: Range<u64>, mut columns: Vec<(usize, &mut Vec<f64>)>) -> Result<()> {
-        let Header { width, element, is_by_column, .. } = *self.header;
+        let Header { width, element, is_column_major, .. } = *self.header;
         let (size, count, name) = (element.size, rows.end - rows.start, &self.input.files()[self.file].name);
         let declared = format!("the {} x {width} values that its header declares", self.header.rows);
         // A run is values that lie together: where it starts, its values per row, and which of them go where.
         let mut runs: Vec<(u64, usize, Vec<_>)> = Vec::new();
-        if is_by_column {
-            columns.sort_by_key(|&(place, _)| place);
-            let first = |place| place as u64 * self.header.rows + rows.start;
-            runs.extend(columns.into_iter().map(|(place, to)| (first(place), 1, vec![(0, to)])));
+        if is_column_major {
+            columns.sort_by_key(|&(index, _)| index);
+            let first = |index| index as u64 * self.header.rows + rows.start;
+            runs.extend(columns.into_iter().map(|(index, to)| (first(index), 1, vec![(0, to)])));
         } else {
             runs.push((rows.start * width as u64, width, columns));
         }
@@ -42,8 +42,8 @@ impl Array<'_> {
                 block.clear();
                 let found = bytes.by_ref().take(wanted).read_to_end(&mut block)? as u64;
                 ensure!(found == wanted, "{name}: the file is truncated: it ends before {declared}");
-                for (place, target) in &mut targets {
-                    element.decode(&block[*place * size..], row_bytes, target);
+                for (index, target) in &mut targets {
+                    element.decode(&block[*index * size..], row_bytes, target);
                 }
                 left -= wanted;
             }

@@ -19,7 +19,7 @@ pub struct Header {
     pub width: usize,
     pub element: Element,
     /// Fortran's order.
-    pub is_by_column: bool,
+    pub is_column_major: bool,
     /// The offset of the first value.
     pub start: u64,
 }
@@ -67,7 +67,7 @@ impl Header {
         };
         ensure!(width <= MAX_COLUMNS as u64, "it has {width} columns; the limit is {MAX_COLUMNS}");
         ensure!(u128::from(rows) * u128::from(width) * element.size as u128 <= MAX_ARRAY_BYTES, damaged());
-        Ok(Self { rows, width: width as usize, element, is_by_column: order.starts_with("True"), start })
+        Ok(Self { rows, width: width as usize, element, is_column_major: order.starts_with("True"), start })
     }
 
     /// The offset past the last value.
@@ -118,7 +118,7 @@ impl Element {
         match (self.kind, self.size) {
             (b'f', 8) => decode!(f64, f64::from),
             (b'f', 4) => decode!(f32, f64::from),
-            (b'f', _) => decode!(u16, from_half),
+            (b'f', _) => decode!(half::f16, f64::from),
             (b'i', 8) => decode!(i64, |value| value as f64),
             (b'i', 4) => decode!(i32, f64::from),
             (b'i', 2) => decode!(i16, f64::from),
@@ -129,16 +129,4 @@ impl Element {
             _ => decode!(u8, f64::from),
         }
     }
-}
-
-/// The value of a 16-bit float.
-fn from_half(bits: u16) -> f64 {
-    let (exponent, fraction) = (i32::from(bits >> 10 & 31), f64::from(bits & 1023));
-    let size = match exponent {
-        0 => libm::scalbn(fraction, -24),
-        31 if fraction == 0.0 => f64::INFINITY,
-        31 => f64::NAN,
-        _ => libm::scalbn(1024.0 + fraction, exponent - 25),
-    };
-    if bits >> 15 == 1 { -size } else { size }
 }

@@ -6,8 +6,8 @@ use newt::{Lines, Position, Result};
 use newt_parallel::fold::gather;
 use newt_parallel::partitioned::{Emit, Outbox, Partitioned, Record};
 
-use super::tally::{Census, Fault, Tally, judge};
-use super::{ParsedSplits, Share, has_line_breaks};
+use super::counts::{Fault, RowCounts, ShareSummary, has_line_breaks, report};
+use super::{ParsedSplits, Share};
 
 /// Parses each split into a piece.
 ///
@@ -17,7 +17,7 @@ pub fn read<T: Record + Clone>(
     jobs: &mut Jobs,
     splits: &Splits,
     path: &str,
-    parse: impl Fn(Share) -> Result<(T, Tally)> + Sync,
+    parse: impl Fn(Share) -> Result<(T, RowCounts)> + Sync,
     place: impl Fn(Position) -> Result<String> + Sync,
 ) -> Result<ParsedSplits<T>> {
     let count = splits.splits()?;
@@ -31,26 +31,27 @@ pub fn read<T: Record + Clone>(
         read = parse_all(jobs, splits, |index| parse(Share::of_records(splits.input(), index, &starts)))?;
     }
     // Finding a line's number reads its file up to there, which one task does for all containers.
-    let notices = judge(&read.1, path, |_, (at, fault)| {
+    let notices = report(&read.1, path, |_, (at, fault)| {
         Ok(gather(jobs, "find a bad row", 0..1, |_| place(*at))?.concat() + fault)
     })?;
     notices.into_iter().for_each(|notice| jobs.notice(notice));
     Ok(ParsedSplits::new(read.0, &read.1))
 }
 
-type Parsed<T> = (Dataset<(T, Tally)>, Vec<Census>);
+type Parsed<T> = (Dataset<(T, RowCounts)>, Vec<ShareSummary>);
 
 fn parse_all<T: Record>(
     jobs: &mut Jobs,
     splits: &Splits,
-    parse: impl Fn(usize) -> Result<(T, Tally)> + Sync,
+    parse: impl Fn(usize) -> Result<(T, RowCounts)> + Sync,
 ) -> Result<Parsed<T>> {
-    let parts = jobs
-        .map_only("read", splits, |task, _, out: &mut Records<(T, Tally)>| out.push(parse(task.index())?))?;
-    let censuses = gather(jobs, "count rows", &parts, |mut part| {
-        Ok(part.next_record()?.context("a piece of the table is empty")?.1.census())
+    let parts = jobs.map_only("read", splits, |task, _, out: &mut Records<(T, RowCounts)>| {
+        out.push(parse(task.index())?)
     })?;
-    Ok((parts, censuses))
+    let summaries = gather(jobs, "count rows", &parts, |mut part| {
+        Ok(part.next_record()?.context("a piece of the table is empty")?.1.summary())
+    })?;
+    Ok((parts, summaries))
 }
 
 /// Turns each numbered split's lines into items for the parts, which get them in the input's order. No task holds a

@@ -1,19 +1,18 @@
 //! Has every share of an input parsed, on ranks or by jobs, numbers the rows, and agrees on the first fault.
 
+mod counts;
 pub mod jobs;
-mod pieces;
 pub mod ranks;
 mod rows;
-mod tally;
+mod splits;
 
 use std::ops::Range;
 
-use newt::{Input, Lines, Position, Result};
+use newt::{Input, Lines, Position};
 
-pub use self::pieces::{ParsedSplit, ParsedSplits};
+pub use self::counts::{Fault, NoRows, RowCounts, report};
 pub use self::rows::Rows;
-use self::tally::Census;
-pub use self::tally::{Fault, Tally};
+pub use self::splits::{ParsedSplit, ParsedSplits};
 
 const START: Position = Position { file: 0, offset: 0 };
 const END: Position = Position { file: usize::MAX, offset: 0 };
@@ -45,23 +44,7 @@ impl Share {
     fn of_records(input: &Input, index: usize, starts: &[Option<Position>]) -> Self {
         let end = starts[index + 1..].iter().flatten().next().copied().unwrap_or(END);
         let records = starts[index].map_or(START..START, |start| start..end);
-        Share {
-            index,
-            count: starts.len(),
-            lines: input.lines(),
-            later: input.lines_within(0..0, false),
-            records: Some(records),
-        }
+        let later = input.lines_within(0..0, false);
+        Share { index, count: starts.len(), lines: input.lines(), later, records: Some(records) }
     }
-}
-
-/// Whether the shares must be parsed again, following the quotes. A share may begin inside a quoted field, so only
-/// the first one that stopped can be trusted.
-fn has_line_breaks(censuses: &[Census]) -> bool {
-    censuses.iter().find_map(Census::stopped_at_line_break) == Some(true)
-}
-
-/// Fails with the fault of a share that one thread has parsed alone.
-pub fn check_whole(tally: &Tally, path: &str, place: impl Fn(Position) -> Result<String>) -> Result<()> {
-    tally::judge(&[tally.census()], path, |_, (at, fault)| Ok(place(*at)? + fault)).map(drop)
 }

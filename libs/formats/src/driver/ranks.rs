@@ -2,8 +2,8 @@
 
 use newt::{Comm, Input, Position, Result};
 
-use super::tally::{Census, Tally, judge};
-use super::{Rows, Share, has_line_breaks};
+use super::counts::{RowCounts, ShareSummary, has_line_breaks, report};
+use super::{Rows, Share};
 
 /// Parses this rank's share. Gives the number of rows on all ranks too.
 ///
@@ -13,40 +13,40 @@ pub fn read<T>(
     comm: &mut Comm,
     input: &Input,
     path: &str,
-    parse: impl Fn(Share) -> Result<(T, Tally)>,
+    parse: impl Fn(Share) -> Result<(T, RowCounts)>,
     place: impl Fn(Position) -> Result<String>,
 ) -> Result<(T, Rows, usize)> {
     let (index, count) = (comm.rank(), comm.ranks());
     let mut parsed = parse(Share::of_bytes(input, index, count, input.share_of_bytes(index, count)))?;
-    let mut all = comm.all_gather(&parsed.1.census())?;
+    let mut all = comm.all_gather(&parsed.1.summary())?;
     if has_line_breaks(&all) {
         drop(parsed);
         let starts = comm.all_gather(&input.share(index, count).next_line()?.map(|line| line.at))?;
         parsed = parse(Share::of_records(input, index, &starts))?;
-        all = comm.all_gather(&parsed.1.census())?;
+        all = comm.all_gather(&parsed.1.summary())?;
     }
-    agree(comm, &all, path, place)?;
-    let rows = |shares: &[Census]| shares.iter().map(|share| share.rows).sum();
+    check_shares(comm, &all, path, place)?;
+    let rows = |shares: &[ShareSummary]| shares.iter().map(|share| share.rows).sum();
     let skipped = all.iter().map(|share| share.skipped).sum();
     Ok((parsed.0, parsed.1.rows_from(rows(&all[..index]), skipped), rows(&all)))
 }
 
 /// Fails on every rank with the first fault, or gives the user any notices. Only a fault's finder calls `place`.
-pub fn agree(
+pub fn check_shares(
     comm: &mut Comm,
-    all: &[Census],
+    all: &[ShareSummary],
     path: &str,
     place: impl Fn(Position) -> Result<String>,
 ) -> Result<()> {
-    let notices = judge(all, path, |finder, (at, fault)| {
+    let notices = report(all, path, |finder, (at, fault)| {
         let message = (comm.rank() == finder).then(|| place(*at).map(|place| place + fault));
         Ok(comm.broadcast(finder, message.transpose()?)?)
     })?;
-    tell(comm, &notices);
+    show_notices(comm, &notices);
     Ok(())
 }
 
 /// Shows the user notices that all ranks have.
-pub fn tell(comm: &Comm, notices: &[String]) {
+pub fn show_notices(comm: &Comm, notices: &[String]) {
     notices.iter().filter(|_| comm.rank() == 0).for_each(|notice| comm.notice(notice));
 }

@@ -38,17 +38,17 @@ impl Rows {
     }
 
     /// The number of the row at a place among this rank's good rows.
-    pub fn number_of(&self, place: usize) -> usize {
+    pub fn number_of(&self, index: usize) -> usize {
         // Skipped row i has `skipped[i] - first - i` good rows before it.
         let (mut low, mut high) = (0, self.skipped.len());
         while low < high {
             let middle = low.midpoint(high);
-            if self.skipped[middle] - self.first - middle <= place {
+            if self.skipped[middle] - self.first - middle <= index {
                 low = middle + 1;
             } else {
                 high = middle;
             }
         }
-        self.first + place + low
+        self.first + index + low
     }
 }

@@ -3,15 +3,14 @@
 use anyhow::{bail, ensure};
 use newt::Result;
 
-use super::EdgeOptions;
-use super::vertex::Spelling;
-use crate::Demands;
 use crate::columns::{Column, list, select, select_one};
+use crate::options::{Demands, EdgeOptions};
 use crate::schema::{Content, Schema, tells_rows_apart};
 use crate::selection::{Role, Selection};
 use crate::text::cell::{Kind, quote};
-use crate::text::fields::after_mark;
-use crate::text::head::Cell;
+use crate::text::fields::comment_text;
+use crate::text::head::{Cell, Row};
+use crate::vertex::VertexSyntax;
 
 /// No sum of weights up to this size overflows.
 pub const MAX_WEIGHT: f64 = 1e280;
@@ -26,24 +25,19 @@ const VERTICES: &[&str] = &[""];
 const SUFFIXES: [&str; 7] = ["id", "name", "node", "vertex", "page", "url", "user"];
 const WEIGHTS: [&str; 5] = ["weight", "weights", "wt", "wgt", "w"];
 /// How the names of columns end that say when an edge was seen, or in which part it is.
-const OCCASIONS: [&str; 12] =
+const TIME_OR_PART_WORDS: [&str; 12] =
     ["year", "month", "week", "day", "hour", "date", "time", "timestamp", "dt", "part", "shard", "batch"];
 
 fn is_named(name: &[u8], known: &[&str]) -> bool {
-    let letters: String = name
-        .iter()
-        .filter(|byte| byte.is_ascii_alphanumeric())
-        .map(|&byte| char::from(byte).to_ascii_lowercase())
-        .collect();
+    let letters = name.iter().filter(|byte| byte.is_ascii_alphanumeric());
+    let letters: String = letters.map(|&byte| char::from(byte).to_ascii_lowercase()).collect();
     let stem = SUFFIXES.iter().fold(&*letters, |stem, end| stem.strip_suffix(end).unwrap_or(stem));
     !letters.is_empty() && known.contains(&stem)
 }
 
 fn find(schema: &Schema, known: &[&str]) -> Option<usize> {
-    schema
-        .columns
-        .iter()
-        .position(|column| column.name.as_ref().is_some_and(|name| is_named(name.as_bytes(), known)))
+    let has_known_name = |name: &String| is_named(name.as_bytes(), known);
+    schema.columns.iter().position(|column| column.name.as_ref().is_some_and(has_known_name))
 }
 
 pub fn is_header_of_edges(cells: &[Cell]) -> bool {
@@ -56,40 +50,37 @@ pub fn is_header_of_vertices(cells: &[Cell]) -> bool {
 }
 
 /// A column's cells in the first rows. A folder's column has none.
-fn cells<'a>(schema: &'a Schema, place: usize) -> impl Iterator<Item = &'a Cell<'a>> + Clone {
-    schema.sample.iter().filter_map(move |row| row.cells.get(place))
+fn cells<'a>(schema: &'a Schema, index: usize) -> impl Iterator<Item = &'a Cell<'a>> + Clone {
+    schema.sample.iter().filter_map(move |row| row.cells.get(index))
 }
 
 /// The file's columns that may hold vertices. An `id` may be a vertex, or number the edges.
 fn candidates(schema: &Schema) -> Vec<usize> {
-    let is_index = |place| schema.names_rows(place) && schema.columns[place].words() != ["id"];
-    (0..schema.width)
-        .filter(|&place| schema.traits[place].content != Content::Nothing && !is_index(place))
-        .collect()
+    let is_index = |index| schema.names_rows(index) && schema.columns[index].words() != ["id"];
+    let has_values = |index: usize| schema.traits[index].content != Content::Nothing;
+    (0..schema.width).filter(|&index| has_values(index) && !is_index(index)).collect()
 }
 
-fn vertices(schema: &Schema, places: &[usize], options: &EdgeOptions) -> Vec<(Column, Role)> {
+fn vertices(schema: &Schema, indices: &[usize], options: &EdgeOptions) -> Vec<(Column, Role)> {
     let is_name = |cell: &Cell| !matches!(cell.kind, Kind::Number | Kind::Missing | Kind::Empty);
-    let named = schema
-        .sample
-        .iter()
-        .filter(|row| places.iter().any(|&place| row.cells.get(place).is_some_and(is_name)));
+    let has_name = |row: &Row| indices.iter().any(|&index| row.cells.get(index).is_some_and(is_name));
     // One word among numbers is rather a fault, such as a footer, than a name.
-    let has_names = named.count() >= schema.sample.len().clamp(1, 2);
-    let spelling = |place: usize| match cells(schema, place).next() {
-        _ if options.names => Spelling::Verbatim,
-        None if !schema.traits[place].content.is_numeric() => Spelling::Verbatim,
-        _ if has_names => Spelling::Names,
-        _ => Spelling::Numbers,
+    let has_names =
+        schema.sample.iter().filter(|row| has_name(row)).count() >= schema.sample.len().clamp(1, 2);
+    let syntax = |index: usize| match cells(schema, index).next() {
+        _ if options.names => VertexSyntax::Verbatim,
+        None if !schema.traits[index].content.is_numeric() => VertexSyntax::Verbatim,
+        _ if has_names => VertexSyntax::Names,
+        _ => VertexSyntax::Numbers,
     };
-    places.iter().map(|&place| (schema.columns[place].clone(), Role::Vertex(spelling(place)))).collect()
+    indices.iter().map(|&index| (schema.columns[index].clone(), Role::Vertex(syntax(index)))).collect()
 }
 
 pub fn of_vertices(schema: &Schema, path: &str, options: &EdgeOptions) -> Result<Selection> {
-    let Some(place) = find(schema, VERTICES).or(candidates(schema).first().copied()) else {
+    let Some(index) = find(schema, VERTICES).or(candidates(schema).first().copied()) else {
         bail!("{path} has no column of vertices; name one id")
     };
-    Ok(Selection { labels: vertices(schema, &[place], options), ..Selection::default() })
+    Ok(Selection { labels: vertices(schema, &[index], options), ..Selection::default() })
 }
 
 pub fn of_edges(
@@ -98,24 +89,24 @@ pub fn of_edges(
     options: &EdgeOptions,
     notices: &mut Vec<String>,
 ) -> Result<Selection> {
-    let is_dictionary = |place| {
-        cells(schema, place).next().is_some()
-            && cells(schema, place).all(|cell| cell.text.starts_with(b"{") && cell.text.ends_with(b"}"))
+    let all_cells = |index, test: fn(&Cell) -> bool| {
+        cells(schema, index).next().is_some() && cells(schema, index).all(test)
     };
+    let is_dictionary = |cell: &Cell| cell.text.starts_with(b"{") && cell.text.ends_with(b"}");
     let is_direction = |cell: &Cell| {
         [&b"directed"[..], b"undirected", b"mutual"].iter().any(|word| cell.text.eq_ignore_ascii_case(word))
     };
-    let is_typed_as_in_gephi = |place: usize| {
+    let is_typed_as_in_gephi = |index: usize| {
         schema.sample.is_empty()
-            && schema.traits[place].content == Content::Text
-            && schema.columns[place].words() == ["type"]
+            && schema.traits[index].content == Content::Text
+            && schema.columns[index].words() == ["type"]
     };
-    let direction = (0..schema.width).filter(|_| schema.width > 2).rfind(|&place| {
-        place > 1 && cells(schema, place).any(is_direction)
-            || is_typed_as_in_gephi(place)
-            || cells(schema, place).next().is_some() && cells(schema, place).all(is_direction)
+    let direction = (0..schema.width).filter(|_| schema.width > 2).rfind(|&index| {
+        index > 1 && cells(schema, index).any(is_direction)
+            || is_typed_as_in_gephi(index)
+            || all_cells(index, is_direction)
     });
-    let dictionary = (2..schema.width).find(|&place| is_dictionary(place));
+    let dictionary = (2..schema.width).find(|&index| all_cells(index, is_dictionary));
     let weights = match options.weights.as_deref() {
         Some(_) if options.ignores_weights() => None,
         _ if dictionary.is_some() => dictionary,
@@ -123,7 +114,7 @@ pub fn of_edges(
         None => named_weights(schema, path)?,
     };
     let mut others = candidates(schema);
-    others.retain(|&place| ![weights, direction, dictionary].contains(&Some(place)));
+    others.retain(|&index| ![weights, direction, dictionary].contains(&Some(index)));
     let ends = match (&options.columns[..], find(schema, SOURCES).zip(find(schema, TARGETS))) {
         ([], Some(ends)) => ends.into(),
         ([], None) => first_two(schema, &others, path, options)?,
@@ -133,32 +124,26 @@ pub fn of_edges(
         },
     };
     ensure!(
-        weights.is_none_or(|place| !ends.contains(&place)),
+        weights.is_none_or(|index| !ends.contains(&index)),
         "{path}: the weights cannot be a column of vertices; give --weights"
     );
 
-    others.retain(|place| !ends.contains(place));
-    let is_told = options.directed || options.undirected;
-    if let Some(&place) = others
-        .iter()
-        .find(|&&place| schema.columns[place].words().iter().any(|word| word.ends_with("directed")))
-    {
+    others.retain(|index| !ends.contains(index));
+    let is_given = options.directed || options.undirected;
+    let is_flag = |column: &Column| column.words().iter().any(|word| word.ends_with("directed"));
+    if let Some(column) = schema.columns_at(others.clone()).into_iter().find(is_flag) {
         ensure!(
-            is_told,
-            "{path}: column {} may give each edge's direction; give --undirected or --directed",
-            schema.columns[place]
+            is_given,
+            "{path}: column {column} may give each edge's direction; give --undirected or --directed"
         );
     }
     if !others.is_empty() {
-        let hint = if options.weights.is_none() && weights.is_none() {
-            "; --weights COLUMN takes weights from one"
-        } else {
-            ""
-        };
+        let lacks_weights = options.weights.is_none() && weights.is_none();
+        let hint = if lacks_weights { "; --weights COLUMN takes weights from one" } else { "" };
         notices.push(format!("the other columns are ignored: {}{hint}", list(&schema.columns_at(others))));
     }
     let mut labels = vertices(schema, &ends, options);
-    let direction = direction.filter(|place| !is_told && !ends.contains(place));
+    let direction = direction.filter(|index| !is_given && !ends.contains(index));
     labels.extend(schema.columns_at(direction).into_iter().map(|column| (column, Role::Direction)));
     Ok(Selection {
         labels,
@@ -173,20 +158,18 @@ pub fn of_edges(
 /// The column that the header names as the weights, or that KONECT's first comment declares.
 fn named_weights(schema: &Schema, path: &str) -> Result<Option<usize>> {
     let with = |is_weight: &dyn Fn(&[String]) -> bool| {
-        Vec::from_iter((0..schema.columns.len()).filter(|&place| is_weight(&schema.columns[place].words())))
+        Vec::from_iter((0..schema.columns.len()).filter(|&index| is_weight(&schema.columns[index].words())))
     };
     let exact = with(&|words| matches!(words, [word] if WEIGHTS.contains(&&**word)));
     let partial = with(&|words| words.iter().any(|word| word.contains("weight") && word != "unweighted"));
     let is_declared = konect(schema).is_some_and(|[_, kind]| kind != "unweighted" && kind != "dynamic");
     match (&exact[..], &partial[..]) {
         _ if schema.columns.len() < 3 => Ok(None),
-        ([place], _) | ([], [place]) => Ok(Some(*place)),
+        ([index], _) | ([], [index]) => Ok(Some(*index)),
         ([], []) => Ok(is_declared.then_some(2)),
         (several @ [_, ..], _) | (_, several) => {
-            bail!(
-                "{path}: {} may be the weights; give --weights COLUMN or --weights none",
-                list(&schema.columns_at(several.to_vec()))
-            )
+            let columns = list(&schema.columns_at(several.to_vec()));
+            bail!("{path}: {columns} may be the weights; give --weights COLUMN or --weights none")
         }
     }
 }
@@ -203,35 +186,35 @@ fn first_two(schema: &Schema, others: &[usize], path: &str, options: &EdgeOption
         "{path} looks like an adjacency matrix or another array, not an edge list with a source and a target in each row; \
          save it as an edge list or a Matrix Market file, or give --columns SOURCE,TARGET"
     );
-    for place in [source, target].into_iter().filter(|_| options.dialect.header.is_none()) {
-        let name = schema.columns[place].name.as_deref().unwrap_or_default().as_bytes();
-        let recurs = [source, target]
-            .iter()
-            .any(|&end| cells(schema, end).any(|cell| !name.is_empty() && cell.text == name));
+    for index in [source, target].into_iter().filter(|_| options.dialect.header.is_none()) {
+        let name = schema.columns[index].name.as_deref().unwrap_or_default().as_bytes();
+        let is_name = |cell: &Cell| !name.is_empty() && cell.text == name;
+        let recurs = cells(schema, source).chain(cells(schema, target)).any(is_name);
         ensure!(
             !recurs || !schema.has_header,
             "{path}: {} may be a column's name or a vertex; give --header yes or --header no",
             quote(name)
         );
     }
-    let is_whole = |place: usize| schema.traits[place].is_whole;
-    let is_text = |place: usize| !schema.traits[place].content.is_numeric();
-    let is_occasion =
-        |place: usize| schema.columns[place].words().last().is_some_and(|word| OCCASIONS.contains(&&**word));
+    let is_whole = |index: usize| schema.traits[index].is_whole;
+    let is_text = |index: usize| !schema.traits[index].content.is_numeric();
+    let is_time_or_part = |index: usize| {
+        schema.columns[index].words().last().is_some_and(|word| TIME_OR_PART_WORDS.contains(&&**word))
+    };
     // Such as an edge's number or date before two vertices, DIMACS' `a 1 2`, or a relation between two names.
     let may_be_vertex = |&third: &usize| {
-        (numbers_edges(schema, [source, target, third]) || is_occasion(source) || is_occasion(target))
+        (numbers_edges(schema, [source, target, third]) || is_time_or_part(source) || is_time_or_part(target))
             && (is_whole(third) || is_text(third))
             || is_text(source) && is_whole(target) && is_whole(third)
             || is_text(target) && is_text(third) && !schema.has_header
     };
     let is_elsewhere =
-        |(known, place)| schema.has_header && find(schema, known).is_some_and(|it| it != place);
-    let is_doubtful = rest.first().is_some_and(may_be_vertex)
+        |(known, index)| schema.has_header && find(schema, known).is_some_and(|it| it != index);
+    let is_ambiguous = rest.first().is_some_and(may_be_vertex)
         || [(SOURCES, source), (TARGETS, target)].into_iter().any(is_elsewhere)
-        || !(schema.width..schema.columns.len()).all(is_occasion);
+        || !(schema.width..schema.columns.len()).all(is_time_or_part);
     ensure!(
-        !is_doubtful,
+        !is_ambiguous,
         "{path}: it is not clear which of {} hold the vertices; give --columns SOURCE,TARGET",
         list(&schema.columns)
     );
@@ -239,30 +222,30 @@ fn first_two(schema: &Schema, others: &[usize], path: &str, options: &EdgeOption
 }
 
 /// Whether a column may be an index, also one that was filtered or shuffled, and not the sources of a path.
-fn numbers_edges(schema: &Schema, [place, next, third]: [usize; 3]) -> bool {
-    let (rows, numbers) = (schema.sample.len(), |place| cells(schema, place).map(Cell::whole_number));
+fn numbers_edges(schema: &Schema, [index, next, third]: [usize; 3]) -> bool {
+    let (rows, numbers) = (schema.sample.len(), |index| cells(schema, index).map(Cell::whole_number));
     let steps =
-        numbers(place).zip(numbers(next)).filter(|&(from, to)| from.and_then(|it| it.checked_add(1)) == to);
-    let starts_at_zero = numbers(place).all(|number| number.is_some_and(|it| (0..rows as i64).contains(&it)));
-    let is_distinct = rows >= if starts_at_zero { 4 } else { 10 } && tells_rows_apart(&schema.sample, place);
+        numbers(index).zip(numbers(next)).filter(|&(from, to)| from.and_then(|it| it.checked_add(1)) == to);
+    let starts_at_zero = numbers(index).all(|number| number.is_some_and(|it| (0..rows as i64).contains(&it)));
+    let is_distinct = rows >= if starts_at_zero { 4 } else { 10 } && tells_rows_apart(&schema.sample, index);
     // Two columns of vertices span about the same range, and data frames are not saved with spaces.
-    let [one, other] = [next, third].map(|place| numbers(place).flatten().max().unwrap_or(0));
+    let [one, other] = [next, third].map(|index| numbers(index).flatten().max().unwrap_or(0));
     let has_spaces =
         schema.sample.first().is_some_and(|row| !row.record.text.iter().any(|byte| b",;\t".contains(byte)));
     is_distinct && one / 2 <= other && other / 2 <= one && !has_spaces && 10 * steps.count() < 7 * rows
-        || schema.names_rows(place)
-        || schema.columns[place].words().concat().starts_with("edge")
+        || schema.names_rows(index)
+        || schema.columns[index].words().concat().starts_with("edge")
 }
 
-fn is_matrix(schema: &Schema, places: &[usize]) -> bool {
+fn is_matrix(schema: &Schema, indices: &[usize]) -> bool {
     // The first column of a matrix may name the rows.
-    let places = &places[usize::from(!schema.traits[places[0]].content.is_numeric())..];
-    let (size, rows) = (places.len(), &schema.sample);
-    if size < 3 || places.iter().any(|&place| !schema.traits[place].content.is_numeric()) {
+    let indices = &indices[usize::from(!schema.traits[indices[0]].content.is_numeric())..];
+    let (size, rows) = (indices.len(), &schema.sample);
+    if size < 3 || indices.iter().any(|&index| !schema.traits[index].content.is_numeric()) {
         return false;
     }
     let is_square = schema.rows.map_or(rows.len() <= size, |rows| rows == size as u64);
-    let value = |row: usize, column: usize| rows[row].cells[places[column]].value();
+    let value = |row: usize, column: usize| rows[row].cells[indices[column]].value();
     let pairs = || (0..rows.len()).flat_map(|row| (0..size).map(move |column| (row, column)));
     // An array of two rows, as PyTorch Geometric keeps edges, is no edge list either.
     (size > MAX_UNNAMED_COLUMNS || size > 4 && schema.rows == Some(2)) && !schema.has_names()
@@ -275,11 +258,8 @@ fn is_matrix(schema: &Schema, places: &[usize]) -> bool {
 }
 
 fn words_of(comment: &[u8]) -> Vec<String> {
-    let text = String::from_utf8_lossy(after_mark(comment).unwrap_or_default()).to_lowercase();
-    text.split(|letter: char| !letter.is_alphabetic())
-        .filter(|word| !word.is_empty())
-        .map(Into::into)
-        .collect()
+    let text = String::from_utf8_lossy(comment_text(comment).unwrap_or_default()).to_lowercase();
+    text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).map(Into::into).collect()
 }
 
 /// The two words of a comment such as `% sym unweighted`, with which the files of the KONECT collection start.
@@ -298,14 +278,10 @@ pub fn is_declared_undirected(schema: &Schema, path: &str) -> Result<bool> {
         );
         return Ok(kind == "sym");
     }
-    let comments: Vec<_> = schema.comments.iter().map(|comment| words_of(comment)).collect();
     let mut is_mentioned = false;
-    for words in &comments {
-        let words: Vec<_> = words
-            .iter()
-            .map(String::as_str)
-            .skip_while(|it| ["an", "a", "type", "graph"].contains(it))
-            .collect();
+    for words in schema.comments.iter().map(|comment| words_of(comment)) {
+        let is_filler = |word: &&str| ["an", "a", "type", "graph"].contains(word);
+        let words: Vec<_> = words.iter().map(String::as_str).skip_while(is_filler).collect();
         match words[..] {
             ["undirected", "false" | "no", ..] => return Ok(false),
             ["undirected", ..] | ["directed", "false" | "no", ..] => return Ok(true),

@@ -1,130 +1,27 @@
 //! Reads graphs by MapReduce jobs: lists of edges and of vertices in any format of a table, and Matrix Market files.
 
+mod batch;
 mod choice;
-mod market;
-pub(crate) mod vertex;
-
-use std::sync::Arc;
+mod matrix_market;
 
 use anyhow::{anyhow, bail, ensure};
 use newt::mapreduce::{Jobs, Splits};
 use newt::{Input, InputPath, Result};
 use newt_parallel::fold::gather;
-use serde::{Deserialize, Serialize};
 
-use crate::columnar::Columnar;
-use crate::driver::{self, ParsedSplits, Share, Tally};
+pub use self::batch::{Batch, ListSummary};
+use crate::Labels;
+use crate::columnar::FileFormat;
+use crate::driver::{NoRows, ParsedSplits, RowCounts};
 use crate::entries::Entries;
-use crate::reader::{NoRows, Reader};
+use crate::options::Dialect;
+pub use crate::options::EdgeOptions;
+use crate::reader::Reader;
 use crate::schema::{Purpose, Schema};
 use crate::selection::{Block, Selection};
 use crate::text::cell::Kind;
-use crate::text::fields::after_mark;
 use crate::text::head::Cell;
 use crate::text::header::AMBIGUOUS;
-use crate::{Dialect, Labels};
-
-/// The command-line options of a program that reads a graph.
-#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
-#[group(skip)]
-#[serde(default)]
-pub struct EdgeOptions {
-    /// Each edge leads both ways [default: as the file declares, or else directed]
-    #[arg(long)]
-    undirected: bool,
-    /// Each edge leads from its source to its target, whatever an edge list declares
-    #[arg(long, conflicts_with = "undirected")]
-    directed: bool,
-    /// The columns of the sources and the targets, by name or 1-based number [default: by their names, or the first two]
-    #[arg(long, value_name = "SOURCE,TARGET", value_delimiter = ',')]
-    columns: Vec<String>,
-    /// The column or NetworkX attribute with the weights, or none [default: one that is named as a weight]
-    #[arg(long, value_name = "COLUMN|none")]
-    weights: Option<String>,
-    /// Take every vertex as it is written, also 1.5, NA, or a word among numbers
-    #[arg(long)]
-    names: bool,
-    #[command(flatten)]
-    dialect: Dialect,
-}
-
-impl EdgeOptions {
-    fn ignores_weights(&self) -> bool {
-        self.weights.as_ref().is_some_and(|weights| weights.eq_ignore_ascii_case("none"))
-    }
-}
-
-/// One split's edges, or its vertices.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Batch(Arc<Block>);
-
-impl Batch {
-    /// The sources and the targets, or the one column of a list of vertices.
-    pub fn vertices(&self) -> &[Labels] {
-        &self.0.labels[..self.0.labels.len().min(2)]
-    }
-
-    /// An edge's weight. It is 1 if the file gives none.
-    #[inline]
-    pub fn weight(&self, edge: usize) -> f64 {
-        self.0.numbers.first().map(|weights| weights[edge]).filter(|weight| !weight.is_nan()).unwrap_or(1.0)
-    }
-
-    /// Whether the edge's own row says that it leads both ways.
-    #[inline]
-    pub fn is_undirected(&self, edge: usize) -> bool {
-        self.0.labels.get(2).and_then(|directions| directions.integer(edge)) == Some(1)
-    }
-}
-
-/// What holds for a whole list of edges or vertices.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ListSummary {
-    /// Whether a vertex is anything but a plain number from 0 to 2^64 - 1.
-    pub has_names: bool,
-    /// Whether the vertices have the type of text, so that `"7"` is no number.
-    pub is_declared_text: bool,
-    /// Whether a row starts as a comment does.
-    has_marked_names: bool,
-    /// Whether an edge has a weight.
-    pub is_weighted: bool,
-    /// Whether every edge leads both ways, by the file's word or the user's.
-    pub is_undirected: bool,
-    /// The largest vertex, if none is a name.
-    pub max_vertex: u64,
-    /// How many vertices the file declares. They are numbered from 1.
-    pub declared_vertices: Option<u64>,
-}
-
-impl ListSummary {
-    fn of(batch: &Batch) -> Self {
-        let (labels, is_declared_text) =
-            (batch.vertices().iter(), batch.vertices().iter().any(Labels::is_declared_text));
-        let largest = |numbers: &[u64]| numbers.iter().copied().fold(0, u64::max);
-        Self {
-            has_names: is_declared_text || labels.clone().any(|labels| labels.as_numbers().is_none()),
-            is_declared_text,
-            has_marked_names: batch.vertices()[0].as_numbers().is_none()
-                && (0..batch.vertices()[0].len())
-                    .any(|row| after_mark(batch.vertices()[0].get(row, &mut itoa::Buffer::new())).is_some()),
-            is_weighted: batch.0.numbers.iter().flatten().any(|weight| !weight.is_nan()),
-            max_vertex: labels.filter_map(Labels::as_numbers).map(largest).fold(0, u64::max),
-            ..Self::default()
-        }
-    }
-
-    fn merge(self, other: Self) -> Self {
-        Self {
-            has_names: self.has_names || other.has_names,
-            is_declared_text: self.is_declared_text || other.is_declared_text,
-            has_marked_names: self.has_marked_names || other.has_marked_names,
-            is_weighted: self.is_weighted || other.is_weighted,
-            max_vertex: self.max_vertex.max(other.max_vertex),
-            ..self
-        }
-    }
-}
 
 /// A list of edges or vertices that has been read.
 pub struct EdgeList {
@@ -142,7 +39,7 @@ pub struct Locator {
     path: String,
     reader: Option<Reader>,
     /// The vertices of the first row, if it may be a header or a line of sizes.
-    doubtful: Vec<Vec<u8>>,
+    first_vertices: Vec<Vec<u8>>,
 }
 
 impl Locator {
@@ -150,14 +47,13 @@ impl Locator {
     pub fn refuse_vertex(self, vertex: &[u8], fault: &str) -> anyhow::Error {
         let found = self.reader.map_or(Ok(()), |mut reader| {
             reader.selection.wanted = Some((vertex.to_vec(), format!(": {fault}")));
-            let (_, tally) = reader.parse(&self.input, Share::whole(&self.input))?;
-            driver::check_whole(&tally, &self.path, |at| reader.place(&self.input, at))
+            reader.read_whole(&self.input).map(drop)
         });
         found.err().unwrap_or_else(|| anyhow!("{}: {fault}", self.path))
     }
 
     fn refuse_first_row(&self, fault: &str) -> Result<()> {
-        match self.reader.as_ref().and_then(Reader::doubtful_row) {
+        match self.reader.as_ref().and_then(Reader::ambiguous_row) {
             Some(at) => bail!("{}: {fault}", self.input.place(at)?),
             None => Ok(()),
         }
@@ -171,39 +67,43 @@ impl EdgeList {
     /// more with weights or names.
     pub fn edges(jobs: &mut Jobs, path: &InputPath, options: &EdgeOptions) -> Result<Self> {
         let (splits, path) = (jobs.lines(path)?, path.as_str());
-        if !Columnar::is_format_of(splits.input())?
-            && let Some(entries) = Entries::if_matrix(splits.input(), path)?
+        let (input, format) = (splits.input(), FileFormat::of(splits.input())?);
+        if format == FileFormat::Text
+            && let Some(entries) = Entries::if_matrix(input, path)?
         {
-            return market::read(jobs, &splits, &entries, options);
+            let (batches, summary) = matrix_market::read(jobs, &splits, &entries, options)?;
+            let locator = Locator {
+                input: input.clone(),
+                path: entries.name,
+                reader: None,
+                first_vertices: Vec::new(),
+            };
+            return Ok(Self { batches, summary, locator });
         }
         let mut is_undirected = options.undirected;
-        let mut list = Self::read(
-            jobs,
-            &splits,
-            path,
-            &options.dialect,
-            choice::is_header_of_edges,
-            |schema, notices| {
-                if !options.undirected && !options.directed && choice::is_declared_undirected(schema, path)? {
-                    notices
-                        .push(format!("{path} declares an undirected graph, so each edge leads both ways"));
-                    is_undirected = true;
-                }
-                choice::of_edges(schema, path, options, notices)
-            },
-        )?;
+        let choose = |schema: &Schema, notices: &mut Vec<String>| {
+            if !options.undirected && !options.directed && choice::is_declared_undirected(schema, path)? {
+                notices.push(format!("{path} declares an undirected graph, so each edge leads both ways"));
+                is_undirected = true;
+            }
+            choice::of_edges(schema, path, options, notices)
+        };
+        let mut list =
+            Self::read(jobs, &splits, path, format, &options.dialect, choice::is_header_of_edges, choose)?;
         list.summary.is_undirected = is_undirected;
         if list.summary.has_marked_names {
             jobs.notice(format!(
                 "{path} has vertices that start with # or %; a comment needs a blank after its mark"
             ));
         }
-        if let Some(weights) =
-            options.weights.as_ref().filter(|_| !options.ignores_weights() && list.batches.total() > 0)
-        {
+        let weights = options.weights.as_ref().filter(|_| !options.ignores_weights());
+        if let Some(weights) = weights.filter(|_| list.batches.total() > 0) {
             ensure!(list.summary.is_weighted, "--weights: no edge of {path} has the attribute {weights:?}");
         }
-        if options.dialect.header.is_none() && list.batches.total() > 1 && list.starts_oddly(jobs)? {
+        if options.dialect.header.is_none()
+            && list.batches.total() > 1
+            && list.first_row_may_be_header(jobs)?
+        {
             list.locator.refuse_first_row(AMBIGUOUS)?;
         }
         Ok(list)
@@ -215,10 +115,10 @@ impl EdgeList {
     pub fn vertices(&self, jobs: &mut Jobs, path: &InputPath, options: &EdgeOptions) -> Result<Self> {
         let (splits, path) = (jobs.lines(path)?, path.as_str());
         let choose = |schema: &Schema, _: &mut _| choice::of_vertices(schema, path, options);
-        let list =
-            Self::read(jobs, &splits, path, &Dialect::default(), choice::is_header_of_vertices, choose)?;
-        let has_header = self.locator.reader.as_ref().is_some_and(|reader| reader.doubtful_row().is_none());
-        if has_header && list.summary.has_names && !self.has_any(jobs, &list.locator.doubtful, 0)? {
+        let (format, dialect) = (FileFormat::of(splits.input())?, Dialect::default());
+        let list = Self::read(jobs, &splits, path, format, &dialect, choice::is_header_of_vertices, choose)?;
+        let has_header = self.locator.reader.as_ref().is_some_and(|reader| reader.ambiguous_row().is_none());
+        if has_header && list.summary.has_names && !self.has_any(jobs, &list.locator.first_vertices, 0)? {
             list.locator.refuse_first_row(
                 "this line may be a header or a vertex without edges; make the header id",
             )?;
@@ -230,22 +130,20 @@ impl EdgeList {
         jobs: &mut Jobs,
         splits: &Splits,
         path: &str,
+        format: FileFormat,
         dialect: &Dialect,
         is_header: fn(&[Cell]) -> bool,
         choose: impl FnOnce(&Schema, &mut Vec<String>) -> Result<Selection>,
     ) -> Result<Self> {
-        let (input, mut doubtful) = (splits.input(), Vec::new());
-        let opened = Reader::open(input, path, dialect, Purpose::Labels { is_header }, |schema, notices| {
+        let (input, mut first_vertices) = (splits.input(), Vec::new());
+        let purpose = Purpose::Labels { is_header };
+        let opened = Reader::open(input, path, format, dialect, purpose, |schema, notices| {
             let selection = choose(schema, notices)?;
-            if let Some(row) = schema.sample.first().filter(|row| {
-                row.cells.iter().skip(2).all(|it| it.kind == Kind::Text && !it.text.starts_with(b"{"))
-            }) {
-                let cells = selection
-                    .labels
-                    .iter()
-                    .take(2)
-                    .filter_map(|(column, _)| row.cells.get(column.number - 1));
-                doubtful = cells.map(|cell| cell.text.to_vec()).collect();
+            let is_word = |cell: &Cell| cell.kind == Kind::Text && !cell.text.starts_with(b"{");
+            if let Some(row) = schema.sample.first().filter(|row| row.cells.iter().skip(2).all(is_word)) {
+                let columns = selection.labels.iter().take(2).map(|(column, _)| column.number - 1);
+                first_vertices =
+                    columns.filter_map(|column| Some(row.cells.get(column)?.text.to_vec())).collect();
             }
             Ok(selection)
         });
@@ -255,36 +153,18 @@ impl EdgeList {
         };
         reader.iter().flat_map(|reader| &reader.notices).for_each(|notice| jobs.notice(notice));
         let nothing =
-            || Ok((Block { numbers: Vec::new(), labels: vec![Labels::default(); 2] }, Tally::default()));
+            || Ok((Block { numbers: Vec::new(), labels: vec![Labels::default(); 2] }, RowCounts::default()));
         let parse = |share| reader.as_ref().map_or_else(nothing, |reader| reader.parse(input, share));
         let place = |at| reader.as_ref().map_or(Ok(path.into()), |reader| reader.place(input, at));
-        let (batches, summary) = Self::parse(jobs, splits, path, parse, place)?;
-        Ok(Self {
-            batches,
-            summary,
-            locator: Locator { input: input.clone(), path: path.into(), reader, doubtful },
-        })
-    }
-
-    fn parse(
-        jobs: &mut Jobs,
-        splits: &Splits,
-        path: &str,
-        parse: impl Fn(Share) -> Result<(Block, Tally)> + Sync,
-        place: impl Fn(newt::Position) -> Result<String> + Sync,
-    ) -> Result<(ParsedSplits<Batch>, ListSummary)> {
-        let parse = |share| parse(share).map(|(block, tally)| (Batch(Arc::new(block)), tally));
-        let batches = driver::jobs::read(jobs, splits, path, parse, place)?;
-        let found = gather(jobs, "look for names and weights", &batches, |piece| {
-            Ok(ListSummary::of(&piece.content))
-        })?;
-        Ok((batches, found.into_iter().fold(ListSummary::default(), ListSummary::merge)))
+        let (batches, summary) = batch::read(jobs, splits, path, parse, place)?;
+        let locator = Locator { input: input.clone(), path: path.into(), reader, first_vertices };
+        Ok(Self { batches, summary, locator })
     }
 
     /// Whether the first row is two words that no other edge has, or the counts of the vertices and the edges.
-    fn starts_oddly(&self, jobs: &mut Jobs) -> Result<bool> {
-        let first = &self.locator.doubtful;
-        if self.locator.reader.as_ref().and_then(Reader::doubtful_row).is_none() {
+    fn first_row_may_be_header(&self, jobs: &mut Jobs) -> Result<bool> {
+        let first = &self.locator.first_vertices;
+        if self.locator.reader.as_ref().and_then(Reader::ambiguous_row).is_none() {
             return Ok(false);
         } else if self.summary.has_names {
             // Addresses and serial numbers are no names of columns.
@@ -300,23 +180,20 @@ impl EdgeList {
         if edges + 1 != self.batches.total() {
             return Ok(false);
         }
-        let largest = gather(jobs, "find the largest vertex", &self.batches, |piece| {
-            let columns = piece.content.vertices().iter().filter_map(Labels::as_numbers);
-            Ok(columns.flat_map(|column| column.iter().skip(usize::from(piece.first == 0))).copied().max())
+        let largest = gather(jobs, "find the largest vertex", &self.batches, |split| {
+            let columns = split.content.vertices().iter().filter_map(Labels::as_numbers);
+            Ok(columns.flat_map(|column| column.iter().skip(usize::from(split.first == 0))).copied().max())
         })?;
-        Ok(largest
-            .into_iter()
-            .flatten()
-            .max()
-            .is_some_and(|it| (it..=it.saturating_add(1)).contains(&(vertices as u64))))
+        let largest = largest.into_iter().flatten().max();
+        Ok(largest.is_some_and(|max| (max..=max.saturating_add(1)).contains(&(vertices as u64))))
     }
 
     /// Whether a row from number `from` on has one of these vertices, or there are none to look for.
     fn has_any(&self, jobs: &mut Jobs, wanted: &[Vec<u8>], from: usize) -> Result<bool> {
-        let found = gather(jobs, "look for a header's words", &self.batches, |piece| {
+        let found = gather(jobs, "look for a header's words", &self.batches, |split| {
             let mut digits = itoa::Buffer::new();
-            Ok(piece.content.vertices().iter().any(|labels| {
-                let mut rows = from.saturating_sub(piece.first)..labels.len();
+            Ok(split.content.vertices().iter().any(|labels| {
+                let mut rows = from.saturating_sub(split.first)..labels.len();
                 wanted.is_empty()
                     || rows.any(|row| wanted.iter().any(|name| name == labels.get(row, &mut digits)))
             }))

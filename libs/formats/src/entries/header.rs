@@ -3,7 +3,7 @@
 use newt_parallel::route::Entry;
 use serde::{Deserialize, Serialize};
 
-use super::words;
+use super::tokens;
 use crate::text::fields::{Fields, Separator};
 use crate::text::scanner::Scanner;
 
@@ -46,7 +46,7 @@ pub struct Header {
     /// How many lines of data follow.
     pub entries: u64,
     /// Whether the banner declares a vector, whose lines give no column.
-    pub is_vector: bool,
+    pub(crate) is_vector: bool,
 }
 
 /// The format, the symmetry, and whether the object is a vector, whose lines give no column.
@@ -56,7 +56,7 @@ type Banner = (Format, Symmetry, bool);
 pub fn parse_banner(line: &[u8]) -> Option<Result<Banner, String>> {
     let line = line.trim_ascii_start().strip_prefix(b"%")?;
     let mut fields = Separator::Blanks.split(line.strip_prefix(b"%").unwrap_or(line));
-    words::word(&mut fields).eq_ignore_ascii_case(b"MatrixMarket").then(|| banner_words(fields))
+    tokens::word(&mut fields).eq_ignore_ascii_case(b"MatrixMarket").then(|| banner_words(fields))
 }
 
 /// Whether a line starts a Matrix Market file.
@@ -73,12 +73,12 @@ fn banner_words(mut fields: Fields) -> Result<Banner, String> {
     }
     use {Field::*, Symmetry::*};
 
-    let is_vector = words::keyword(&mut fields, "matrix or vector", &[("matrix", false), ("vector", true)])?;
+    let is_vector = tokens::keyword(&mut fields, "matrix or vector", &[("matrix", false), ("vector", true)])?;
     let array =
-        words::keyword(&mut fields, "coordinate or array", &[("coordinate", false), ("array", true)])?;
+        tokens::keyword(&mut fields, "coordinate or array", &[("coordinate", false), ("array", true)])?;
     let kinds =
         [("real", Real), ("double", Real), ("integer", Real), ("pattern", Pattern), ("complex", Complex)];
-    let format = match (words::keyword(&mut fields, "real, integer or pattern", &kinds)?, array) {
+    let format = match (tokens::keyword(&mut fields, "real, integer or pattern", &kinds)?, array) {
         (Complex, _) => return Err("the matrix is complex; only real matrices are supported".into()),
         (Pattern, true) => return Err("an array cannot be a pattern; expected real or integer".into()),
         (Pattern, false) => Format::Pattern,
@@ -87,15 +87,15 @@ fn banner_words(mut fields: Fields) -> Result<Banner, String> {
     };
     let kinds =
         [("general", General), ("symmetric", Symmetric), ("hermitian", Symmetric), ("skew-symmetric", Skew)];
-    let symmetry = words::keyword(&mut fields, "general, symmetric or skew-symmetric", &kinds)?;
-    words::end(fields, "the symmetry")?;
+    let symmetry = tokens::keyword(&mut fields, "general, symmetric or skew-symmetric", &kinds)?;
+    tokens::end(fields, "the symmetry")?;
     Ok((format, symmetry, is_vector))
 }
 
 impl Header {
     /// Reads the size line.
     pub(super) fn parse((format, symmetry, is_vector): Banner, mut fields: Fields) -> Result<Self, String> {
-        let mut dimension = |name: &str| match words::count(&mut fields, &format!("the number of {name}"))? {
+        let mut dimension = |name: &str| match tokens::count(&mut fields, &format!("the number of {name}"))? {
             count if (1..=MAX_DIMENSION as u64).contains(&count) => Ok(count),
             count => Err(format!("the header declares {count} {name}; the limits are 1 and {MAX_DIMENSION}")),
         };
@@ -107,9 +107,9 @@ impl Header {
             (Format::Array, Symmetry::General) => rows * columns,
             (Format::Array, Symmetry::Symmetric) => rows * (rows + 1) / 2,
             (Format::Array, Symmetry::Skew) => rows * (rows - 1) / 2,
-            _ => words::count(&mut fields, "the number of entries")?,
+            _ => tokens::count(&mut fields, "the number of entries")?,
         };
-        words::end(fields, "the sizes")?;
+        tokens::end(fields, "the sizes")?;
         Ok(Self { format, symmetry, rows: rows as usize, columns: columns as usize, entries, is_vector })
     }
 
@@ -136,16 +136,16 @@ impl Header {
     pub(super) fn parse_entry(&self, mut fields: Fields, scanner: &mut Scanner) -> Result<Entry, String> {
         let mut entry = Entry { row: 0, column: 0, value: 1.0 };
         if self.format != Format::Array {
-            entry.row = words::index(&mut fields, "a row index", self.rows)?;
+            entry.row = tokens::index(&mut fields, "a row index", self.rows)?;
             if !self.is_vector {
-                entry.column = words::index(&mut fields, "a column index", self.columns)?;
+                entry.column = tokens::index(&mut fields, "a column index", self.columns)?;
             }
         }
         match self.format {
-            Format::Pattern => words::end(fields, "the indices of a pattern entry")?,
+            Format::Pattern => tokens::end(fields, "the indices of a pattern entry")?,
             _ => {
-                entry.value = words::value(&mut fields, scanner)?;
-                words::end(fields, "one value")?;
+                entry.value = tokens::value(&mut fields, scanner)?;
+                tokens::end(fields, "one value")?;
             }
         }
         if self.symmetry == Symmetry::Skew && self.format != Format::Array && entry.row == entry.column {

@@ -2,9 +2,9 @@
 //!
 //! Entries go to the owners of their rows while they are read, so no rank holds more than its own.
 
+mod distribute;
 mod header;
-mod spread;
-mod words;
+mod tokens;
 
 use anyhow::{anyhow, bail, ensure};
 use newt::{Input, InputFile, Line, Lines, Position, Result};
@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::header::is_banner;
 use self::header::parse_banner;
 pub use self::header::{Format, Header, MAX_DIMENSION, Symmetry};
-use self::words::unexpected;
-pub(crate) use self::words::values;
+use self::tokens::unexpected;
+pub(crate) use self::tokens::values;
 use crate::driver::Fault;
 use crate::output::SNAPSHOT_PREFIX;
 use crate::text::cell::Decimal;
-use crate::text::fields::{Fields, Separator, after_mark};
+use crate::text::fields::{Fields, Separator, comment_text};
 use crate::text::scanner::Scanner;
 
 /// How many more rows a matrix may have than its entries can fill. It bounds what a header makes us allocate.
@@ -57,7 +57,7 @@ pub(crate) struct List {
 fn is_blank_or_comment(line: &[u8]) -> bool {
     match line.trim_ascii_start() {
         [b'0'..=b'9', ..] => false,
-        line => matches!(line, [] | [0x1a]) || after_mark(line).is_some(),
+        line => matches!(line, [] | [0x1a]) || comment_text(line).is_some(),
     }
 }
 
@@ -91,32 +91,21 @@ impl Entries {
             "{path} names {} files, but Matrix Market data is one file, or all parts of a job's output",
             files.len()
         );
-        let refuse = |at, fault| Err(anyhow!("{}: {fault}", input.place(at)?));
-        let banner = match banner {
-            Ok(banner) => banner,
-            Err(fault) => return refuse(at, fault),
-        };
+        let banner = banner.or_else(|fault| bail!("{}: {fault}", input.place(at)?))?;
         let Some((at, line)) = next_data(&mut lines)? else {
             bail!("{}: the file ends without its size line", last_place(input)?)
         };
-        match Header::parse(banner, Separator::Blanks.split(&line)) {
-            Ok(header) => {
-                let form = Form::MatrixMarket(at, input.line_number(at)?, input.place(at)?);
-                Ok(Some(Self::new(input, path, header, form)))
-            }
-            Err(fault) => refuse(at, fault),
-        }
+        let place = input.place(at)?;
+        let header = Header::parse(banner, Separator::Blanks.split(&line));
+        let header = header.map_err(|fault| anyhow!("{place}: {fault}"))?;
+        Ok(Some(Self::new(input, path, header, Form::MatrixMarket(at, input.line_number(at)?, place))))
     }
 
     /// A bare list that should have `rows` values.
     pub(crate) fn list(input: &Input, path: &str, rows: usize, list: List) -> Self {
         let (format, symmetry) = (Format::Array, Symmetry::General);
-        Self::new(
-            input,
-            path,
-            Header { format, symmetry, rows, columns: 1, entries: rows as u64, is_vector: true },
-            Form::List(list),
-        )
+        let header = Header { format, symmetry, rows, columns: 1, entries: rows as u64, is_vector: true };
+        Self::new(input, path, header, Form::List(list))
     }
 
     fn new(input: &Input, path: &str, header: Header, form: Form) -> Self {
@@ -125,12 +114,8 @@ impl Entries {
         let snapshots = output.map(|output| format!("{output}{SNAPSHOT_PREFIX}"));
         let is_snapshot = |file: &&InputFile| snapshots.as_ref().is_some_and(|it| file.name.starts_with(it));
         let name = if let [only] = files { &only.name } else { path };
-        Self {
-            header,
-            name: name.into(),
-            form,
-            files: files.len() - files.iter().rev().take_while(is_snapshot).count(),
-        }
+        let files = files.len() - files.iter().rev().take_while(is_snapshot).count();
+        Self { header, name: name.into(), form, files }
     }
 
     /// An error that points at the header's size line.
@@ -145,11 +130,11 @@ impl Entries {
         let reason = format!(
             "the header declares {rows} rows but only {entries} entries; at most {MAX_EMPTY_ROWS} rows may be empty"
         );
-        if rows as u64 > entries.saturating_mul(2).saturating_add(MAX_EMPTY_ROWS) {
-            Err(self.refuse(&reason))
-        } else {
-            Ok(())
-        }
+        ensure!(
+            rows as u64 <= entries.saturating_mul(2).saturating_add(MAX_EMPTY_ROWS),
+            self.refuse(&reason)
+        );
+        Ok(())
     }
 
     /// The fields of a line, if it is one of data.
@@ -178,20 +163,10 @@ impl Entries {
     }
 
     /// The entries of some lines, given how many the earlier lines have, and all lines if that is known.
-    pub(crate) fn cursor(&self, lines: Lines, before: u64, total: u64) -> Cursor<'_> {
+    pub(crate) fn cursor(&self, lines: Lines, count: u64, total: u64) -> Cursor<'_> {
         let (scanner, at) = (Scanner::new(Decimal::Point), Position { file: 0, offset: 0 });
-        let shift = self.has_header(total).into();
-        Cursor {
-            entries: self,
-            lines,
-            scanner,
-            pending: Vec::new(),
-            shift,
-            plain_until: 0,
-            count: before,
-            at,
-            fault: None,
-        }
+        let (pending, shift) = (Vec::new(), self.has_header(total).into());
+        Cursor { entries: self, lines, scanner, pending, shift, plain_until: 0, count, at, fault: None }
     }
 
     /// Fails unless the input's `total` entries are those that are expected.
@@ -199,12 +174,11 @@ impl Entries {
         let (declared, name) = (self.header.entries, &self.name);
         match self.form {
             _ if total == declared || self.has_header(total) => Ok(()),
-            Form::List(_) if total > declared => {
-                bail!(
-                    "{name}: expected {declared} values, found {total}; if each file has a header, give --header yes"
-                )
+            Form::List(_) => {
+                let hint =
+                    if total > declared { "; if each file has a header, give --header yes" } else { "" };
+                bail!("{name}: expected {declared} values, found {total}{hint}")
             }
-            Form::List(_) => bail!("{name}: expected {declared} values, found {total}"),
             Form::MatrixMarket(..) => bail!(
                 "{}: the file is truncated: it ends after {total} of the {declared} entries that its header declares",
                 last_place(input)?
@@ -283,8 +257,7 @@ impl Cursor<'_> {
                     Form::List(List { separator: Some(separator), .. }) => {
                         match values(separator.split(line.bytes)) {
                             Ok(values) => {
-                                self.pending = values;
-                                self.pending.reverse();
+                                self.pending = values.into_iter().rev().collect();
                                 continue;
                             }
                             Err(fault) => Err(fault),

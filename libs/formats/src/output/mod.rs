@@ -34,7 +34,7 @@ impl OutputFormat {
 }
 
 /// Writes one value a line, each with the fewest digits that read back to the same bits.
-pub fn write_values(out: &mut dyn Write, values: &[f64]) -> io::Result<()> {
+fn write_values(out: &mut dyn Write, values: &[f64]) -> io::Result<()> {
     let mut digits = zmij::Buffer::new();
     let mut text = Vec::new();
     for batch in values.chunks(4096) {

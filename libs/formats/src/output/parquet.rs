@@ -131,12 +131,8 @@ impl<'a> ParquetWriter<'a> {
     /// Adds a row, which has one value of the right type for each column.
     #[inline]
     pub fn write_row(&mut self, row: &[Value]) -> Result<()> {
-        ensure!(
-            row.len() == self.columns.len(),
-            "a row has {} values, not {}",
-            row.len(),
-            self.columns.len()
-        );
+        let width = self.columns.len();
+        ensure!(row.len() == width, "a row has {} values, not {width}", row.len());
         for (column, &value) in self.columns.iter_mut().zip(row) {
             self.buffered_bytes += column.push(value)?;
         }
@@ -188,12 +184,8 @@ impl Buffer {
             LabelType::Text => Values::String { text: Vec::new(), ends: Vec::new() },
             _ => Values::Int64(Vec::new()),
         };
-        Buffer {
-            name: column.name.into(),
-            kind: column.kind,
-            values,
-            levels: column.is_nullable.then(Vec::new),
-        }
+        let levels = column.is_nullable.then(Vec::new);
+        Buffer { name: column.name.into(), kind: column.kind, values, levels }
     }
 
     /// Adds a value, and gives about how many bytes it takes.
@@ -201,9 +193,9 @@ impl Buffer {
     fn push(&mut self, value: Value) -> Result<usize> {
         let mut digits = itoa::Buffer::new();
         let value = match value {
-            Value::Label(labels, place) => match (self.kind, labels.integer(place)) {
+            Value::Label(labels, index) => match (self.kind, labels.integer(index)) {
                 (LabelType::Integer, Some(integer)) => Value::Int64(integer),
-                _ => match labels.get(place, &mut digits) {
+                _ => match labels.get(index, &mut digits) {
                     [] => Value::Null,
                     label => typed(label, self.kind).unwrap_or(Value::String(label)),
                 },
@@ -275,12 +267,8 @@ fn typed(label: &[u8], kind: LabelType) -> Option<Value<'static>> {
         LabelType::Date => Value::Int64(text.parse::<NaiveDate>().ok()?.to_epoch_days().into()),
         LabelType::Timestamp { has_nanoseconds, .. } => {
             let (day, time) = text.trim_end_matches("+00:00").split_once(' ')?;
-            let moment = day.parse::<NaiveDate>().ok()?.and_time(time.parse::<NaiveTime>().ok()?).and_utc();
-            Value::Int64(if has_nanoseconds {
-                moment.timestamp_nanos_opt()?
-            } else {
-                moment.timestamp_micros()
-            })
+            let at = day.parse::<NaiveDate>().ok()?.and_time(time.parse::<NaiveTime>().ok()?).and_utc();
+            Value::Int64(if has_nanoseconds { at.timestamp_nanos_opt()? } else { at.timestamp_micros() })
         }
         _ => Value::Int64(text.parse::<u64>().ok()?.cast_signed()),
     })
@@ -319,7 +307,7 @@ mod tests {
             Column::double("c"),
         ];
         let row =
-            |place| vec![Value::Label(&labels, place), Value::Label(&labels, place), Value::Double(0.5)];
+            |index| vec![Value::Label(&labels, index), Value::Label(&labels, index), Value::Double(0.5)];
         assert_eq!(
             rows_of(written(&columns, (0..3).map(row)).unwrap()),
             [r#"{a: 7, b: "7", c: 0.5}"#, "{a: null, b: null, c: 0.5}", r#"{a: -3, b: "-3", c: 0.5}"#]

@@ -6,18 +6,20 @@ use anyhow::{Result, ensure};
 use parquet::basic::Type as Physical;
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::DataType;
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
 use super::chunk::{self, Chunk};
+use super::errors::{damaged, explain};
 use super::pages::Pages;
-use super::{Footer, damaged, explain};
 
 /// A batch stays in the processor's cache between being decoded and being converted.
 const MAX_BATCH_ROWS: usize = 4096;
 
 /// Some rows of a column that is not nested.
 pub(super) struct Column<'a> {
-    pub footer: &'a Footer,
+    pub input: &'a newt::Input,
+    pub file: usize,
+    pub metadata: &'a ParquetMetaData,
     /// Its place among the chunks of a row group.
     pub chunk: usize,
     pub rows: Range<u64>,
@@ -45,7 +47,7 @@ type Consumer<'a, T> = dyn FnMut(Batch<T>) -> Result<()> + 'a;
 
 impl Column<'_> {
     pub fn physical_type(&self) -> Physical {
-        self.footer.metadata.file_metadata().schema_descr().column(self.chunk).physical_type()
+        self.metadata.file_metadata().schema_descr().column(self.chunk).physical_type()
     }
 
     /// Calls `each` with every row's value, or with none for a null.
@@ -67,7 +69,7 @@ impl Column<'_> {
     }
 
     fn read<T: DataType>(&self, consume: &mut Consumer<T::T>) -> Result<()> {
-        let (Footer { input, file, metadata, .. }, mut end) = (self.footer, 0);
+        let (Column { input, file, metadata, .. }, mut end) = (self, 0);
         for group in metadata.row_groups() {
             let start = end;
             end += group.num_rows() as u64;

@@ -2,6 +2,7 @@
 
 mod chunk;
 mod column;
+mod errors;
 mod huge_pages;
 mod pages;
 mod schema;
@@ -10,27 +11,25 @@ mod tests;
 mod values;
 
 use std::cell::Cell;
-use std::fmt::Display;
 use std::io::Read;
 use std::ops::Range;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use newt::Input;
-use parquet::errors::ParquetError;
 use parquet::file::metadata::{
     ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
 };
 
 use self::column::Column;
+use self::errors::{damaged, explain, without_panic};
+use self::pages::FIRST_THRIFT_BYTE;
 pub use self::schema::{Field, FieldType};
-use self::schema::{Meaning, RangeIndex};
+use self::schema::{RangeIndex, ValueType};
 use crate::Labels;
 
 /// A file starts and ends with this.
 const MAGIC: &[u8] = b"PAR1";
 const ENCRYPTED_MAGIC: &[u8] = b"PARE";
-/// The first byte of a page's header and of a footer. It is a control character, so no text has it after `PAR1`.
-const FIRST_THRIFT_BYTE: u8 = 0x15;
 /// The footer's length and the magic bytes.
 const TAIL_BYTES: u64 = 8;
 /// A file with encrypted columns and a readable footer has a signature after that footer.
@@ -43,11 +42,8 @@ pub fn is_parquet(input: &Input, file: usize) -> Result<bool> {
     let head = read_range(input, file, 0..MAGIC.len() as u64 + 1)?;
     let stored = &input.files()[file];
     let ends_with = |magic| anyhow::Ok(Tail::read(input, file)?.is_some_and(|tail| tail.magic == magic));
-    ensure!(
-        !(head.starts_with(ENCRYPTED_MAGIC) && ends_with(ENCRYPTED_MAGIC)?),
-        "cannot read {}: {ENCRYPTED}",
-        stored.name
-    );
+    let is_encrypted = head.starts_with(ENCRYPTED_MAGIC) && ends_with(ENCRYPTED_MAGIC)?;
+    ensure!(!is_encrypted, "cannot read {}: {ENCRYPTED}", stored.name);
     Ok(stored.name.ends_with(".parquet")
         || match head.strip_prefix(MAGIC) {
             Some([] | [FIRST_THRIFT_BYTE]) => true,
@@ -66,7 +62,7 @@ pub struct Footer {
     metadata: ParquetMetaData,
     fields: Vec<Field>,
     /// For each field, what its values stand for, and which chunk of a row group holds them.
-    columns: Vec<(Meaning, usize)>,
+    columns: Vec<(ValueType, usize)>,
     /// The last field, if it has no column.
     range: Option<RangeIndex>,
 }
@@ -84,11 +80,8 @@ impl Footer {
             let (mut fields, columns) = schema::fields_of(metadata.file_metadata());
             let range = RangeIndex::of(metadata.file_metadata())
                 .filter(|it| fields.iter().all(|field| field.name != it.name));
-            fields.extend(range.iter().map(|it| Field {
-                name: it.name.clone(),
-                kind: FieldType::Integer,
-                is_index: true,
-            }));
+            let name = range.as_ref().map(|range| range.name.clone());
+            fields.extend(name.map(|name| Field { name, kind: FieldType::Integer, is_index: true }));
             Ok(Footer { input: input.clone(), file, metadata, fields, columns, range })
         };
         without_panic(read).with_context(|| format!("cannot read {}", input.files()[file].name))
@@ -107,13 +100,13 @@ impl Footer {
     /// Appends a field's values in these rows as numbers. A null is NaN, as is text that is no plain number.
     /// Booleans are 0 and 1. A [nested](FieldType::Nested) field or one of [another type](FieldType::Other) is an error.
     ///
-    /// Gives true if all values were seen to pass `are_fine`, which gets them while they are still in the cache.
+    /// Gives true if all values were seen to pass `is_valid`, which gets them while they are still in the cache.
     pub fn append_numbers(
         &self,
         field: usize,
         rows: Range<u64>,
         to: &mut Vec<f64>,
-        are_fine: impl Fn(&[f64]) -> bool,
+        is_valid: impl Fn(&[f64]) -> bool,
     ) -> Result<bool> {
         if let Some(range) = self.range.as_ref().filter(|_| field == self.columns.len()) {
             to.extend(rows.map(|row| range.at(row) as f64));
@@ -124,10 +117,10 @@ impl Footer {
         huge_pages::advise(&mut room[..filled]);
         let passed = Cell::new(0);
         let inspect = |values: &[f64]| {
-            passed.set(passed.get() + if are_fine(values) { values.len() as u64 } else { 0 })
+            passed.set(passed.get() + if is_valid(values) { values.len() as u64 } else { 0 })
         };
-        self.with_column(field, rows.clone(), &inspect, |column, meaning| {
-            values::append_numbers(column, meaning, to)
+        self.with_column(field, rows.clone(), &inspect, |column, kind| {
+            values::append_numbers(column, kind, to)
         })?;
         Ok(rows.start + passed.get() == rows.end)
     }
@@ -140,7 +133,7 @@ impl Footer {
             rows.for_each(|row| to.push_integer(range.at(row)));
             return Ok(());
         }
-        self.with_column(field, rows, &|_| {}, |column, meaning| values::append_labels(column, meaning, to))
+        self.with_column(field, rows, &|_| {}, |column, kind| values::append_labels(column, kind, to))
     }
 
     fn with_column(
@@ -148,11 +141,13 @@ impl Footer {
         field: usize,
         rows: Range<u64>,
         inspect: &dyn Fn(&[f64]),
-        read: impl FnOnce(&Column, Meaning) -> Result<()>,
+        read: impl FnOnce(&Column, ValueType) -> Result<()>,
     ) -> Result<()> {
-        let ((meaning, chunk), file) = (self.columns[field], &self.input.files()[self.file].name);
+        let ((kind, chunk), file) = (self.columns[field], &self.input.files()[self.file].name);
         ensure!(rows.end <= self.rows(), "{file} has {} rows, not {}", self.rows(), rows.end);
-        without_panic(|| read(&Column { footer: self, chunk, rows, inspect }, meaning))
+        let Footer { input, metadata, .. } = self;
+        let column = Column { input, file: self.file, metadata, chunk, rows, inspect };
+        without_panic(|| read(&column, kind))
             .with_context(|| format!("cannot read the column {:?} of {file}", self.fields[field].name))
     }
 }
@@ -212,23 +207,4 @@ fn check(metadata: &ParquetMetaData, data_end: u64) -> Result<()> {
     let declared = metadata.file_metadata().num_rows();
     ensure!(rows == declared.into(), damaged(format!("it declares {declared} rows, and has {rows}")));
     Ok(())
-}
-
-/// The `parquet` crate panics on some damaged data.
-fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    newt::catch_panic(work).unwrap_or_else(|_| Err(damaged("its data cannot be decoded")))
-}
-
-fn damaged(how: impl Display) -> anyhow::Error {
-    anyhow!("the Parquet file is damaged: {how}")
-}
-
-/// Words an error of the `parquet` crate, which is never one of storage.
-fn explain(error: ParquetError) -> anyhow::Error {
-    match error {
-        ParquetError::NYI(what) => anyhow!("it uses a part of Parquet that NEWT does not read: {what}"),
-        ParquetError::General(how) | ParquetError::EOF(how) => damaged(how),
-        ParquetError::External(how) => damaged(how),
-        other => damaged(other),
-    }
 }

@@ -11,9 +11,10 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::FIRST_THRIFT_BYTE;
 use super::chunk::{Chunk, Cursor};
 
+/// The first byte of a page's header and of a footer. It is a control character, so no text has it after `PAR1`.
+pub(super) const FIRST_THRIFT_BYTE: u8 = 0x15;
 /// A page may be this large whatever the footer says of its chunk, which not all writers add up alike.
 const MAX_UNCHECKED_PAGE_BYTES: u64 = 16 << 20;
 /// A page's header starts with two fields, its type and its size once decompressed, each a tag and a varint.
@@ -163,7 +164,7 @@ fn skip_deltas(mut bytes: &[u8], max_count: u64) -> Option<&[u8]> {
     let miniblock_size = block_size?.checked_div(miniblocks?).filter(|&size| size > 0)?;
     let mut left = count.filter(|&count| count <= max_count)?.saturating_sub(1);
     while left > 0 {
-        let _least_delta = take_varint(&mut bytes)?;
+        let _min_delta = take_varint(&mut bytes)?;
         for &bit_width in bytes.split_off(..miniblocks? as usize)? {
             if left > 0 {
                 bytes.split_off(..(miniblock_size.checked_mul(bit_width.into())? / 8) as usize)?;
@@ -176,8 +177,6 @@ fn skip_deltas(mut bytes: &[u8], max_count: u64) -> Option<&[u8]> {
 
 fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     let digits = bytes.split_off(..=bytes.iter().position(|&byte| byte < 0x80)?)?;
-    digits
-        .iter()
-        .rev()
-        .try_fold(0u64, |number, byte| Some(number.checked_mul(0x80)? | u64::from(byte & 0x7f)))
+    let append = |number: u64, byte: &u8| Some(number.checked_mul(0x80)? | u64::from(byte & 0x7f));
+    digits.iter().rev().try_fold(0, append)
 }

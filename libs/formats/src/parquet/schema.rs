@@ -3,10 +3,10 @@
 use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::Type;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 /// The kind of values that a field holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FieldType {
     /// True or false.
     Boolean,
@@ -25,7 +25,7 @@ pub enum FieldType {
 }
 
 /// A top-level field of a file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Field {
     /// Its name.
     pub name: String,
@@ -37,7 +37,7 @@ pub struct Field {
 
 /// What a field's stored values stand for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Meaning {
+pub(super) enum ValueType {
     Boolean,
     Signed,
     Unsigned,
@@ -64,19 +64,19 @@ pub(super) enum Meaning {
     Unknown,
 }
 
-impl Meaning {
-    fn of(field: &Type) -> Meaning {
+impl ValueType {
+    fn of(field: &Type) -> ValueType {
         use ConvertedType::*;
         let info = field.get_basic_info();
         if field.is_group() || info.repetition() == Repetition::REPEATED {
-            return Meaning::Nested;
+            return ValueType::Nested;
         }
-        let timestamp = |ticks_per_second, is_utc| Meaning::Timestamp { ticks_per_second, is_utc };
+        let timestamp = |ticks_per_second, is_utc| ValueType::Timestamp { ticks_per_second, is_utc };
         // Old writers give only the converted type, and the crate derives one from most logical types.
         match (info.logical_type_ref(), info.converted_type(), field.get_physical_type()) {
-            (Some(LogicalType::Unknown), ..) => Meaning::Null,
-            (Some(LogicalType::Float16), ..) => Meaning::Float16,
-            (Some(LogicalType::Uuid), ..) => Meaning::Uuid,
+            (Some(LogicalType::Unknown), ..) => ValueType::Null,
+            (Some(LogicalType::Float16), ..) => ValueType::Float16,
+            (Some(LogicalType::Uuid), ..) => ValueType::Uuid,
             (Some(LogicalType::Timestamp(time)), ..) => match time.unit {
                 TimeUnit::MILLIS => timestamp(1_000, time.is_adjusted_to_u_t_c),
                 TimeUnit::MICROS => timestamp(1_000_000, time.is_adjusted_to_u_t_c),
@@ -85,23 +85,23 @@ impl Meaning {
             (_, TIMESTAMP_MILLIS, _) => timestamp(1_000, true),
             (_, TIMESTAMP_MICROS, _) => timestamp(1_000_000, true),
             (.., Physical::INT96) => timestamp(1_000_000_000, false),
-            (Some(LogicalType::Time(_)), ..) | (_, TIME_MILLIS | TIME_MICROS, _) => Meaning::Time,
-            (_, DATE, _) => Meaning::Date,
-            (_, DECIMAL, _) => Meaning::Decimal { scale: field.get_scale().unsigned_abs() },
-            (_, UTF8 | ENUM | JSON, _) => Meaning::Text,
-            (_, UINT_8 | UINT_16 | UINT_32 | UINT_64, _) => Meaning::Unsigned,
-            (_, INT_8 | INT_16 | INT_32 | INT_64, _) => Meaning::Signed,
-            (None, NONE, Physical::INT32 | Physical::INT64) => Meaning::Signed,
-            (None, NONE, Physical::BOOLEAN) => Meaning::Boolean,
-            (None, NONE, Physical::FLOAT) => Meaning::Float,
-            (None, NONE, Physical::DOUBLE) => Meaning::Double,
-            (None, NONE, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => Meaning::Bytes,
-            _ => Meaning::Unknown,
+            (Some(LogicalType::Time(_)), ..) | (_, TIME_MILLIS | TIME_MICROS, _) => ValueType::Time,
+            (_, DATE, _) => ValueType::Date,
+            (_, DECIMAL, _) => ValueType::Decimal { scale: field.get_scale().unsigned_abs() },
+            (_, UTF8 | ENUM | JSON, _) => ValueType::Text,
+            (_, UINT_8 | UINT_16 | UINT_32 | UINT_64, _) => ValueType::Unsigned,
+            (_, INT_8 | INT_16 | INT_32 | INT_64, _) => ValueType::Signed,
+            (None, NONE, Physical::INT32 | Physical::INT64) => ValueType::Signed,
+            (None, NONE, Physical::BOOLEAN) => ValueType::Boolean,
+            (None, NONE, Physical::FLOAT) => ValueType::Float,
+            (None, NONE, Physical::DOUBLE) => ValueType::Double,
+            (None, NONE, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => ValueType::Bytes,
+            _ => ValueType::Unknown,
         }
     }
 
     fn kind(self) -> FieldType {
-        use Meaning::*;
+        use ValueType::*;
         match self {
             Boolean => FieldType::Boolean,
             Signed | Unsigned => FieldType::Integer,
@@ -116,26 +116,26 @@ impl Meaning {
     /// What a message calls values that it refuses.
     pub fn plural(self) -> &'static str {
         match self {
-            Meaning::Bytes => "bytes",
-            Meaning::Uuid => "UUIDs",
-            Meaning::Date => "dates",
-            Meaning::Timestamp { .. } => "timestamps",
-            Meaning::Time => "times of day",
-            Meaning::Nested => "lists, maps or structures",
+            ValueType::Bytes => "bytes",
+            ValueType::Uuid => "UUIDs",
+            ValueType::Date => "dates",
+            ValueType::Timestamp { .. } => "timestamps",
+            ValueType::Time => "times of day",
+            ValueType::Nested => "lists, maps or structures",
             _ => "values of a type that NEWT does not read",
         }
     }
 }
 
 /// The top-level fields, and for each its meaning and the index of its first chunk in a row group.
-pub(super) fn fields_of(file: &FileMetaData) -> (Vec<Field>, Vec<(Meaning, usize)>) {
+pub(super) fn fields_of(file: &FileMetaData) -> (Vec<Field>, Vec<(ValueType, usize)>) {
     let (schema, index_columns) = (file.schema_descr(), index_columns(file).unwrap_or_default());
     let roots: Vec<_> = (0..schema.num_columns()).map(|leaf| schema.get_column_root_idx(leaf)).collect();
-    let describe = |(place, field): (usize, &Type)| {
-        let (name, meaning) = (field.name(), Meaning::of(field));
+    let describe = |(index, field): (usize, &Type)| {
+        let (name, kind) = (field.name(), ValueType::of(field));
         let is_index = index_columns.iter().any(|column| column == name);
-        let chunk = roots.partition_point(|&root| root < place);
-        (Field { name: name.into(), kind: meaning.kind(), is_index }, (meaning, chunk))
+        let chunk = roots.partition_point(|&root| root < index);
+        (Field { name: name.into(), kind: kind.kind(), is_index }, (kind, chunk))
     };
     schema.root_schema().get_fields().iter().map(AsRef::as_ref).enumerate().map(describe).unzip()
 }

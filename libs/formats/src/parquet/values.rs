@@ -9,7 +9,7 @@ use parquet::data_type::{
 };
 
 use super::column::Column;
-use super::schema::Meaning;
+use super::schema::ValueType;
 use crate::{LabelType, Labels};
 
 const SECONDS_PER_DAY: i64 = 86_400;
@@ -17,26 +17,28 @@ const NANOSECONDS_PER_SECOND: i64 = 1_000_000_000;
 /// Higher powers of ten are not exact as doubles.
 const MAX_EXACT_POWER_OF_TEN: u32 = 22;
 
-pub(super) fn append_numbers(column: &Column, meaning: Meaning, to: &mut Vec<f64>) -> Result<()> {
+pub(super) fn append_numbers(column: &Column, kind: ValueType, to: &mut Vec<f64>) -> Result<()> {
     let is_wide = || column.physical_type() == Physical::INT64;
-    match meaning {
-        Meaning::Double => column.append::<DoubleType>(to, |&value| value),
-        Meaning::Float => column.append::<FloatType>(to, |&value| value.into()),
-        Meaning::Float16 => column.append::<FixedLenByteArrayType>(to, |value| float16(value.data()).into()),
-        Meaning::Boolean => column.append::<BoolType>(to, |&value| value.into()),
-        Meaning::Signed if is_wide() => column.append::<Int64Type>(to, |&value| value as f64),
-        Meaning::Signed => column.append::<Int32Type>(to, |&value| value.into()),
-        Meaning::Unsigned if is_wide() => {
+    match kind {
+        ValueType::Double => column.append::<DoubleType>(to, |&value| value),
+        ValueType::Float => column.append::<FloatType>(to, |&value| value.into()),
+        ValueType::Float16 => {
+            column.append::<FixedLenByteArrayType>(to, |value| float16(value.data()).into())
+        }
+        ValueType::Boolean => column.append::<BoolType>(to, |&value| value.into()),
+        ValueType::Signed if is_wide() => column.append::<Int64Type>(to, |&value| value as f64),
+        ValueType::Signed => column.append::<Int32Type>(to, |&value| value.into()),
+        ValueType::Unsigned if is_wide() => {
             column.append::<Int64Type>(to, |value| value.cast_unsigned() as f64)
         }
-        Meaning::Unsigned => column.append::<Int32Type>(to, |value| value.cast_unsigned().into()),
-        Meaning::Text => column.append::<ByteArrayType>(to, |text| {
+        ValueType::Unsigned => column.append::<Int32Type>(to, |value| value.cast_unsigned().into()),
+        ValueType::Text => column.append::<ByteArrayType>(to, |text| {
             let number = fast_float2::parse::<f64, _>(text.data().trim_ascii()).ok();
             number.filter(|number| number.is_finite()).unwrap_or(f64::NAN)
         }),
-        Meaning::Decimal { scale } => {
+        ValueType::Decimal { scale } => {
             let divisor = (scale <= MAX_EXACT_POWER_OF_TEN).then(|| 10_u128.pow(scale) as f64);
-            for_each_integer(column, meaning, |digits| {
+            for_each_integer(column, kind, |digits| {
                 to.push(match (digits, divisor) {
                     (None, _) => f64::NAN,
                     // The quotient of two exact numbers is rounded once, as a decimal's text would be.
@@ -48,20 +50,20 @@ pub(super) fn append_numbers(column: &Column, meaning: Meaning, to: &mut Vec<f64
                 Ok(())
             })
         }
-        Meaning::Null => {
+        ValueType::Null => {
             to.extend(column.rows.clone().map(|_| f64::NAN));
             Ok(())
         }
-        _ => bail!("it holds {}, not numbers", meaning.plural()),
+        _ => bail!("it holds {}, not numbers", kind.plural()),
     }
 }
 
-pub(super) fn append_labels(column: &Column, meaning: Meaning, to: &mut Labels) -> Result<()> {
-    match meaning {
-        Meaning::Unsigned => to.declare(LabelType::Unsigned),
-        Meaning::Double => to.declare(LabelType::Real),
-        Meaning::Date => to.declare(LabelType::Date),
-        Meaning::Timestamp { ticks_per_second, is_utc } => {
+pub(super) fn append_labels(column: &Column, kind: ValueType, to: &mut Labels) -> Result<()> {
+    match kind {
+        ValueType::Unsigned => to.declare(LabelType::Unsigned),
+        ValueType::Double => to.declare(LabelType::Real),
+        ValueType::Date => to.declare(LabelType::Date),
+        ValueType::Timestamp { ticks_per_second, is_utc } => {
             // Spark writes its microseconds in 96 bits, and cannot read a column of nanoseconds.
             let has_nanoseconds =
                 ticks_per_second == NANOSECONDS_PER_SECOND && column.physical_type() != Physical::INT96;
@@ -69,36 +71,34 @@ pub(super) fn append_labels(column: &Column, meaning: Meaning, to: &mut Labels) 
         }
         _ => {}
     }
-    match meaning {
-        Meaning::Signed | Meaning::Unsigned => {
-            for_each_integer(column, meaning, |it| push_decimal(it, 0, to))
+    match kind {
+        ValueType::Signed | ValueType::Unsigned => {
+            for_each_integer(column, kind, |it| push_decimal(it, 0, to))
         }
-        Meaning::Decimal { scale } => for_each_integer(column, meaning, |it| push_decimal(it, scale, to)),
-        Meaning::Double => {
+        ValueType::Decimal { scale } => for_each_integer(column, kind, |it| push_decimal(it, scale, to)),
+        ValueType::Double => {
             column.for_each::<DoubleType>(|it| push_float(it.copied(), f64::MANTISSA_DIGITS, to))
         }
-        Meaning::Float => {
+        ValueType::Float => {
             column.for_each::<FloatType>(|it| push_float(it.copied(), f32::MANTISSA_DIGITS, to))
         }
-        Meaning::Float16 => {
+        ValueType::Float16 => {
             for_each_bytes(column, |it| push_float(it.map(float16), f16::MANTISSA_DIGITS, to))
         }
-        Meaning::Boolean => {
+        ValueType::Boolean => {
             column.for_each::<BoolType>(|it| push_text(it.map(|&it| if it { "True" } else { "False" }), to))
         }
-        Meaning::Text => for_each_bytes(column, |text| push_text(text, to)),
-        Meaning::Bytes => for_each_bytes(column, |bytes| {
-            push_text(
-                bytes.map(str::from_utf8).transpose().ok().context("it holds bytes that are no text")?,
-                to,
-            )
+        ValueType::Text => for_each_bytes(column, |text| push_text(text, to)),
+        ValueType::Bytes => for_each_bytes(column, |bytes| {
+            let text = bytes.map(str::from_utf8).transpose();
+            push_text(text.ok().context("it holds bytes that are no text")?, to)
         }),
-        Meaning::Uuid => for_each_bytes(column, |bytes| push_text(bytes.map(uuid), to)),
-        Meaning::Date => column.for_each::<Int32Type>(|days| {
+        ValueType::Uuid => for_each_bytes(column, |bytes| push_text(bytes.map(uuid), to)),
+        ValueType::Date => column.for_each::<Int32Type>(|days| {
             let time = days.map(|&days| time_at(i64::from(days) * SECONDS_PER_DAY)).transpose()?;
             push_text(time.map(|time| time.date().to_string()), to)
         }),
-        Meaning::Timestamp { .. } if column.physical_type() == Physical::INT96 => {
+        ValueType::Timestamp { .. } if column.physical_type() == Physical::INT96 => {
             column.for_each::<Int96Type>(|time| {
                 // The first 64 bits are the nanoseconds of the day.
                 let fraction =
@@ -107,7 +107,7 @@ pub(super) fn append_labels(column: &Column, meaning: Meaning, to: &mut Labels) 
                 push_text(text.transpose()?, to)
             })
         }
-        Meaning::Timestamp { ticks_per_second, is_utc } => column.for_each::<Int64Type>(|ticks| {
+        ValueType::Timestamp { ticks_per_second, is_utc } => column.for_each::<Int64Type>(|ticks| {
             let text = ticks.map(|ticks| {
                 let nanoseconds =
                     ticks.rem_euclid(ticks_per_second) * (NANOSECONDS_PER_SECOND / ticks_per_second);
@@ -115,12 +115,12 @@ pub(super) fn append_labels(column: &Column, meaning: Meaning, to: &mut Labels) 
             });
             push_text(text.transpose()?, to)
         }),
-        Meaning::Null => {
+        ValueType::Null => {
             column.rows.clone().for_each(|_| to.push(b""));
             Ok(())
         }
-        Meaning::Time | Meaning::Nested | Meaning::Unknown => {
-            bail!("it holds {}, not numbers or names", meaning.plural())
+        ValueType::Time | ValueType::Nested | ValueType::Unknown => {
+            bail!("it holds {}, not numbers or names", kind.plural())
         }
     }
 }
@@ -135,10 +135,10 @@ fn for_each_bytes(column: &Column, mut each: impl FnMut(Option<&[u8]>) -> Result
 /// Calls `each` with every integer, or with the digits of every decimal.
 fn for_each_integer(
     column: &Column,
-    meaning: Meaning,
+    kind: ValueType,
     mut each: impl FnMut(Option<i128>) -> Result<()>,
 ) -> Result<()> {
-    let is_unsigned = meaning == Meaning::Unsigned;
+    let is_unsigned = kind == ValueType::Unsigned;
     match column.physical_type() {
         Physical::INT32 => column.for_each::<Int32Type>(|value| {
             each(value.map(|&it| if is_unsigned { it.cast_unsigned().into() } else { it.into() }))
@@ -163,10 +163,7 @@ fn float16(bytes: &[u8]) -> f32 {
 
 fn uuid(bytes: &[u8]) -> String {
     let dash = |place| if matches!(place, 4 | 6 | 8 | 10) { "-" } else { "" };
-    bytes
-        .iter()
-        .enumerate()
-        .fold(String::new(), |text, (place, byte)| format!("{text}{}{byte:02x}", dash(place)))
+    (0..).zip(bytes).fold(String::new(), |text, (place, byte)| format!("{text}{}{byte:02x}", dash(place)))
 }
 
 fn time_at(seconds: i64) -> Result<NaiveDateTime> {
@@ -202,14 +199,10 @@ fn push_decimal(digits: Option<i128>, scale: u32, to: &mut Labels) -> Result<()>
     Ok(())
 }
 
-/// A whole number of more than `exact_bits` may have been rounded, so it keeps the spelling of a float.
 fn push_float<F: zmij::Float + Into<f64>>(value: Option<F>, exact_bits: u32, to: &mut Labels) -> Result<()> {
-    match value.map(|value| (value, value.into())).filter(|(_, wide): &(F, f64)| !wide.is_nan()) {
+    match value {
+        Some(value) => to.push_float(value, exact_bits),
         None => to.push(b""),
-        Some((_, wide)) if wide.fract() == 0.0 && wide.abs() < (1_u64 << exact_bits) as f64 => {
-            to.push_integer(wide as i64);
-        }
-        Some((value, _)) => to.push(zmij::Buffer::new().format(value).as_bytes()),
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use newt::Result;
 
 use crate::columns::{list, select, select_one};
 use crate::options::{ColumnRules, Demands, TableOptions};
-use crate::schema::{Content, Schema, Traits};
+use crate::schema::{ColumnTraits, Content, Schema};
 use crate::selection::{Role, Selection};
 
 /// The rows that a column must count before that is taken for more than chance.
@@ -27,18 +27,18 @@ const NO_IDENTIFIERS: [&str; 10] =
     ["acid", "aid", "bid", "grid", "humid", "mid", "paid", "rapid", "valid", "void"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Verdict {
+enum ColumnUse {
     Used,
     /// With the reason, as a notice gives it.
     LeftOut(&'static str),
     /// With what the column may hold instead of measurements.
-    Doubtful(&'static str),
+    Ambiguous(&'static str),
 }
 
-const ROW_NAMES: Verdict = Verdict::LeftOut("row names");
-const IDENTIFIERS: Verdict = Verdict::LeftOut("identifiers");
-const TEXT: Verdict = Verdict::LeftOut("text");
-const EMPTY: Verdict = Verdict::LeftOut("no values in the first rows");
+const ROW_NAMES: ColumnUse = ColumnUse::LeftOut("row names");
+const IDENTIFIERS: ColumnUse = ColumnUse::LeftOut("identifiers");
+const TEXT: ColumnUse = ColumnUse::LeftOut("text");
+const EMPTY: ColumnUse = ColumnUse::LeftOut("no values in the first rows");
 
 pub fn choose(
     schema: &Schema,
@@ -57,71 +57,69 @@ pub fn choose(
         ..Selection::default()
     };
     if !options.columns.is_empty() {
-        let mut places = select(&schema.columns, "--columns", &options.columns, path)?;
-        places.retain(|&place| Some(place) != key);
-        places.sort_unstable();
-        places.dedup();
-        ensure!(!places.is_empty(), "--columns names only the column of --key, which is never a feature");
-        return Ok(Selection { numbers: schema.columns_at(places), ..selection });
+        let mut indices = select(&schema.columns, "--columns", &options.columns, path)?;
+        indices.retain(|&index| Some(index) != key);
+        indices.sort_unstable();
+        indices.dedup();
+        ensure!(!indices.is_empty(), "--columns names only the column of --key, which is never a feature");
+        return Ok(Selection { numbers: schema.columns_at(indices), ..selection });
     }
 
     let rules = options.column_rules;
-    let verdicts: Vec<_> = (0..schema.columns.len()).map(|place| judge(schema, place, rules)).collect();
-    let others = || (0..verdicts.len()).filter(|&place| Some(place) != key);
-    let with = |verdict| schema.columns_at(others().filter(|&place| verdicts[place] == verdict));
-    selection.numbers = with(Verdict::Used);
-    for place in others() {
-        if let Verdict::Doubtful(what) = verdicts[place] {
+    let usages: Vec<_> = (0..schema.columns.len()).map(|index| classify(schema, index, rules)).collect();
+    let others = || (0..usages.len()).filter(|&index| Some(index) != key);
+    let with = |usage| schema.columns_at(others().filter(|&index| usages[index] == usage));
+    selection.numbers = with(ColumnUse::Used);
+    for index in others() {
+        if let ColumnUse::Ambiguous(what) = usages[index] {
             let numbers = selection.numbers.iter().map(|column| column.number.to_string());
             let example = match selection.numbers.len() {
                 1..=12 => format!(", as in --columns {}", Vec::from_iter(numbers).join(",")),
                 _ => String::new(),
             };
-            let column = &schema.columns[place];
+            let column = &schema.columns[index];
             bail!(
                 "{path}: column {column} seems to hold {what}; choose the columns to use with --columns{example}"
             );
         }
     }
-    for verdict in [ROW_NAMES, IDENTIFIERS, TEXT, EMPTY] {
-        if let (Verdict::LeftOut(reason), columns @ [_, ..]) = (verdict, &with(verdict)[..]) {
+    for usage in [ROW_NAMES, IDENTIFIERS, TEXT, EMPTY] {
+        if let (ColumnUse::LeftOut(reason), columns @ [_, ..]) = (usage, &with(usage)[..]) {
             notices.push(format!("left out {}: {reason}", list(columns)));
         }
     }
     let Some(first) = selection.numbers.first() else {
-        ensure!(
-            schema.traits.iter().any(|it| it.content.is_numeric()),
-            "{path} has no column of numbers; see --columns"
-        );
+        let has_numbers = schema.traits.iter().any(|traits| traits.content.is_numeric());
+        ensure!(has_numbers, "{path} has no column of numbers; see --columns");
         bail!("{path} has numbers only as row names, identifiers or keys; to use those, give --columns");
     };
     if is_counter(schema, first.number - 1) {
         notices.push(format!("column {first} seems to count the rows; --columns can leave it out"));
     }
     selection.caption =
-        verdicts[..schema.width].iter().position(|it| [ROW_NAMES, IDENTIFIERS, TEXT].contains(it));
-    if rules != ColumnRules::Released {
+        usages[..schema.width].iter().position(|it| [ROW_NAMES, IDENTIFIERS, TEXT].contains(it));
+    if rules != ColumnRules::Legacy {
         selection.empty = with(EMPTY).iter().map(|column| column.number - 1).collect();
     }
     Ok(selection)
 }
 
-fn judge(schema: &Schema, place: usize, rules: ColumnRules) -> Verdict {
-    match (schema.traits[place].content, rules) {
-        _ if schema.names_rows(place) => ROW_NAMES,
+fn classify(schema: &Schema, index: usize, rules: ColumnRules) -> ColumnUse {
+    match (schema.traits[index].content, rules) {
+        _ if schema.names_rows(index) => ROW_NAMES,
         (Content::Nothing, _) => EMPTY,
-        (Content::Text, _) | (Content::Booleans | Content::Measurements, ColumnRules::Released) => TEXT,
+        (Content::Text, _) | (Content::Booleans | Content::Measurements, ColumnRules::Legacy) => TEXT,
         (Content::Nested, _) => {
-            Verdict::Doubtful("lists or records, each of whose values needs a column of its own")
+            ColumnUse::Ambiguous("lists or records, each of whose values needs a column of its own")
         }
-        (Content::Numbers | Content::Booleans, ColumnRules::Measurements) => judge_by_name(schema, place),
+        (Content::Numbers | Content::Booleans, ColumnRules::Measurements) => classify_by_name(schema, index),
         // The parser refuses a measurement's unit, and names its line.
-        _ => Verdict::Used,
+        _ => ColumnUse::Used,
     }
 }
 
-fn judge_by_name(schema: &Schema, place: usize) -> Verdict {
-    let (words, Traits { is_whole, .. }) = (schema.columns[place].words(), schema.traits[place]);
+fn classify_by_name(schema: &Schema, index: usize) -> ColumnUse {
+    let (words, ColumnTraits { is_whole, .. }) = (schema.columns[index].words(), schema.traits[index]);
     let last = words.iter().rfind(|word| word.parse::<u8>().is_err()).map_or("", String::as_str);
     let is_id = last == "id" || words.first().is_some_and(|first| first == "id");
     let is_code = CODE_WORDS.contains(&last) || last.ends_with("id") && !NO_IDENTIFIERS.contains(&last);
@@ -142,14 +140,14 @@ fn judge_by_name(schema: &Schema, place: usize) -> Verdict {
         _ if is_id && is_whole => IDENTIFIERS,
         // pandas stores whole numbers as floats if one is missing.
         _ if is_code && is_whole || is_id && schema.sample.is_empty() => {
-            Verdict::Doubtful("identifiers or codes")
+            ColumnUse::Ambiguous("identifiers or codes")
         }
-        _ if LABEL_WORDS.contains(&last) => Verdict::Doubtful("labels, which are no measurements"),
-        _ if place == 0 && is_index() => Verdict::Doubtful("the numbers of the rows"),
-        _ => Verdict::Used,
+        _ if LABEL_WORDS.contains(&last) => ColumnUse::Ambiguous("labels, which are no measurements"),
+        _ if index == 0 && is_index() => ColumnUse::Ambiguous("the numbers of the rows"),
+        _ => ColumnUse::Used,
     }
 }
 
-fn is_counter(schema: &Schema, place: usize) -> bool {
-    schema.width > 1 && schema.sample.len() >= MIN_COUNTED_ROWS && schema.counts_rows(place)
+fn is_counter(schema: &Schema, index: usize) -> bool {
+    schema.width > 1 && schema.sample.len() >= MIN_COUNTED_ROWS && schema.counts_rows(index)
 }

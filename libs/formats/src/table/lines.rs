@@ -6,8 +6,7 @@ use newt::{Comm, Input, InputPath, Lines, Result};
 use newt_parallel::partitioned::Record;
 use newt_parallel::ranks::on_first_rank;
 
-use crate::driver::{self, ParsedSplits, Rows, Share, Tally};
-use crate::reader::NoRows;
+use crate::driver::{self, NoRows, ParsedSplits, RowCounts, Rows, Share};
 use crate::text::head::{HEAD_BYTES, HEAD_LINES, most_common};
 
 /// Reads this rank's share of the lines that are not blank, exactly as they are. There is no header or comment.
@@ -44,28 +43,32 @@ pub fn read_line_splits<T: Record + Clone>(
     let splits = jobs.lines(path)?;
     let length = if same_length { usual_length(splits.input())? } else { None };
     let parse = |share: Share| {
-        parse_share(share.lines, length, skip_bad_rows).map(|(texts, tally)| (keep(texts), tally))
+        parse_share(share.lines, length, skip_bad_rows).map(|(texts, counts)| (keep(texts), counts))
     };
-    let pieces =
+    let parsed =
         driver::jobs::read(jobs, &splits, path.as_str(), parse, |at| Ok(splits.input().place(at)?))?;
-    ensure!(pieces.total() > 0, NoRows(path.to_string()));
-    Ok(pieces)
+    ensure!(parsed.total() > 0, NoRows(path.to_string()));
+    Ok(parsed)
 }
 
-fn parse_share(mut share: Lines, length: Option<usize>, skip_bad_rows: bool) -> Result<(Vec<String>, Tally)> {
-    let (mut texts, mut tally) = (Vec::new(), Tally::new(skip_bad_rows));
+fn parse_share(
+    mut share: Lines,
+    length: Option<usize>,
+    skip_bad_rows: bool,
+) -> Result<(Vec<String>, RowCounts)> {
+    let (mut texts, mut counts) = (Vec::new(), RowCounts::new(skip_bad_rows));
     while let Some(line) = share.next_line()? {
         match text_of(line.bytes, length) {
             Ok(None) => {}
             Ok(Some(text)) => {
                 texts.push(text.to_owned());
-                tally.good_rows(1);
+                counts.good_rows(1);
             }
-            Err(fault) if tally.bad_row(line.at, &fault).is_break() => break,
+            Err(fault) if counts.bad_row(line.at, &fault).is_break() => break,
             Err(_) => {}
         }
     }
-    Ok((texts, tally))
+    Ok((texts, counts))
 }
 
 fn text_of(line: &[u8], length: Option<usize>) -> Result<Option<&str>, String> {

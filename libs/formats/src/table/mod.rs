@@ -22,16 +22,17 @@ pub use self::lines::{read_line_splits, read_lines};
 #[doc(hidden)]
 pub use self::standardize::Scales;
 pub use self::standardize::standardized;
+use crate::Labels;
+use crate::columnar::FileFormat;
 pub use crate::columns::Column;
-use crate::driver;
 pub use crate::driver::Rows;
+use crate::driver::{self, NoRows};
 #[doc(hidden)]
 pub use crate::driver::{ParsedSplit, ParsedSplits};
 use crate::options::ColumnRules;
 pub use crate::options::{Demands, TableOptions};
-use crate::reader::{NoRows, Reader};
+use crate::reader::Reader;
 use crate::schema::Purpose;
-pub use crate::{LabelType, Labels};
 
 /// One rank's share of a table. The ranks' shares, in rank order, are in input order.
 #[derive(Clone, Debug)]
@@ -76,15 +77,9 @@ pub fn read_keyed(
 ) -> Result<Table> {
     let (input, path) = (comm.input(path)?, path.as_str());
     let reader = on_first_rank(comm, || open(&input, path, options, demands, key))?;
-    driver::ranks::tell(comm, &reader.notices);
-    memory::require(comm, reader.least_bytes(&input, comm.ranks()), path)?;
-    let (mut block, rows, total) = driver::ranks::read(
-        comm,
-        &input,
-        path,
-        |share| reader.parse(&input, share),
-        |at| reader.place(&input, at),
-    )?;
+    driver::ranks::show_notices(comm, &reader.notices);
+    memory::require(comm, reader.min_bytes(&input, comm.ranks()), path)?;
+    let (mut block, rows, total) = reader.read_on_ranks(comm, &input)?;
     ensure!(total > rows.total_skipped(), NoRows(path.into()));
     let (columns, key) = columns_of(reader);
     let keys = key.zip(block.labels.pop()).map(|(column, labels)| Keys { column, labels });
@@ -100,10 +95,10 @@ pub fn read_rows(
     options: &TableOptions,
     demands: &Demands,
 ) -> Result<Dataset<Vec<f64>>> {
-    let (.., pieces) =
+    let (.., parsed) =
         read_splits(jobs, EngineName::Mapreduce, path, options, demands, None, |values, _| Arc::new(values))?;
-    jobs.map_only("make rows", &pieces, |_, piece, out: &mut Records<Vec<f64>>| {
-        let (columns, rows) = (&piece.content, piece.content.first().map_or(0, Vec::len));
+    jobs.map_only("make rows", &parsed, |_, split, out: &mut Records<Vec<f64>>| {
+        let (columns, rows) = (&split.content, split.content.first().map_or(0, Vec::len));
         (0..rows).try_for_each(|row| out.push(columns.iter().map(|column| column[row]).collect()))
     })
 }
@@ -127,13 +122,11 @@ pub fn read_splits<T: Record + Clone>(
     let reader = open(input, path, options, demands, key)?;
     reader.notices.iter().for_each(|notice| jobs.notice(notice));
     let shares = engine.shares(jobs, splits.splits()?);
-    memory::require_within(jobs.memory_limit(), reader.least_bytes(input, shares), path)?;
-    let parse =
-        |share| reader.parse(input, share).map(|(mut it, tally)| (keep(it.numbers, it.labels.pop()), tally));
-    let pieces = driver::jobs::read(jobs, &splits, path, parse, |at| reader.place(input, at))?;
-    ensure!(pieces.total() > 0, NoRows(path.into()));
+    memory::require_within(jobs.memory_limit(), reader.min_bytes(input, shares), path)?;
+    let parsed = reader.read_by_jobs(jobs, &splits, |mut block| keep(block.numbers, block.labels.pop()))?;
+    ensure!(parsed.total() > 0, NoRows(path.into()));
     let (columns, key) = columns_of(reader);
-    Ok((columns, key, pieces))
+    Ok((columns, key, parsed))
 }
 
 fn open(
@@ -144,8 +137,8 @@ fn open(
     key: Option<&str>,
 ) -> Result<Reader> {
     ensure!(input.files().iter().any(|file| file.length > 0), "{path} is empty");
-    let purpose = Purpose::Table { is_released: options.column_rules == ColumnRules::Released };
-    Reader::open(input, path, &options.dialect, purpose, |schema, notices| {
+    let purpose = Purpose::Table { is_legacy: options.column_rules == ColumnRules::Legacy };
+    Reader::open(input, path, FileFormat::of(input)?, &options.dialect, purpose, |schema, notices| {
         choice::choose(schema, path, options, demands, key, notices)
     })
 }

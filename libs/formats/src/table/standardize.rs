@@ -11,37 +11,37 @@ use serde::{Deserialize, Serialize};
 use super::ParsedSplits;
 
 /// The columns of one round, whose sums take 2 KiB each.
-const BATCH: usize = 512;
+const BATCH_COLUMNS: usize = 512;
 
 #[derive(Serialize, Deserialize)]
-struct Summary {
+struct ColumnStats {
     sum: ExactSum,
     count: usize,
-    least: f64,
-    most: f64,
+    min: f64,
+    max: f64,
 }
 
-impl Summary {
+impl ColumnStats {
     fn of(values: impl Iterator<Item = f64>) -> Self {
-        let mut all =
-            Self { sum: ExactSum::default(), count: 0, least: f64::INFINITY, most: f64::NEG_INFINITY };
+        let (mut sum, mut count, mut min, mut max) =
+            (ExactSum::default(), 0, f64::INFINITY, f64::NEG_INFINITY);
         for value in values {
-            all.sum.add(value);
-            (all.count, all.least, all.most) = (all.count + 1, all.least.min(value), all.most.max(value));
+            sum.add(value);
+            (count, min, max) = (count + 1, min.min(value), max.max(value));
         }
-        all
+        Self { sum, count, min, max }
     }
 
     fn merge(mut self, other: Self) -> Self {
         self.sum.merge(&other.sum);
-        let (least, most) = (self.least.min(other.least), self.most.max(other.most));
-        Self { sum: self.sum, count: self.count + other.count, least, most }
+        let (min, max) = (self.min.min(other.min), self.max.max(other.max));
+        Self { sum: self.sum, count: self.count + other.count, min, max }
     }
 
     /// Rounding cannot move the mean of equal values away from them. Adding zero settles the sign of zero.
     fn mean(&self) -> Option<f64> {
         let sum = Some(self.sum.value()).filter(|sum| sum.is_finite())?;
-        Some(if self.least < self.most { sum / self.count as f64 } else { self.least + 0.0 })
+        Some(if self.min < self.max { sum / self.count as f64 } else { self.min + 0.0 })
     }
 }
 
@@ -49,9 +49,9 @@ fn finite(means: impl IntoIterator<Item = Option<f64>>) -> Result<Vec<f64>> {
     means.into_iter().collect::<Option<_>>().context("the values are too large to standardize")
 }
 
-fn means(comm: &mut Comm, mine: Vec<Summary>) -> Result<Vec<f64>> {
+fn means(comm: &mut Comm, mine: Vec<ColumnStats>) -> Result<Vec<f64>> {
     let all = comm.all_reduce(mine, |a, b| a.into_iter().zip(b).map(|(a, b)| a.merge(b)).collect())?;
-    finite(all.iter().map(Summary::mean))
+    finite(all.iter().map(ColumnStats::mean))
 }
 
 /// Each column's mean and mean absolute deviation.
@@ -63,20 +63,20 @@ pub struct Scales {
 impl Scales {
     /// Measures a table in two jobs.
     pub fn of(jobs: &mut Jobs, table: &ParsedSplits<Arc<Vec<Vec<f64>>>>) -> Result<Scales> {
-        let mut means = |name: &str, summary: &(dyn Fn(usize, &[f64]) -> Summary + Sync)| {
+        let mut means = |name: &str, stats: &(dyn Fn(usize, &[f64]) -> ColumnStats + Sync)| {
             let means = jobs
-                .map(name, table, |_, piece, out: &mut Pairs<usize, Summary>| {
-                    let mut columns = piece.content.iter().enumerate();
-                    columns.try_for_each(|(place, column)| out.emit(&place, summary(place, column)))
+                .map(name, table, |_, split, out: &mut Pairs<usize, ColumnStats>| {
+                    let mut columns = split.content.iter().enumerate();
+                    columns.try_for_each(|(index, column)| out.emit(&index, stats(index, column)))
                 })
                 .reducers(1)
                 .reduce(|_, _, parts, out: &mut Records<Option<f64>>| {
-                    out.push(parts.reduce(Summary::merge).and_then(|all| all.mean()))
+                    out.push(parts.reduce(ColumnStats::merge).and_then(|all| all.mean()))
                 })?;
             finite(jobs.collect(&means)?)
         };
-        let centres = means("means", &|_, column| Summary::of(column.iter().copied()))?;
-        let spreads = means("spreads", &|place, column| deviations(column, centres[place]))?;
+        let centres = means("means", &|_, column| ColumnStats::of(column.iter().copied()))?;
+        let spreads = means("spreads", &|index, column| deviations(column, centres[index]))?;
         Ok(Scales { centres, spreads })
     }
 
@@ -89,8 +89,8 @@ impl Scales {
     }
 }
 
-fn deviations(column: &[f64], centre: f64) -> Summary {
-    Summary::of(column.iter().map(|value| (value - centre).abs()))
+fn deviations(column: &[f64], centre: f64) -> ColumnStats {
+    ColumnStats::of(column.iter().map(|value| (value - centre).abs()))
 }
 
 /// This rank's values, by column, with each column scaled to mean 0 and mean absolute deviation 1 over all
@@ -101,8 +101,9 @@ fn deviations(column: &[f64], centre: f64) -> Summary {
 /// Cost: two all-reduces for every 512 columns, of 2 KiB a column.
 pub fn standardized(comm: &mut Comm, columns: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
     let mut scaled = Vec::with_capacity(columns.len());
-    for batch in columns.chunks(BATCH) {
-        let centres = means(comm, batch.iter().map(|column| Summary::of(column.iter().copied())).collect())?;
+    for batch in columns.chunks(BATCH_COLUMNS) {
+        let centres =
+            means(comm, batch.iter().map(|column| ColumnStats::of(column.iter().copied())).collect())?;
         let gaps = batch.iter().zip(&centres).map(|(column, &centre)| deviations(column, centre));
         let spreads = means(comm, gaps.collect())?;
         scaled.extend(Scales { centres, spreads }.apply(batch));

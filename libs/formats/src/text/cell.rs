@@ -1,5 +1,6 @@
 //! What the text of one field means.
 
+use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 /// What programs write for a value that they do not have, in lower case.
@@ -9,6 +10,7 @@ const SPREADSHEET_ERRORS: [&str; 7] = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#
 /// A number in another notation is rewritten before it is parsed, which is not worth it for longer text.
 const MAX_REWRITTEN_BYTES: usize = 1024;
 const MAX_UNIT_BYTES: usize = 12;
+const TOTAL_CAPTIONS: [&[u8]; 4] = [b"total", b"totals", b"grand total", b"sum"];
 /// What groups thousands beside either decimal mark.
 const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
@@ -69,16 +71,13 @@ impl Notation {
     /// Why `text` is not a number.
     pub fn refusal(self, text: &[u8]) -> String {
         let other = Decimal::BOTH.into_iter().find(|decimal| decimal.read(text).is_some());
+        let given = self.decimal.name();
         let hint = match (Kind::of(text), other) {
             (Kind::Empty, _) => return "the value is missing".to_owned(),
             (_, Some(decimal)) if self.decimal.read(text).is_none() => {
-                format!(
-                    " (the table is read with a decimal {}; see --decimal {})",
-                    self.decimal.name(),
-                    decimal.name()
-                )
+                format!(" (the table is read with a decimal {given}; see --decimal {})", decimal.name())
             }
-            (_, Some(_)) => format!(" (if it has grouped thousands, give --decimal {})", self.decimal.name()),
+            (_, Some(_)) => format!(" (if it has grouped thousands, give --decimal {given})"),
             (kind, _) if kind == Kind::Amount || unit_of(text).is_some() => {
                 " (write the bare number, or leave the column out with --columns)".to_owned()
             }
@@ -91,9 +90,8 @@ impl Notation {
 fn has_groups_of_three(whole: &str, is_mark: impl Fn(char) -> bool) -> bool {
     let mut groups = whole.strip_prefix(['-', '−', '+']).unwrap_or(whole).split(is_mark);
     let is_digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
-    groups
-        .next()
-        .is_some_and(|first| (1..=3).contains(&first.len()) && !first.starts_with('0') && is_digits(first))
+    let is_leading = |group: &str| (1..=3).contains(&group.len()) && !group.starts_with('0');
+    groups.next().is_some_and(|first| is_leading(first) && is_digits(first))
         && groups.all(|group| group.len() == 3 && is_digits(group))
 }
 
@@ -161,8 +159,27 @@ pub fn starts_with_spreadsheet_error(text: &[u8]) -> bool {
 
 /// Text from the file, made short and printable.
 pub fn quote(text: &[u8]) -> String {
-    const SHOWN: usize = 40;
-    let text = String::from_utf8_lossy(&text[..text.len().min(4 * SHOWN + 1)]);
-    let shown: String = text.chars().take(SHOWN).collect();
+    const MAX_CHARS: usize = 40;
+    let text = String::from_utf8_lossy(&text[..text.len().min(4 * MAX_CHARS + 1)]);
+    let shown: String = text.chars().take(MAX_CHARS).collect();
     format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
+}
+
+/// Whether a caption marks a row of sums.
+#[inline]
+pub fn is_total(caption: &[u8]) -> bool {
+    let caption = caption.strip_suffix(b":").unwrap_or(caption);
+    matches!(caption.first().map(u8::to_ascii_lowercase), Some(b't' | b'g' | b's'))
+        && TOTAL_CAPTIONS.iter().any(|word| caption.eq_ignore_ascii_case(word))
+}
+
+/// The value of a key in a Python dictionary, such as `{'weight': 2}` or `{'weight': np.float64(2.0)}`.
+pub fn attribute<'a>(dictionary: &'a [u8], key: &str) -> Option<&'a [u8]> {
+    let is_key = |&at: &usize| {
+        matches!(dictionary[..at], [.., b'\'' | b'"'])
+            && matches!(dictionary[at + key.len()..], [b'\'' | b'"', b':', ..])
+    };
+    let after = &dictionary[memmem::find_iter(dictionary, key).find(is_key)? + key.len() + 2..];
+    let value = after.split(|byte| b",})".contains(byte)).next()?;
+    Some(value.rsplit(|&byte| byte == b'(').next()?.trim_ascii())
 }

@@ -58,7 +58,7 @@ pub enum BadQuote {
 
 /// What follows the mark, if a line starts as comments do.
 #[inline]
-pub fn after_mark(line: &[u8]) -> Option<&[u8]> {
+pub fn comment_text(line: &[u8]) -> Option<&[u8]> {
     match line.trim_ascii_start() {
         line @ [b'#' | b'%', rest @ ..] if !starts_with_spreadsheet_error(line) => Some(rest),
         _ => None,
@@ -86,14 +86,14 @@ impl Separator {
     fn find(self, text: &[u8]) -> Option<usize> {
         const EACH: u64 = u64::MAX / 0xff;
         let (words, tail) = text.as_chunks();
-        for (place, &word) in words.iter().enumerate() {
+        for (index, &word) in words.iter().enumerate() {
             let equal = |byte: u8| {
                 let differences = u64::from_le_bytes(word) ^ (EACH * u64::from(byte));
                 differences.wrapping_sub(EACH) & !differences & (EACH * 0x80)
             };
             let found = equal(self.byte()) | if self == Self::Blanks { equal(b'\t') } else { 0 };
             if found != 0 {
-                return Some(8 * place + found.trailing_zeros() as usize / 8);
+                return Some(8 * index + found.trailing_zeros() as usize / 8);
             }
         }
         tail.iter().position(|&byte| self.is(byte)).map(|at| 8 * words.len() + at)
@@ -155,7 +155,7 @@ impl Separator {
 
     /// Whether a line that is no comment ends within quotes.
     pub fn is_open(self, line: &[u8]) -> bool {
-        self.bad_quote(line) == Some(BadQuote::Open) && after_mark(line).is_none_or(starts_with_word)
+        self.bad_quote(line) == Some(BadQuote::Open) && comment_text(line).is_none_or(starts_with_word)
     }
 
     /// Extends a row that is open until its quotes close, and says whether they did. `append_line` adds the
@@ -211,12 +211,10 @@ impl<'a> Fields<'a> {
     /// Moves on to the next field, if the present one ends where `after` starts.
     #[inline(always)]
     fn end_at(&mut self, after: &'a [u8]) -> bool {
-        let is_padded = |byte| !self.separator.is(byte) && self.separator != Separator::Blanks;
-        match if after.first().is_some_and(|&it| is_padded(it)) {
-            self.separator.skip_padding(after)
-        } else {
-            after
-        } {
+        let is_padding = |&byte: &u8| !self.separator.is(byte) && self.separator != Separator::Blanks;
+        let next =
+            if after.first().is_some_and(is_padding) { self.separator.skip_padding(after) } else { after };
+        match next {
             [] => (self.rest, self.is_done) = (&[], true),
             [byte, rest @ ..] if self.separator.is(*byte) => self.start_at(rest),
             _ => return false,
@@ -252,7 +250,7 @@ impl<'a> Fields<'a> {
 
     #[inline(never)]
     fn has_only_padding(mut self) -> bool {
-        self.find(|it| !it.text.is_empty()).is_none_or(|it| after_mark(it.text).is_some())
+        self.find(|it| !it.text.is_empty()).is_none_or(|it| comment_text(it.text).is_some())
     }
 }
 

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use newt::{Input, Line, Position, Result};
 
 use super::cell::Kind;
-use super::fields::{Field, Separator, after_mark, starts_with_word};
+use super::fields::{Field, Separator, comment_text, starts_with_word};
 use crate::columns::MAX_COLUMNS;
 
 /// The head ends at whichever comes first.
@@ -73,7 +73,7 @@ impl Head {
     }
 
     fn is_row(&self, line: &[u8]) -> bool {
-        !is_gap(line) && after_mark(line).is_none_or(|rest| self.takes_marked && starts_with_word(rest))
+        !is_gap(line) && comment_text(line).is_none_or(|rest| self.takes_marked && starts_with_word(rest))
     }
 
     /// The first line that is neither blank nor a comment.
@@ -115,21 +115,21 @@ impl Head {
                     numbered.count() == grid.rows.len()
                 };
                 if grid.width > 1 && !are_blanks || separator == Separator::Blanks {
-                    let torn = grid.body().filter(|row| row.cells.iter().any(Cell::is_torn)).count();
-                    trials.push((separator, grid.body().count(), torn));
+                    let missplit = grid.body().filter(|row| row.cells.iter().any(Cell::is_missplit)).count();
+                    trials.push((separator, grid.body().count(), missplit));
                 }
             }
         }
-        let most = trials.iter().map(|&(_, rows, _)| rows).max().unwrap_or(0);
+        let max = trials.iter().map(|&(_, rows, _)| rows).max().unwrap_or(0);
         let by_blanks = trials.last().map_or(0, |&(_, rows, _)| rows);
         // Runs of tabs that line up columns give rows of several widths.
         let aligns = |separator, rows| separator == Separator::Tab && 10 * by_blanks > 11 * rows + 10;
-        trials.retain(|&(separator, rows, _)| 2 * rows >= most && !aligns(separator, rows));
+        trials.retain(|&(separator, rows, _)| 2 * rows >= max && !aligns(separator, rows));
         if self.allows_text {
             // Any character may stand within a name, and numbers cannot show which one separates.
             trials.sort_by_key(|&(separator, rows, _)| (separator == Separator::Blanks, Reverse(rows)));
         }
-        let best = trials.iter().find(|&&(_, rows, torn)| 2 * torn <= rows).or(trials.first());
+        let best = trials.iter().find(|&&(_, rows, missplit)| 2 * missplit <= rows).or(trials.first());
         Ok(best.map_or(Separator::Blanks, |&(separator, ..)| separator))
     }
 
@@ -161,7 +161,7 @@ impl<'a> Cell<'a> {
     }
 
     /// Whether it is numbers or a dictionary beside another separator, as when a line is cut at the wrong one.
-    fn is_torn(&self) -> bool {
+    fn is_missplit(&self) -> bool {
         let is_separator = |byte: &u8| b" \t,;".contains(byte);
         let mut pieces = self.text.split(is_separator).filter(|piece| !piece.is_empty()).take(HEAD_LINES);
         let holds_dictionary = || self.text.windows(3).any(|bytes| bytes == b" {'");

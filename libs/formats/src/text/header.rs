@@ -8,13 +8,13 @@ use super::head::{Cell, Grid, Row};
 use crate::schema::{Content, Purpose, counts_rows, tells_rows_apart};
 
 /// The rows that it takes to tell that the first one is unlike them.
-const ROWS_TO_COMPARE: usize = 5;
+const MIN_ROWS_TO_COMPARE: usize = 5;
 /// How many titles with the table's fields may stand above a header that only its words tell from the data.
 const MAX_TITLE_ROWS: usize = 2;
 pub const AMBIGUOUS: &str = "this line may be column names or data; give --header yes or --header no";
 
 /// How the head divides. Places are among the grid's rows.
-pub struct Top {
+pub struct HeaderPosition {
     pub header: Option<usize>,
     /// Whether the header has no field for the first column, as R's `write.table` does for row names.
     pub is_header_short: bool,
@@ -23,23 +23,24 @@ pub struct Top {
 }
 
 /// A place among the grid's rows, and why the file cannot be read without help.
-pub type Doubt = (usize, String);
+pub type Ambiguity = (usize, String);
 
-pub struct Finder<'a> {
+pub struct HeaderFinder<'a> {
     pub grid: &'a Grid<'a>,
     pub contents: &'a [Content],
     pub separator: Separator,
     pub purpose: Purpose,
 }
 
-impl<'a> Finder<'a> {
+impl<'a> HeaderFinder<'a> {
     /// `has_header` is the user's word.
-    pub fn find(&self, has_header: Option<bool>) -> Result<Top, Doubt> {
+    pub fn find(&self, has_header: Option<bool>) -> Result<HeaderPosition, Ambiguity> {
         let rows = &self.grid.rows;
         let has_value = |row| self.has(row, Kind::Number) || self.has(row, Kind::Boolean);
         let is_clean = |row| self.fits(row) && has_value(row) && !self.has(row, Kind::Text);
         let clean = rows.iter().position(is_clean).unwrap_or(rows.len());
-        let under = |place, is_header_short| Top { header: Some(place), is_header_short, data: place + 1 };
+        let under =
+            |index, is_header_short| HeaderPosition { header: Some(index), is_header_short, data: index + 1 };
         if let Purpose::Labels { is_header } = self.purpose {
             let is_full = |row: &Row| {
                 row.cells.len() == self.grid.width && row.filled_width() >= self.grid.width.min(2)
@@ -48,25 +49,25 @@ impl<'a> Finder<'a> {
             // Further down, such words would rather be vertices.
             let top = &rows[..clean.min(data + MAX_TITLE_ROWS + 1)];
             let known = top.iter().position(|row| is_full(row) && is_header(&row.cells));
-            if let Some(place) = known.filter(|_| has_header != Some(false)) {
-                return Ok(under(place, false));
+            if let Some(index) = known.filter(|_| has_header != Some(false)) {
+                return Ok(under(index, false));
             } else if !self.contents.iter().any(|content| content.is_numeric()) {
-                let bare = Top { header: None, is_header_short: false, data };
+                let bare = HeaderPosition { header: None, is_header_short: false, data };
                 return Ok(if has_header == Some(true) { under(data, false) } else { bare });
             }
         }
         if has_header != Some(false) {
-            if let Some(place) = self.names_among(&rows[..clean]) {
+            if let Some(index) = self.names_among(&rows[..clean]) {
                 // Where names and numbers are both vertices, what looks like a title and a header may be edges.
-                let follows_row = !rows[place].record.follows_gap
-                    && rows[..place].last().is_some_and(|row| row.filled_width() == self.grid.width);
+                let follows_row = !rows[index].record.follows_gap
+                    && rows[..index].last().is_some_and(|row| row.filled_width() == self.grid.width);
                 if follows_row && has_header.is_none() && matches!(self.purpose, Purpose::Labels { .. }) {
-                    return Err((place, AMBIGUOUS.to_owned()));
+                    return Err((index, AMBIGUOUS.to_owned()));
                 }
-                return Ok(under(place, false));
+                return Ok(under(index, false));
             }
-            if let Some(place) = rows[..clean].iter().rposition(|row| self.is_short_header(row)) {
-                return Ok(under(place, true));
+            if let Some(index) = rows[..clean].iter().rposition(|row| self.is_short_header(row)) {
+                return Ok(under(index, true));
             }
         }
 
@@ -79,12 +80,16 @@ impl<'a> Finder<'a> {
             Some(true) if names > 0 && names + 1 == self.grid.width => return Ok(under(data - 1, true)),
             Some(true) if names > 1 => return Err((data - 1, self.mismatch(names))),
             Some(given) => given,
-            None => match self.doubt_about_title(names) {
-                Some(doubt) => return Err((data - 1, doubt)),
+            None => match self.title_ambiguity(names) {
+                Some(ambiguity) => return Err((data - 1, ambiguity)),
                 None => self.has_numbers_for_names(data)?,
             },
         };
-        Ok(if is_named { under(data, false) } else { Top { header: None, is_header_short: false, data } })
+        Ok(if is_named {
+            under(data, false)
+        } else {
+            HeaderPosition { header: None, is_header_short: false, data }
+        })
     }
 
     /// Whether a row has the table's fields. A separator may end either the header or the rows.
@@ -105,12 +110,12 @@ impl<'a> Finder<'a> {
     /// The row of names, among those above the first clean row of data. A title or the names of groups may be
     /// above it, and units below. So it is the first after any gap to give each column a name of its own.
     fn names_among(&self, rows: &'a [Row<'a>]) -> Option<usize> {
-        let is_heading = |place: &usize| {
-            let row = &rows[*place];
+        let is_heading = |index: &usize| {
+            let row = &rows[*index];
             self.fits(row) && self.has(row, Kind::Text) && !self.has(row, Kind::Number)
         };
-        let is_complete = |place: &usize| {
-            let (row, mut seen) = (&rows[*place], HashSet::new());
+        let is_complete = |index: &usize| {
+            let (row, mut seen) = (&rows[*index], HashSet::new());
             let mut names = self.values(row).enumerate();
             names.all(|(column, cell)| (column == 0 || cell.kind != Kind::Empty) && seen.insert(cell.text))
                 && (row.count(|kind| kind != Kind::Empty) > 1 || self.grid.width == 1)
@@ -118,9 +123,9 @@ impl<'a> Finder<'a> {
         let last = (0..rows.len()).rfind(is_heading)?;
         let block = rows[..=last].iter().rposition(|row| row.record.follows_gap).unwrap_or(0);
         let headings = (block..=last).filter(is_heading);
-        let place = headings.clone().find(is_complete).unwrap_or(last);
-        let is_lone_title = self.grid.width > 2 && rows[place].filled_width() == 1;
-        (!is_lone_title).then_some(place)
+        let index = headings.clone().find(is_complete).unwrap_or(last);
+        let is_lone_title = self.grid.width > 2 && rows[index].filled_width() == 1;
+        (!is_lone_title).then_some(index)
     }
 
     fn is_short_header(&self, row: &Row) -> bool {
@@ -155,7 +160,7 @@ impl<'a> Finder<'a> {
     }
 
     /// Why a line of this many names, right above the data, cannot be passed over as a title.
-    fn doubt_about_title(&self, names: usize) -> Option<String> {
+    fn title_ambiguity(&self, names: usize) -> Option<String> {
         let (body, width) = (self.grid.body().collect::<Vec<_>>(), self.grid.width);
         let is_decimal = |row: &&Row| Decimal::Comma.read(row.record.text.trim_ascii()).is_some();
         let fix = match self.separator {
@@ -175,12 +180,14 @@ impl<'a> Finder<'a> {
     }
 
     /// Whether the first row is a header although it holds numbers, such as years or pandas' 0, 1, 2.
-    fn has_numbers_for_names(&self, first: usize) -> Result<bool, Doubt> {
+    fn has_numbers_for_names(&self, first: usize) -> Result<bool, Ambiguity> {
         let row = &self.grid.rows[first];
         let others: Vec<_> = self.grid.body().filter(|other| other.record.text != row.record.text).collect();
         let Some((corner, rest)) = row.cells.split_first().filter(|_| !others.is_empty()) else {
             return Ok(false);
         };
+        let counts_from_zero =
+            |cells: &[Cell]| cells.iter().zip(0..).all(|(cell, n)| cell.whole_number() == Some(n));
         // A square matrix has its names both above and beside it.
         if rest.len() > 2
             && others.len() > 2
@@ -190,7 +197,7 @@ impl<'a> Finder<'a> {
             return Ok(true);
         }
         if corner.kind == Kind::Empty && !rest.is_empty() {
-            let is_pandas = rest.iter().zip(0..).all(|(cell, count)| cell.whole_number() == Some(count));
+            let is_pandas = counts_from_zero(rest);
             let has_row_names =
                 self.contents[0] == Content::Text || counts_rows(&others, 0) && others.len() > 2;
             let all_named = others.iter().all(|other| other.cells[0].kind != Kind::Empty);
@@ -205,32 +212,29 @@ impl<'a> Finder<'a> {
         let names: Option<Vec<i64>> = self.values(row).map(Cell::whole_number).collect();
         let Some(names) = names else { return Ok(false) };
         // pandas calls columns 0, 1, 2 unless told otherwise, and writes whole floats as 0.0.
-        let is_pandas = row.cells.iter().zip(0..).all(|(cell, count)| cell.whole_number() == Some(count))
+        let is_pandas = counts_from_zero(&row.cells)
             && match rest {
                 [] => others.iter().all(|other| other.cells[0].whole_number().is_none()),
                 _ => self.separator != Separator::Blanks,
             };
-        let is_released = matches!(self.purpose, Purpose::Table { is_released: true });
+        let is_legacy = matches!(self.purpose, Purpose::Table { is_legacy: true });
         if let Purpose::Labels { .. } = self.purpose {
             // An edge from 0 to 1 is common, but not above vertices that are written as floats.
-            let are_floats = others
-                .iter()
-                .all(|other| other.cells[0].kind == Kind::Number && other.cells[0].whole_number().is_none());
+            let is_float = |cell: Cell| cell.kind == Kind::Number && cell.whole_number().is_none();
+            let are_floats = others.iter().all(|other| is_float(other.cells[0]));
             return if is_pandas && are_floats { Err((first, AMBIGUOUS.to_owned())) } else { Ok(false) };
-        } else if is_pandas && !is_released {
+        } else if is_pandas && !is_legacy {
             // The zeros of a matrix of distances show which row is its first.
             let is_diagonal = |from: usize| {
-                let zeros = others
-                    .iter()
-                    .zip(from..)
-                    .filter(|(other, at)| other.cells.get(*at).and_then(Cell::value) == Some(0.0));
-                others.len() > 1 && rest.len() > 1 && zeros.count() == others.len()
+                let is_zero =
+                    |(other, at): (&&Row, usize)| other.cells.get(at).and_then(Cell::value) == Some(0.0);
+                others.len() > 1 && rest.len() > 1 && others.iter().zip(from..).all(is_zero)
             };
             return match (is_diagonal(0), is_diagonal(1)) {
                 (is_header, is_data) if is_header != is_data => Ok(is_header),
                 _ => Err((first, AMBIGUOUS.to_owned())),
             };
-        } else if names.len() < 2 || others.len() < ROWS_TO_COMPARE {
+        } else if names.len() < 2 || others.len() < MIN_ROWS_TO_COMPARE {
             return Ok(false);
         }
         let is_year = |number: &i64| (1800..=2200).contains(number);
@@ -240,7 +244,7 @@ impl<'a> Finder<'a> {
             cells.clone().filter_map(Cell::whole_number).filter(|number| !are_years || is_year(number));
         let stands_out = 10 * alike.count() < cells.count();
         let is_series = names.is_sorted_by(|a, b| a < b)
-            && (are_years || count_up || names.len() > 3 || !is_released && names[0] >= 0);
+            && (are_years || count_up || names.len() > 3 || !is_legacy && names[0] >= 0);
         if is_series && stands_out || count_up && names.len() > 3 {
             return Err((first, AMBIGUOUS.to_owned()));
         }

@@ -7,14 +7,14 @@ use newt::{Input, Position, Result};
 use serde::{Deserialize, Serialize};
 
 use super::cell::{Decimal, Kind, Notation, quote};
-use super::fields::{Field, Separator, after_mark, starts_with_word};
+use super::fields::{Field, Separator, comment_text, starts_with_word};
 use super::head::{Cell, Head, Row};
-use super::header::Finder;
-use crate::Dialect;
+use super::header::HeaderFinder;
 use crate::columns::{Column, MAX_COLUMNS};
+use crate::driver::NoRows;
 use crate::entries::is_banner;
-use crate::reader::NoRows;
-use crate::schema::{Content, Purpose, Schema, Traits};
+use crate::options::Dialect;
+use crate::schema::{ColumnTraits, Content, Purpose, Schema};
 use crate::selection::Selection;
 
 /// All that it takes to cut any line of a table into values.
@@ -62,18 +62,17 @@ impl Layout {
             "{path} has no rows of numbers, only lines such as {}",
             quote(&last.text)
         );
-        let finder = Finder { grid: &grid, contents: &contents, separator, purpose };
-        let top = match finder.find(dialect.header) {
-            Ok(top) => top,
-            Err((place, doubt)) => bail!("{}: {doubt}", input.place(records[place].at)?),
-        };
+        let finder = HeaderFinder { grid: &grid, contents: &contents, separator, purpose };
+        let top = finder
+            .find(dialect.header)
+            .or_else(|(index, ambiguity)| bail!("{}: {ambiguity}", input.place(records[index].at)?))?;
         let first_row = records.get(top.data).ok_or_else(|| NoRows(path.into()))?.at;
         let titles = &records[..top.header.unwrap_or(top.data)];
 
-        let header = top.header.map(|place| {
+        let header = top.header.map(|index| {
             let lacking = top.is_header_short.then(|| Cell::new(Field::default()));
-            let cells = lacking.into_iter().chain(grid.rows[place].cells.iter().copied());
-            (records[place].at, records[place].last, &records[place].text[..], cells.collect())
+            let cells = lacking.into_iter().chain(grid.rows[index].cells.iter().copied());
+            (records[index].at, records[index].last, &records[index].text[..], cells.collect())
         });
         let comment = head.comments.last().filter(|_| dialect.header.is_none());
         let comment = comment.and_then(|(at, line)| {
@@ -81,18 +80,17 @@ impl Layout {
         });
         let (names_at, names_end, names, cells) =
             header.or(comment).unwrap_or((first_row, first_row, &[], Vec::new()));
-        let column = |place: usize| {
-            let name = cells.get(place).filter(|cell| !cell.text.is_empty());
+        let column = |index: usize| {
+            let name = cells.get(index).filter(|cell| !cell.text.is_empty());
             let name = name.map(|&Cell { text, is_quoted, .. }| Field { text, is_quoted }.unescaped());
-            Column { number: place + 1, name: name.map(|name| String::from_utf8_lossy(&name).into()) }
+            Column { number: index + 1, name: name.map(|name| String::from_utf8_lossy(&name).into()) }
         };
         let sample: Vec<_> =
             grid.body().filter(|row| row.record.at >= first_row && *row.record.text != *names).collect();
+        let traits = |column: usize| ColumnTraits::of(sample.iter().map(|row| &row.cells[column]));
         let mut schema = Schema {
             columns: (0..grid.width).map(column).collect(),
-            traits: (0..grid.width)
-                .map(|column| Traits::of(sample.iter().map(|row| &row.cells[column])))
-                .collect(),
+            traits: (0..grid.width).map(traits).collect(),
             width: grid.width,
             has_header: top.header.is_some(),
             rows: head.is_whole.then_some(sample.len() as u64),
@@ -100,10 +98,8 @@ impl Layout {
             comments: head.comments.iter().map(|(_, line)| &line[..]).collect(),
         };
         let selection = choose(&mut schema)?;
-        let notation = match notation(&schema.sample, &selection.numbers, separator, dialect.decimal) {
-            Ok(notation) => notation,
-            Err((at, doubt)) => bail!("{}{doubt}", input.place(at)?),
-        };
+        let notation = notation(&schema.sample, &selection.numbers, separator, dialect.decimal)
+            .or_else(|(at, ambiguity)| bail!("{}{ambiguity}", input.place(at)?))?;
         let bytes: usize = schema.sample.iter().map(|row| row.record.text.len()).sum();
         let layout = Self {
             separator,
@@ -148,22 +144,21 @@ impl fmt::Display for Layout {
 fn read_head(input: &Input, dialect: &Dialect, purpose: Purpose) -> Result<(Head, Separator)> {
     let read = |takes_marked| {
         let head = Head::read(input, matches!(purpose, Purpose::Labels { .. }), takes_marked)?;
-        let refuse = |at, fault: &str| Err(anyhow!("{}: {fault}", input.place(at)?));
-        match (head.comments.first(), head.first().map(|first| (first.at, first.text.trim_ascii()))) {
-            (Some((at, line)), _) if is_banner(line) => {
-                refuse(*at, "expected a table, found a Matrix Market file")
-            }
-            (_, Some((at, text))) if text.iter().filter(|&&byte| byte == 0).count() > 1 => {
-                refuse(at, "expected UTF-8 text, a .npy file or Parquet, found binary data")
-            }
-            (_, Some((at, [b'{', b'"', ..] | [b'[', b'[' | b'{', ..] | [b'[' | b'{']))) => {
-                refuse(at, "expected a table, found JSON; save it as CSV")
-            }
-            (_, Some((at, [b'<', b'?' | b'!', ..]))) => {
-                refuse(at, "expected a table, found XML or HTML; save it as CSV")
-            }
-            _ => Ok((dialect.separator.map_or_else(|| head.separator(), Ok)?, head)),
-        }
+        let (at, mismatch) =
+            match (head.comments.first(), head.first().map(|it| (it.at, it.text.trim_ascii()))) {
+                (Some((at, line)), _) if is_banner(line) => (*at, "a table, found a Matrix Market file"),
+                (_, Some((at, text))) if text.iter().filter(|&&byte| byte == 0).count() > 1 => {
+                    (at, "UTF-8 text, a .npy file or Parquet, found binary data")
+                }
+                (_, Some((at, [b'{', b'"', ..] | [b'[', b'[' | b'{', ..] | [b'[' | b'{']))) => {
+                    (at, "a table, found JSON; save it as CSV")
+                }
+                (_, Some((at, [b'<', b'?' | b'!', ..]))) => {
+                    (at, "a table, found XML or HTML; save it as CSV")
+                }
+                _ => return Ok((dialect.separator.map_or_else(|| head.separator(), Ok)?, head)),
+            };
+        Err(anyhow!("{}: expected {mismatch}", input.place(at)?))
     };
     let (separator, head) = read(false)?;
     // Every row may start as a comment does, in which case there is at most a header so far.
@@ -173,12 +168,9 @@ fn read_head(input: &Input, dialect: &Dialect, purpose: Purpose) -> Result<(Head
     if !has_rows && let (separator, marked) = read(true)? {
         let records = marked.records(separator)?;
         let grid = marked.grid(&records, separator);
-        let is_named = |row: &&Row| after_mark(&row.record.text).is_some();
+        let has_marked_row = grid.body().any(|row| comment_text(&row.record.text).is_some());
         // Commented-out numbers beside a row that is not stay comments.
-        if grid.width > 1
-            && grid.body().any(|row| is_named(&row))
-            && grid.body().all(|row| row.cells[0].kind == Kind::Text)
-        {
+        if grid.width > 1 && has_marked_row && grid.body().all(|row| row.cells[0].kind == Kind::Text) {
             drop(records);
             return Ok((marked, separator));
         }
@@ -193,7 +185,7 @@ fn names_in<'a>(
     contents: &[Content],
     purpose: Purpose,
 ) -> Option<Vec<Cell<'a>>> {
-    let (text, width) = (after_mark(comment)?, contents.len());
+    let (text, width) = (comment_text(comment)?, contents.len());
     let cut = |separator: Separator| {
         let cells: Vec<_> = separator.split(text.trim_ascii_start()).map(Cell::new).collect();
         (cells.len() == width && width > 1 && !cells.iter().any(|cell| cell.kind.is_numeric()))
@@ -221,11 +213,12 @@ fn notation(
     let cells = body.iter().flat_map(|row| {
         columns.iter().filter_map(move |it| Some((row, it, row.cells.get(it.number - 1)?.text)))
     });
-    let (mut points, mut commas, mut doubt, mut clear) = (0, 0, None, Vec::new());
+    let (mut points, mut commas, mut ambiguity, mut clear) = (0, 0, None, Vec::new());
     for (row, column, text) in cells {
         match Decimal::BOTH.map(|decimal| decimal.read(text)) {
             [Some(one), Some(other)] if one != other => {
-                doubt = doubt.or(text.contains(&unusual_mark).then_some((row.record.at, column, text)));
+                ambiguity =
+                    ambiguity.or(text.contains(&unusual_mark).then_some((row.record.at, column, text)));
                 continue;
             }
             [Some(_), None] => points += 1,
@@ -234,7 +227,7 @@ fn notation(
         }
         clear.push(text);
     }
-    let decimal = match (points.cmp(&commas), doubt) {
+    let decimal = match (points.cmp(&commas), ambiguity) {
         (std::cmp::Ordering::Greater, _) => Decimal::Point,
         (std::cmp::Ordering::Less, _) => Decimal::Comma,
         (_, None) => usual,

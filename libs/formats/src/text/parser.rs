@@ -2,25 +2,25 @@
 
 use std::ops::{ControlFlow, Range};
 
-use memchr::memmem;
 use newt::{Lines, Position, Result};
 
-use super::cell::{Decimal, Kind, boolean, quote};
-use super::fields::{Field, Separator, after_mark, starts_with_word};
+use super::cell::{Decimal, Kind, attribute, boolean, is_total, quote};
+use super::fields::{Field, Separator, comment_text, starts_with_word};
 use super::head::is_gap;
 use super::layout::Layout;
 use super::scanner::Scanner;
-use crate::driver::{Share, Tally};
+use crate::driver::{RowCounts, Share};
+use crate::labels::Label;
 use crate::partitions::Partitions;
 use crate::schema::Content;
-use crate::selection::{Block, Label, MAX_LABELS, Role, Selection};
+use crate::selection::{Block, MAX_LABELS, Role, Selection};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const STRAY_QUOTE: &str = ": a quote opens a field here, and none closes it";
 
 /// What is done with a field. The numbers are places among the selection's numbers and labels.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Use {
+enum FieldUse {
     Number(u32),
     Label(u32),
     /// It is left out on the condition that it holds no number.
@@ -29,7 +29,7 @@ enum Use {
 }
 
 /// Why a line gives no values. The texts follow its place in a message.
-enum Refusal {
+enum RowError {
     Width,
     BadRow(String),
     /// Dropping the row would not mend it.
@@ -41,9 +41,9 @@ pub struct Parser<'a> {
     selection: &'a Selection,
     partitions: &'a Partitions,
     /// One for each of the file's columns, and then of its folders'.
-    uses: Vec<Use>,
+    uses: Vec<FieldUse>,
     /// The fields that a row must have.
-    least_width: usize,
+    min_width: usize,
     scanner: Scanner,
     /// Whether the header would pass for a row.
     header_passes: bool,
@@ -51,7 +51,7 @@ pub struct Parser<'a> {
     empty_rows: Range<usize>,
     row: Vec<f64>,
     block: Block,
-    tally: Tally,
+    counts: RowCounts,
 }
 
 impl<'a> Parser<'a> {
@@ -61,45 +61,43 @@ impl<'a> Parser<'a> {
         partitions: &'a Partitions,
         rows: usize,
     ) -> Self {
-        let mut uses = vec![Use::Nothing; layout.contents.len()];
-        selection.empty.iter().for_each(|&place| uses[place] = Use::Empty);
-        (0..).zip(&selection.numbers).for_each(|(slot, column)| uses[column.number - 1] = Use::Number(slot));
+        let mut uses = vec![FieldUse::Nothing; layout.contents.len()];
+        selection.empty.iter().for_each(|&index| uses[index] = FieldUse::Empty);
         (0..)
-            .zip(&selection.labels)
-            .for_each(|(slot, (column, _))| uses[column.number - 1] = Use::Label(slot));
-        let is_needed = |&place: &usize| {
-            layout.contents[place] != Content::Nothing
-                || matches!(uses[place], Use::Number(_) | Use::Label(_))
+            .zip(&selection.numbers)
+            .for_each(|(slot, column)| uses[column.number - 1] = FieldUse::Number(slot));
+        (0..).zip(&selection.labels).for_each(|(slot, (it, _))| uses[it.number - 1] = FieldUse::Label(slot));
+        let is_needed = |&index: &usize| {
+            layout.contents[index] != Content::Nothing
+                || matches!(uses[index], FieldUse::Number(_) | FieldUse::Label(_))
         };
-        let least_width = (0..layout.width).rfind(is_needed).map_or(0, |last| last + 1);
-        let (scanner, row) = (Scanner::new(layout.notation.decimal), vec![0.0; selection.numbers.len()]);
-        let (block, tally) = selection.start(rows);
+        let min_width = (0..layout.width).rfind(is_needed).map_or(0, |last| last + 1);
+        let (block, counts) = selection.start(rows);
         let mut parser = Self {
             layout,
             selection,
             partitions,
             uses,
-            least_width,
-            scanner,
+            min_width,
+            scanner: Scanner::new(layout.notation.decimal),
             header_passes: false,
             empty_rows: 0..0,
-            row,
+            row: vec![0.0; selection.numbers.len()],
             block,
-            tally,
+            counts,
         };
-        parser.header_passes = !layout.names.is_empty()
-            && parser
-                .read(layout.separator, &layout.names, layout.start.file, &mut [Label::Number(0); MAX_LABELS])
-                .is_ok();
+        let (names, labels) = (&layout.names, &mut [Label::Number(0); MAX_LABELS]);
+        parser.header_passes =
+            !names.is_empty() && parser.read(layout.separator, names, layout.start.file, labels).is_ok();
         parser
     }
 
     /// Stops at the first fault. Unless the share's records are known, a line that ends within quotes is one.
-    pub fn parse(mut self, Share { mut lines, later, records, .. }: Share) -> Result<(Block, Tally)> {
+    pub fn parse(mut self, Share { mut lines, later, records, .. }: Share) -> Result<(Block, RowCounts)> {
         let (separator, start, mut joined) = (self.layout.separator, self.layout.start, Vec::new());
         let Some(own) = records else {
             while let Some(line) = lines.next_line()? {
-                if line.at >= start && self.take(line.bytes, line.at).is_break() {
+                if line.at >= start && self.take_fast(line.bytes, line.at).is_break() {
                     break;
                 }
             }
@@ -108,7 +106,7 @@ impl<'a> Parser<'a> {
         while let Some(line) = lines.next_line()? {
             let at = line.at;
             if at >= own.end {
-                return if is_gap(line.bytes) { self.finish(lines) } else { Ok((self.block, self.tally)) };
+                return if is_gap(line.bytes) { self.finish(lines) } else { Ok((self.block, self.counts)) };
             }
             let row = if at >= start && separator.is_open(line.bytes) {
                 line.bytes.clone_into(&mut joined);
@@ -117,14 +115,14 @@ impl<'a> Parser<'a> {
                     Ok(next.map(|next| row.extend_from_slice(next.bytes)).is_some())
                 })?;
                 if !is_closed {
-                    _ = self.tally.fail(at, STRAY_QUOTE.to_owned());
+                    _ = self.counts.fail(at, STRAY_QUOTE.to_owned());
                     break;
                 }
                 &joined
             } else {
                 line.bytes
             };
-            if at >= start.max(own.start) && self.take_unusual(row, at).is_break() {
+            if at >= start.max(own.start) && self.take_slow(row, at).is_break() {
                 break;
             }
         }
@@ -132,25 +130,25 @@ impl<'a> Parser<'a> {
     }
 
     /// Spreadsheets pad a table with empty rows. Those that end the input are dropped, since no row follows them.
-    fn finish(mut self, mut later: Lines) -> Result<(Block, Tally)> {
+    fn finish(mut self, mut later: Lines) -> Result<(Block, RowCounts)> {
         let mut is_at_end = !self.empty_rows.is_empty()
-            && self.empty_rows.end == self.tally.rows()
-            && !self.tally.has_failed();
+            && self.empty_rows.end == self.counts.rows()
+            && !self.counts.has_failed();
         while is_at_end && let Some(line) = later.next_line()? {
             is_at_end = is_gap(line.bytes);
         }
         if is_at_end {
-            self.tally.forget_empty_rows(self.empty_rows.len());
+            self.counts.forget_empty_rows(self.empty_rows.len());
             self.block.labels.iter_mut().for_each(|keys| *keys = keys.select(0..self.empty_rows.start));
         }
-        Ok((self.block, self.tally))
+        Ok((self.block, self.counts))
     }
 
     #[inline(always)]
-    fn take(&mut self, row: &[u8], at: Position) -> ControlFlow<()> {
+    fn take_fast(&mut self, row: &[u8], at: Position) -> ControlFlow<()> {
         let may_be_header = self.header_passes && (self.is_at_top(at) || row == self.layout.names);
         if matches!(row.trim_ascii_start(), [b'#' | b'%' | 0xef, ..]) || may_be_header {
-            return self.take_unusual(row, at);
+            return self.take_slow(row, at);
         }
         let (file, labels) = (at.file, &mut [Label::Number(0); MAX_LABELS]);
         // Each arm is compiled for its own separator.
@@ -159,7 +157,7 @@ impl<'a> Parser<'a> {
             Separator::Blanks => self.read(Separator::Blanks, row, file, labels).is_ok(),
             other => self.read(other, row, file, labels).is_ok(),
         };
-        if is_read { self.keep(labels, at) } else { self.take_unusual(row, at) }
+        if is_read { self.keep(labels, at) } else { self.take_slow(row, at) }
     }
 
     /// Fills `self.row` with a row's numbers, and `labels` with its labels.
@@ -170,35 +168,35 @@ impl<'a> Parser<'a> {
         row: &'r [u8],
         file: usize,
         labels: &mut [Label<'r>],
-    ) -> Result<(), Refusal>
+    ) -> Result<(), RowError>
     where
         'a: 'r,
     {
         let (mut fields, selection, width) = (separator.split(row), self.selection, self.layout.width);
         let (allows, takes_integers) = (selection.allows(), selection.wanted.is_none());
-        for place in 0..width {
-            match self.uses[place] {
-                Use::Number(slot) if let Some(value) = fields.number(&mut self.scanner, allows) => {
+        for index in 0..width {
+            match self.uses[index] {
+                FieldUse::Number(slot) if let Some(value) = fields.number(&mut self.scanner, allows) => {
                     self.row[slot as usize] = value;
                 }
-                Use::Label(slot) if takes_integers && let Some(number) = fields.integer() => {
+                FieldUse::Label(slot) if takes_integers && let Some(number) = fields.integer() => {
                     labels[slot as usize] = Label::Number(number);
                 }
                 used => match fields.next() {
                     Some(field)
-                        if used == Use::Nothing
-                            && !(selection.caption == Some(place) && is_total(field.text)) => {}
-                    Some(field) => self.read_field(place, field, labels)?,
-                    None if place < self.least_width => return Err(Refusal::Width),
+                        if used == FieldUse::Nothing
+                            && !(selection.caption == Some(index) && is_total(field.text)) => {}
+                    Some(field) => self.read_field(index, field, labels)?,
+                    None if index < self.min_width => return Err(RowError::Width),
                     None => break,
                 },
             }
         }
         if fields.bad_quote.is_some() || !fields.is_exhausted() {
-            return Err(Refusal::Width);
+            return Err(RowError::Width);
         }
-        for place in width..self.uses.len() {
-            self.read_field(place, self.partitions.get(file, place - width), labels)?;
+        for index in width..self.uses.len() {
+            self.read_field(index, self.partitions.get(file, index - width), labels)?;
         }
         Ok(())
     }
@@ -206,40 +204,38 @@ impl<'a> Parser<'a> {
     /// Reads any field that is not a plain number.
     fn read_field<'r>(
         &mut self,
-        place: usize,
+        index: usize,
         field: Field<'r>,
         labels: &mut [Label<'r>],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RowError> {
         let (selection, text) = (self.selection, field.text.trim_ascii());
-        if selection.caption == Some(place) && is_total(text) {
+        if selection.caption == Some(index) && is_total(text) {
             let fault = format!(": {} marks a row of sums (to use it as data, give --columns)", quote(text));
-            return Err(Refusal::BadRow(fault));
+            return Err(RowError::BadRow(fault));
         }
-        match self.uses[place] {
-            Use::Number(slot) => {
-                let refuse = |fault: String| Refusal::BadRow(selection.about_number(slot as usize, &fault));
-                self.row[slot as usize] = self.number(place, text).map_err(refuse)?;
+        let has_number = || text.iter().any(u8::is_ascii_digit) && Kind::of(text).is_numeric();
+        match self.uses[index] {
+            FieldUse::Number(slot) => {
+                let refuse = |fault: String| RowError::BadRow(selection.number_fault(slot as usize, &fault));
+                self.row[slot as usize] = self.number(index, text).map_err(refuse)?;
             }
-            Use::Label(slot) => {
-                labels[slot as usize] = selection.label(slot as usize, field).map_err(Refusal::BadRow)?
+            FieldUse::Label(slot) => {
+                labels[slot as usize] = selection.label(slot as usize, field).map_err(RowError::BadRow)?
             }
-            Use::Empty
-                if text.iter().any(u8::is_ascii_digit) && Kind::of(text).is_numeric()
-                    || boolean(text).is_some() =>
-            {
-                return Err(Refusal::Fatal(format!(
+            FieldUse::Empty if has_number() || boolean(text).is_some() => {
+                return Err(RowError::Fatal(format!(
                     ", column {}: it has a value here, but none in the first rows, from line {} on; \
                      give --columns to leave it out, or to use it with --skip-bad-rows",
-                    place + 1,
+                    index + 1,
                     self.layout.first_line
                 )));
             }
-            Use::Empty | Use::Nothing => {}
+            FieldUse::Empty | FieldUse::Nothing => {}
         }
         Ok(())
     }
 
-    fn number(&self, place: usize, text: &[u8]) -> Result<f64, String> {
+    fn number(&self, index: usize, text: &[u8]) -> Result<f64, String> {
         let mut notation = self.layout.notation;
         let text = match &self.selection.attribute {
             Some(key) if text.starts_with(b"{") => {
@@ -249,7 +245,7 @@ impl<'a> Parser<'a> {
             }
             _ => text,
         };
-        let truth = || boolean(text).filter(|_| self.layout.contents[place] != Content::Numbers);
+        let truth = || boolean(text).filter(|_| self.layout.contents[index] != Content::Numbers);
         let value = truth().or_else(|| notation.read(text)).ok_or_else(|| notation.refusal(text))?;
         if self.selection.allows()(value) { Ok(value) } else { Err(self.selection.refusal(value)) }
     }
@@ -260,64 +256,60 @@ impl<'a> Parser<'a> {
             label.append_to(column);
         }
         if let Some(fault) = self.selection.fault_of_row(self.row.iter().copied()) {
-            return self.selection.bad_row(&mut self.tally, at, fault.to_owned());
+            return self.selection.bad_row(&mut self.counts, at, fault.to_owned());
         }
         for (column, &value) in self.block.numbers.iter_mut().zip(&self.row) {
             column.push(value);
         }
-        self.tally.good_rows(1);
+        self.counts.good_rows(1);
         ControlFlow::Continue(())
     }
 
     /// Takes any line: also a blank one, a comment, a repeated header or a bad row.
     #[inline(never)]
-    fn take_unusual(&mut self, row: &[u8], at: Position) -> ControlFlow<()> {
+    fn take_slow(&mut self, row: &[u8], at: Position) -> ControlFlow<()> {
         let Layout { separator, first_row, names_offset, .. } = *self.layout;
         // Files that were joined keep their marks, and DOS programs end a file with Ctrl-Z.
         let row = row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row);
         let labels = &mut [Label::Number(0); MAX_LABELS];
-        let (read, mark) = (self.read(separator, row, at.file, labels), after_mark(row));
+        let (read, mark) = (self.read(separator, row, at.file, labels), comment_text(row));
         let is_blank =
             matches!(row.trim_ascii(), [] | [0x1a]) && !(separator == Separator::Tab && row.contains(&b'\t'));
         if is_blank || (read.is_err() || self.header_passes) && self.repeats_top(row, at) {
             return ControlFlow::Continue(());
         }
         let is_open = read.is_err() && separator.bad_quote(row).is_some();
-        if mark.is_some_and(|rest| {
-            !(is_open && starts_with_word(rest)) && self.is_comment(row, rest, read.is_ok())
-        }) {
+        let mark = mark.filter(|rest| !(is_open && starts_with_word(rest)));
+        if mark.is_some_and(|rest| self.is_comment(row, rest, read.is_ok())) {
             if at > first_row {
-                self.tally.pass_over();
+                self.counts.count_comment();
             }
             return ControlFlow::Continue(());
         }
         if let Some(fault) = self.other_header(row, at, read.is_ok()) {
-            return self.tally.fail(at, fault);
+            return self.counts.fail(at, fault);
         }
         let fault = match read {
             Ok(()) => return self.keep(labels, at),
             Err(_) if is_open => {
-                self.tally.has_met_open_quote = true;
-                return self.tally.fail(at, STRAY_QUOTE.to_owned());
+                self.counts.has_met_open_quote = true;
+                return self.counts.fail(at, STRAY_QUOTE.to_owned());
             }
-            Err(Refusal::Fatal(fault)) => return self.tally.fail(at, fault),
-            Err(Refusal::BadRow(fault)) if self.has_width(row) => Some(fault),
+            Err(RowError::Fatal(fault)) => return self.counts.fail(at, fault),
+            Err(RowError::BadRow(fault)) if self.has_width(row) => Some(fault),
             Err(_) => None,
         };
         // In a table of one column, "" is how pandas writes a missing value.
-        if separator
-            .split(row)
-            .all(|field| field.text.is_empty() && (self.layout.width > 1 || !field.is_quoted))
-        {
+        let is_empty = |field: Field| field.text.is_empty() && (self.layout.width > 1 || !field.is_quoted);
+        if separator.split(row).all(is_empty) {
             // Only a table's rows have numbers to keep, and a later part may have a gap above its header.
-            if self.selection.skips_bad_rows.is_some()
-                && (at.file == first_row.file || at.offset >= names_offset)
-            {
+            let is_above_header = at.file != first_row.file && at.offset < names_offset;
+            if self.selection.skips_bad_rows.is_some() && !is_above_header {
                 self.keep_key(row, at);
-                let row = self.tally.rows();
+                let row = self.counts.rows();
                 self.empty_rows =
                     if self.empty_rows.end == row { self.empty_rows.start } else { row }..row + 1;
-                self.tally.empty_row();
+                self.counts.empty_row();
             }
             return ControlFlow::Continue(());
         }
@@ -333,14 +325,14 @@ impl<'a> Parser<'a> {
             _ => "",
         };
         self.keep_key(row, at);
-        self.selection.bad_row(&mut self.tally, at, fault + hint)
+        self.selection.bad_row(&mut self.counts, at, fault + hint)
     }
 
     /// Notes the key of a row that is skipped, as far as it has one.
     fn keep_key(&mut self, row: &[u8], at: Position) {
         if let [(column, Role::Key)] = &self.selection.labels[..] {
             let field = match (column.number - 1).checked_sub(self.layout.width) {
-                Some(place) => self.partitions.get(at.file, place),
+                Some(index) => self.partitions.get(at.file, index),
                 None => self.layout.separator.split(row).nth(column.number - 1).unwrap_or_default(),
             };
             Label::Text(field).append_to(&mut self.block.labels[0]);
@@ -349,18 +341,20 @@ impl<'a> Parser<'a> {
 
     fn has_width(&self, row: &[u8]) -> bool {
         let mut fields = self.layout.separator.split(row);
-        fields.by_ref().take(self.layout.width).count() >= self.least_width && fields.is_exhausted()
+        fields.by_ref().take(self.layout.width).count() >= self.min_width && fields.is_exhausted()
     }
 
     /// What a line has in the columns of numbers and numbered vertices.
     fn kinds(&self, row: &[u8]) -> impl Iterator<Item = Kind> {
         let fields = self.layout.separator.split(row).zip(&self.uses).zip(&self.layout.contents);
-        let used = fields.filter(|((_, used), content)| match used {
-            Use::Number(_) => true,
-            Use::Label(slot) => self.selection.labels[*slot as usize].1 != Role::Key && content.is_numeric(),
-            Use::Empty | Use::Nothing => false,
+        let used = fields.filter(|&((_, &used), content)| {
+            matches!(used, FieldUse::Number(_)) || self.is_vertex(used) && content.is_numeric()
         });
         used.map(|((field, _), _)| Kind::of(field.text))
+    }
+
+    fn is_vertex(&self, used: FieldUse) -> bool {
+        matches!(used, FieldUse::Label(slot) if self.selection.labels[slot as usize].1 != Role::Key)
     }
 
     fn is_heading(&self, row: &[u8]) -> bool {
@@ -369,13 +363,12 @@ impl<'a> Parser<'a> {
 
     /// Whether a line that starts with `#` or `%` lacks the table's fields. `rest` follows the mark.
     fn is_comment(&self, row: &[u8], rest: &[u8], is_read: bool) -> bool {
-        let is_vertex =
-            matches!(self.uses[0], Use::Label(slot) if self.selection.labels[slot as usize].1 != Role::Key);
+        let is_vertex = self.is_vertex(self.uses[0]);
         // Prose has as many words as a row of names has fields only by chance.
         if !starts_with_word(rest) && (is_vertex || self.layout.separator == Separator::Blanks) {
             return true;
         }
-        let is_commented_out = is_vertex || matches!(self.uses[0], Use::Number(_));
+        let is_commented_out = is_vertex || matches!(self.uses[0], FieldUse::Number(_));
         !is_read
             && (is_commented_out || !self.has_width(row) || self.kinds(row).all(|kind| kind == Kind::Text))
     }
@@ -414,25 +407,4 @@ impl<'a> Parser<'a> {
 
 fn is_text(kind: Kind) -> bool {
     matches!(kind, Kind::Text | Kind::Amount)
-}
-
-/// Whether a caption marks a row of sums.
-#[inline]
-fn is_total(caption: &[u8]) -> bool {
-    let caption = caption.strip_suffix(b":").unwrap_or(caption);
-    matches!(caption.first().map(u8::to_ascii_lowercase), Some(b't' | b'g' | b's'))
-        && [&b"total"[..], b"totals", b"grand total", b"sum"]
-            .iter()
-            .any(|word| caption.eq_ignore_ascii_case(word))
-}
-
-/// The value of a key in a Python dictionary, such as `{'weight': 2}` or `{'weight': np.float64(2.0)}`.
-fn attribute<'a>(dictionary: &'a [u8], key: &str) -> Option<&'a [u8]> {
-    let is_key = |&at: &usize| {
-        matches!(dictionary[..at], [.., b'\'' | b'"'])
-            && matches!(dictionary[at + key.len()..], [b'\'' | b'"', b':', ..])
-    };
-    let after = &dictionary[memmem::find_iter(dictionary, key).find(is_key)? + key.len() + 2..];
-    let value = after.split(|byte| b",})".contains(byte)).next()?;
-    Some(value.rsplit(|&byte| byte == b'(').next()?.trim_ascii())
 }

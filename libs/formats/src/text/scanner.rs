@@ -3,10 +3,10 @@
 use super::cell::Decimal;
 
 /// Whole numbers of this many digits are exact as doubles, so one division rounds correctly.
-const EXACT_DIGITS: usize = 15;
-const POWERS_OF_TEN: [u64; EXACT_DIGITS + 1] = {
-    let (mut powers, mut exponent) = ([1; EXACT_DIGITS + 1], 1);
-    while exponent <= EXACT_DIGITS {
+const MAX_EXACT_DIGITS: usize = 15;
+const POWERS_OF_TEN: [u64; MAX_EXACT_DIGITS + 1] = {
+    let (mut powers, mut exponent) = ([1; MAX_EXACT_DIGITS + 1], 1);
+    while exponent <= MAX_EXACT_DIGITS {
         powers[exponent] = 10 * powers[exponent - 1];
         exponent += 1;
     }
@@ -66,7 +66,7 @@ fn short(text: &[u8], mark: u8) -> Option<(f64, &[u8])> {
         digits = digits.wrapping_mul(*POWERS_OF_TEN.get(decimals)?).wrapping_add(more);
         rest = &fraction[decimals..];
     }
-    if !(1..=EXACT_DIGITS).contains(&(whole + decimals)) || matches!(rest, [b'e' | b'E', ..]) {
+    if !(1..=MAX_EXACT_DIGITS).contains(&(whole + decimals)) || matches!(rest, [b'e' | b'E', ..]) {
         return None;
     }
     let size = digits as i64 as f64 / POWERS_OF_TEN[decimals] as i64 as f64;

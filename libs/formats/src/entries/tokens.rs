@@ -1,7 +1,7 @@
 //! The fields of a line of Matrix Market data. Errors are the text that follows a file's name and line number.
 
 use crate::text::cell::{Decimal, quote};
-use crate::text::fields::{Fields, after_mark};
+use crate::text::fields::{Fields, comment_text};
 use crate::text::scanner::Scanner;
 
 #[cold]
@@ -23,14 +23,8 @@ pub fn word<'a>(fields: &mut Fields<'a>) -> &'a [u8] {
     // The cursor goes by value, so that the callers' loops can keep theirs in registers.
     #[inline(never)]
     fn take(mut fields: Fields<'_>) -> (&[u8], Fields<'_>) {
-        (
-            fields
-                .next()
-                .map(|field| field.text)
-                .filter(|text| after_mark(text).is_none())
-                .unwrap_or_default(),
-            fields,
-        )
+        let word = fields.next().map(|field| field.text).filter(|text| comment_text(text).is_none());
+        (word.unwrap_or_default(), fields)
     }
     let (word, rest) = take(fields.clone());
     (fields.rest, fields.is_done) = (rest.rest, rest.is_done);
@@ -47,11 +41,11 @@ pub fn keyword<T: Copy>(fields: &mut Fields, what: &str, choices: &[(&str, T)]) 
 /// A whole number that is not negative. Tools that hold every column as floating point write `1.2e+01`.
 #[inline(always)]
 pub fn count(fields: &mut Fields, what: &str) -> Result<u64, String> {
-    fields.integer().map_or_else(|| unusual_count(word(fields), what), Ok)
+    fields.integer().map_or_else(|| slow_count(word(fields), what), Ok)
 }
 
 #[cold]
-fn unusual_count(word: &[u8], what: &str) -> Result<u64, String> {
+fn slow_count(word: &[u8], what: &str) -> Result<u64, String> {
     match fast_float2::parse::<f64, _>(word) {
         Ok(number) if number >= u64::MAX as f64 || number < 0.0 => {
             Err(format!("{} is out of range for {what}", quote(word)))
@@ -73,11 +67,11 @@ pub fn index(fields: &mut Fields, what: &str, limit: usize) -> Result<u32, Strin
 /// A finite number. Fortran writes the exponent of a double with a `D`.
 #[inline(always)]
 pub fn value(fields: &mut Fields, scanner: &mut Scanner) -> Result<f64, String> {
-    fields.number(scanner, f64::is_finite).map_or_else(|| unusual_value(word(fields)), Ok)
+    fields.number(scanner, f64::is_finite).map_or_else(|| slow_value(word(fields)), Ok)
 }
 
 #[cold]
-fn unusual_value(word: &[u8]) -> Result<f64, String> {
+fn slow_value(word: &[u8]) -> Result<f64, String> {
     let text: Vec<u8> = word.iter().map(|&byte| if byte | 0x20 == b'd' { b'e' } else { byte }).collect();
     match fast_float2::parse::<f64, _>(text) {
         Ok(value) if value.is_finite() => Ok(value),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::selection::Label;
+use crate::labels::Label;
 use crate::text::cell::{Kind, quote};
 use crate::text::fields::Field;
 
@@ -14,7 +14,7 @@ const HINT: &str = "--names takes every vertex as it is written";
 
 /// What the vertices of a list are.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Spelling {
+pub enum VertexSyntax {
     /// Whole numbers, which may be written as floats.
     Numbers,
     /// Any text but the marks of a missing value.
@@ -23,7 +23,7 @@ pub enum Spelling {
     Verbatim,
 }
 
-impl Spelling {
+impl VertexSyntax {
     pub fn read(self, field: Field) -> Result<Label, String> {
         // Only a name keeps the blanks within its quotes.
         let field =

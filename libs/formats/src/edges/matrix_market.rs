@@ -4,31 +4,32 @@ use anyhow::ensure;
 use newt::Result;
 use newt::mapreduce::{Jobs, Splits};
 
+use super::batch::{self, Batch, ListSummary};
 use super::choice::MAX_WEIGHT;
-use super::{EdgeList, EdgeOptions, ListSummary, Locator};
 use crate::Labels;
-use crate::driver::Share;
+use crate::driver::{ParsedSplits, Share};
 use crate::entries::{Entries, Format, Header, Symmetry};
+use crate::options::EdgeOptions;
 use crate::selection::Block;
 
-pub fn read(jobs: &mut Jobs, splits: &Splits, entries: &Entries, options: &EdgeOptions) -> Result<EdgeList> {
+pub fn read(
+    jobs: &mut Jobs,
+    splits: &Splits,
+    entries: &Entries,
+    options: &EdgeOptions,
+) -> Result<(ParsedSplits<Batch>, ListSummary)> {
     let (Header { rows, columns, format, symmetry, .. }, input, path) =
         (entries.header, splits.input(), &entries.name);
-    if rows != columns {
-        return Err(
-            entries.refuse(&format!("a graph's matrix is square, but this one is {rows} x {columns}"))
-        );
-    }
+    let shape = format!("a graph's matrix is square, but this one is {rows} x {columns}");
+    ensure!(rows == columns, entries.refuse(&shape));
     entries.check_rows()?;
     ensure!(
         options.columns.is_empty() && (options.weights.is_none() || options.ignores_weights()),
         "{path} is a Matrix Market file, which has no columns to name; of --columns and --weights, only --weights none applies"
     );
     let has_weights = format != Format::Pattern && !options.ignores_weights();
-    if has_weights && symmetry == Symmetry::Skew {
-        return Err(entries
-            .refuse("a skew-symmetric matrix has negative weights. --weights none ignores the weights"));
-    }
+    let skew = "a skew-symmetric matrix has negative weights. --weights none ignores the weights";
+    ensure!(!has_weights || symmetry != Symmetry::Skew, entries.refuse(skew));
     let before = entries.number_splits(jobs, splits)?;
     let total = before[before.len() - 1];
     let parse = |share: Share| {
@@ -45,17 +46,12 @@ pub fn read(jobs: &mut Jobs, splits: &Splits, entries: &Entries, options: &EdgeO
             block.labels[1].push_number(u64::from(entry.column) + 1);
             block.numbers.iter_mut().for_each(|weights| weights.push(entry.value));
         }
-        let mut tally = cursor.tally();
-        tally.good_rows(block.labels[0].len());
-        Ok((block, tally))
+        let mut counts = cursor.counts();
+        counts.good_rows(block.labels[0].len());
+        Ok((block, counts))
     };
-    let (batches, summary) = EdgeList::parse(jobs, splits, path, parse, |at| Ok(input.place(at)?))?;
+    let (batches, summary) = batch::read(jobs, splits, path, parse, |at| Ok(input.place(at)?))?;
     entries.check_total(input, total)?;
     let is_undirected = options.undirected || symmetry != Symmetry::General;
-    let summary = ListSummary { is_undirected, declared_vertices: Some(rows as u64), ..summary };
-    Ok(EdgeList {
-        batches,
-        summary,
-        locator: Locator { input: input.clone(), path: path.clone(), reader: None, doubtful: Vec::new() },
-    })
+    Ok((batches, ListSummary { is_undirected, declared_vertices: Some(rows as u64), ..summary }))
 }

@@ -11,9 +11,14 @@ use super::Rows;
 /// A place, and the text that follows its name in a message.
 pub type Fault = (Position, String);
 
-/// Checkpoints and batch jobs store this and [`Census`], so their fields may not change.
+/// The error for an input without rows, which an edge list beside a list of vertices may be.
+#[derive(Debug, thiserror::Error)]
+#[error("{0} has no rows of data")]
+pub struct NoRows(pub String);
+
+/// Checkpoints and batch jobs store this and [`ShareSummary`], so their fields may not change.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Tally {
+pub struct RowCounts {
     skips_bad_rows: bool,
     rows: usize,
     /// Places among this rank's rows.
@@ -21,11 +26,11 @@ pub struct Tally {
     first_skipped: Option<Fault>,
     fatal: Option<Fault>,
     /// Comments below the first row.
-    passed_over: usize,
+    comments: usize,
     pub has_met_open_quote: bool,
 }
 
-impl Tally {
+impl RowCounts {
     pub fn new(skips_bad_rows: bool) -> Self {
         Self { skips_bad_rows, ..Self::default() }
     }
@@ -67,65 +72,63 @@ impl Tally {
         ControlFlow::Break(())
     }
 
-    pub fn pass_over(&mut self) {
-        self.passed_over += 1;
+    pub fn count_comment(&mut self) {
+        self.comments += 1;
     }
 
     pub fn has_failed(&self) -> bool {
         self.fatal.is_some()
     }
 
-    pub fn census(&self) -> Census {
-        let (first_skipped, fatal) = (self.first_skipped.clone(), self.fatal.clone());
-        Census {
+    pub fn summary(&self) -> ShareSummary {
+        ShareSummary {
             rows: self.rows,
             skipped: self.skipped.len(),
-            passed_over: self.passed_over,
-            first_skipped,
-            fatal,
+            comments: self.comments,
+            first_skipped: self.first_skipped.clone(),
+            fatal: self.fatal.clone(),
             has_met_open_quote: self.has_met_open_quote,
         }
     }
 
     pub fn rows_from(&self, first: usize, total_skipped: usize) -> Rows {
-        let skipped = self.skipped.iter().map(|place| first + place).collect();
+        let skipped = self.skipped.iter().map(|index| first + index).collect();
         Rows { first, len: self.rows, skipped, total_skipped }
     }
 }
 
 /// What the others need to know of one share's tally.
 #[derive(Serialize, Deserialize)]
-pub struct Census {
+pub struct ShareSummary {
     pub rows: usize,
     pub skipped: usize,
-    passed_over: usize,
+    comments: usize,
     first_skipped: Option<Fault>,
     fatal: Option<Fault>,
     has_met_open_quote: bool,
 }
 
-impl Census {
-    /// If parsing stopped early, whether an open quote was the reason.
-    pub fn stopped_at_line_break(&self) -> Option<bool> {
-        self.fatal.as_ref().map(|_| self.has_met_open_quote)
-    }
+/// Whether the shares must be parsed again, following the quotes. A share may begin inside a quoted field, so only
+/// the first share that stopped can be trusted.
+pub fn has_line_breaks(all: &[ShareSummary]) -> bool {
+    all.iter().find(|share| share.fatal.is_some()).is_some_and(|share| share.has_met_open_quote)
 }
 
 /// Fails with the first fault of all shares, or gives what the user should know. `describe` also gets the number
 /// of the share that has the fault.
-pub fn judge(
-    all: &[Census],
+pub fn report(
+    all: &[ShareSummary],
     path: &str,
     mut describe: impl FnMut(usize, &Fault) -> Result<String>,
 ) -> Result<Vec<String>> {
-    let mut first = |fault: fn(&Census) -> Option<&Fault>| {
+    let mut first = |fault: fn(&ShareSummary) -> Option<&Fault>| {
         let found = all.iter().enumerate().find_map(|(finder, share)| Some((finder, fault(share)?)));
         found.map(|(finder, fault)| describe(finder, fault)).transpose()
     };
     if let Some(message) = first(|share| share.fatal.as_ref())? {
         bail!(message);
     }
-    let sum = |count: fn(&Census) -> usize| all.iter().map(count).sum::<usize>();
+    let sum = |count: fn(&ShareSummary) -> usize| all.iter().map(count).sum::<usize>();
     let (total, skipped) = (sum(|share| share.rows), sum(|share| share.skipped));
     let mut notices = Vec::new();
     if let Some(first) = first(|share| share.first_skipped.as_ref())? {
@@ -135,7 +138,7 @@ pub fn judge(
     } else if skipped > 0 {
         notices.push(format!("{skipped} of {total} rows are empty; they keep their numbers"));
     }
-    if let count @ 1.. = sum(|share| share.passed_over) {
+    if let count @ 1.. = sum(|share| share.comments) {
         notices.push(format!("comments among the rows, not counted: {count}"));
     }
     Ok(notices)

@@ -12,11 +12,12 @@ use tempfile::{Builder, TempDir};
 
 use super::command::CommandLine;
 use super::names::{RENAMED, current_name};
-use super::settings::Plan;
-use super::{Streaming, shipped};
+use super::options::Streaming;
+use super::settings::JobConfig;
+use super::shipped;
 
 /// Leads a process group, and kills it when its standard input closes. That happens even if the container is killed.
-const WARDEN: &str = "trap '' HUP INT TERM; read _; kill -s KILL 0";
+const REAPER: &str = "trap '' HUP INT TERM; read _; kill -s KILL 0";
 
 /// Settings as environment variables.
 #[derive(Clone, Default)]
@@ -34,7 +35,7 @@ impl Variables {
 }
 
 /// What the attempts in one container share.
-pub struct Site {
+pub struct TaskEnv {
     scratch: PathBuf,
     shipped: TempDir,
     /// The job's part of Hadoop's ids: two numbers.
@@ -43,12 +44,12 @@ pub struct Site {
     cmdenv: Vec<(String, String)>,
 }
 
-impl Site {
-    pub fn new(jobs: &Jobs, options: &Streaming, plan: &Plan) -> Result<Site> {
+impl TaskEnv {
+    pub fn new(jobs: &Jobs, options: &Streaming, config: &JobConfig) -> Result<TaskEnv> {
         let scratch = path::absolute(jobs.scratch())?;
         let shipped = new_directory(&scratch)?;
-        shipped::fetch(jobs, options, shipped.path())?;
-        for command in [&plan.mapper, &plan.combiner, &plan.reducer].into_iter().flatten() {
+        shipped::fetch(jobs, &options.file, &options.archive, shipped.path())?;
+        for command in [&config.mapper, &config.combiner, &config.reducer].into_iter().flatten() {
             command.make_executable(shipped.path())?;
         }
         let (time, random) = jobs.id().rsplit_once('-').unwrap_or_default();
@@ -56,13 +57,14 @@ impl Site {
         let id = format!("{time}_{:04}", u32::from_str_radix(random, 16).unwrap_or_default());
         let given =
             options.jobconf.iter().fold(Variables::default(), |all, (name, value)| all.with(name, value));
-        let settings =
-            given.with("mapreduce.job.id", format!("job_{id}")).with("mapreduce.job.reduces", plan.reducers);
-        Ok(Site { scratch, shipped, id, settings, cmdenv: options.cmdenv.clone() })
+        let settings = given
+            .with("mapreduce.job.id", format!("job_{id}"))
+            .with("mapreduce.job.reduces", config.reducers);
+        Ok(TaskEnv { scratch, shipped, id, settings, cmdenv: options.cmdenv.clone() })
     }
 
     /// Sets up for one attempt at a task.
-    pub fn workplace(&self, task: &Task, is_map: bool) -> Result<Workplace<'_>> {
+    pub fn attempt_dir(&self, task: &Task, is_map: bool) -> Result<AttemptDir<'_>> {
         let directory = new_directory(&self.scratch)?;
         let [work, temporary] = ["work", "tmp"].map(|name| directory.path().join(name));
         [&work, &temporary].into_iter().try_for_each(std::fs::create_dir)?;
@@ -79,11 +81,11 @@ impl Site {
             .with("mapreduce.task.ismap", is_map)
             .with("mapreduce.task.partition", task.index());
         let settings = if is_map { settings.with("mapreduce.job.maps", task.tasks()) } else { settings };
-        let mut warden = Command::new("/bin/sh");
-        warden.args(["-c", WARDEN]).process_group(0).stdin(Stdio::piped());
-        let warden =
-            warden.stdout(Stdio::null()).stderr(Stdio::null()).spawn().context("cannot start /bin/sh")?;
-        Ok(Workplace { site: self, name, warden, work, temporary, settings, _directory: directory })
+        let mut reaper = Command::new("/bin/sh");
+        reaper.args(["-c", REAPER]).process_group(0).stdin(Stdio::piped());
+        let reaper =
+            reaper.stdout(Stdio::null()).stderr(Stdio::null()).spawn().context("cannot start /bin/sh")?;
+        Ok(AttemptDir { env: self, name, reaper, work, temporary, settings, _directory: directory })
     }
 }
 
@@ -93,36 +95,30 @@ fn new_directory(scratch: &Path) -> Result<TempDir> {
 }
 
 /// One attempt's. Dropping it ends every process that the attempt has started, and removes their files.
-pub struct Workplace<'a> {
-    site: &'a Site,
+pub struct AttemptDir<'a> {
+    env: &'a TaskEnv,
     /// The task, as in `m_000003`.
     pub name: String,
-    warden: Child,
-    work: PathBuf,
+    reaper: Child,
+    pub work: PathBuf,
     temporary: PathBuf,
     settings: Variables,
     _directory: TempDir,
 }
 
-impl Workplace<'_> {
-    pub fn directory(&self) -> &Path {
-        &self.work
-    }
-
+impl AttemptDir<'_> {
     pub fn spawn(&self, command: &CommandLine, further: &Variables) -> Result<Child> {
         command.spawn(&self.work, |process| {
-            process
-                .process_group(self.warden.id() as i32)
-                .env("PWD", &self.work)
-                .env("TMPDIR", &self.temporary);
-            process.envs(self.settings.0.iter().chain(&further.0).chain(&self.site.cmdenv).cloned());
+            process.process_group(self.reaper.id() as i32);
+            process.env("PWD", &self.work).env("TMPDIR", &self.temporary);
+            process.envs(self.settings.0.iter().chain(&further.0).chain(&self.env.cmdenv).cloned());
         })
     }
 }
 
-impl Drop for Workplace<'_> {
+impl Drop for AttemptDir<'_> {
     fn drop(&mut self) {
         // This closes its standard input first.
-        let _ = self.warden.wait();
+        let _ = self.reaper.wait();
     }
 }

@@ -30,29 +30,28 @@ const SUPPORTED: [&str; 19] = [
 ];
 
 /// Rewrites Hadoop's options as ours, and leaves ours as they are.
-pub fn respell(arguments: Vec<OsString>, on_yarn: bool) -> Result<Vec<OsString>> {
+pub fn rewrite_args(arguments: Vec<OsString>, on_yarn: bool) -> Result<Vec<OsString>> {
     let text = |word: OsString| word.into_string().map_err(|word| anyhow!("{word:?} is not UTF-8"));
     let mut words = arguments.into_iter().map(text).collect::<Result<Vec<_>>>()?.into_iter().peekable();
-    let mut ours = Vec::new();
+    let mut rewritten = Vec::new();
     while let Some(word) = words.next() {
         let Some((option, attached)) = hadoop_option(&word) else {
-            ours.push(flag(word, on_yarn)?);
+            rewritten.push(flag(word, on_yarn)?);
             continue;
         };
         let value = attached.map(String::from).or_else(|| words.next());
-        translate(option, &value.ok_or_else(|| anyhow!("{word} needs a value"))?, &mut ours)?;
+        translate(option, &value.ok_or_else(|| anyhow!("{word} needs a value"))?, &mut rewritten)?;
         // As after a shell's glob.
-        while let Some(more) =
-            words.next_if(|next| matches!(option, "input" | "file") && !next.starts_with('-'))
-        {
-            translate(option, &more, &mut ours)?;
+        let takes_several = matches!(option, "input" | "file");
+        while let Some(more) = words.next_if(|next| takes_several && !next.starts_with('-')) {
+            translate(option, &more, &mut rewritten)?;
         }
     }
     if on_yarn {
-        adopt("mapreduce.job.queuename", "--queue", &mut ours);
-        adopt("mapreduce.job.name", "--name", &mut ours);
+        copy_setting("mapreduce.job.queuename", "--queue", &mut rewritten);
+        copy_setting("mapreduce.job.name", "--name", &mut rewritten);
     }
-    Ok(ours.into_iter().map(Into::into).collect())
+    Ok(rewritten.into_iter().map(Into::into).collect())
 }
 
 /// The name of a supported option, and its value if that is in the same word.
@@ -82,30 +81,27 @@ fn flag(word: String, on_yarn: bool) -> Result<String> {
     bail!("the option {word} is not supported{advice}")
 }
 
-fn translate(option: &str, value: &str, ours: &mut Vec<String>) -> Result<()> {
+fn translate(option: &str, value: &str, rewritten: &mut Vec<String>) -> Result<()> {
     let ship =
         |path: &str| shipped::local_files(path).map_err(|error| anyhow!("-{option} {path}: {error:#}"));
     match option {
-        "D" | "jobconf" => ours.extend(["-D".into(), value.into(), format!("--jobconf={value}")]),
-        "input" => ours.extend(paths(value).map(|path| format!("--input={path}"))),
+        "D" | "jobconf" => rewritten.extend(["-D".into(), value.into(), format!("--jobconf={value}")]),
+        "input" => rewritten.extend(paths(value).map(|path| format!("--input={path}"))),
         "file" | "files" | "archive" | "archives" => {
             for path in paths(value) {
-                let kind = if option.starts_with("archive") && shipped::is_archive(path) {
-                    "archive"
-                } else {
-                    "file"
-                };
-                ours.extend(ship(path)?.iter().map(|file| format!("--{kind}={file}")));
+                let is_unpacked = option.starts_with("archive") && shipped::is_archive(path);
+                let kind = if is_unpacked { "archive" } else { "file" };
+                rewritten.extend(ship(path)?.iter().map(|file| format!("--{kind}={file}")));
             }
         }
-        "cacheArchive" if shipped::is_archive(value) => ours.push(format!("--archive={value}")),
-        "cacheFile" | "cacheArchive" => ours.push(format!("--file={value}")),
-        "reducers" => ours.push(format!("--numReduceTasks={value}")),
+        "cacheArchive" if shipped::is_archive(value) => rewritten.push(format!("--archive={value}")),
+        "cacheFile" | "cacheArchive" => rewritten.push(format!("--file={value}")),
+        "reducers" => rewritten.push(format!("--numReduceTasks={value}")),
         "outputformat" => ensure!(
             names::class_name(value) == "TextOutputFormat",
             "-outputformat {value} is not supported, only TextOutputFormat is"
         ),
-        _ => ours.push(format!("--{option}={value}")),
+        _ => rewritten.push(format!("--{option}={value}")),
     }
     Ok(())
 }
@@ -120,13 +116,12 @@ fn paths(list: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Makes the last value of a setting that of one of our options, unless the option is given.
-fn adopt(setting: &str, option: &str, ours: &mut Vec<String>) {
-    let mut given = ours.iter().filter_map(|word| word.strip_prefix("--jobconf=")?.split_once('='));
+fn copy_setting(setting: &str, option: &str, rewritten: &mut Vec<String>) {
+    let mut given = rewritten.iter().filter_map(|word| word.strip_prefix("--jobconf=")?.split_once('='));
     let found = given.rfind(|(name, _)| names::current_name(name.trim()) == setting);
-    if let Some((_, value)) =
-        found.filter(|_| !ours.iter().any(|word| word.split('=').next() == Some(option)))
-    {
-        ours.push(format!("{option}={value}"));
+    let is_given = rewritten.iter().any(|word| word.split('=').next() == Some(option));
+    if let Some((_, value)) = found.filter(|_| !is_given) {
+        rewritten.push(format!("{option}={value}"));
     }
 }
 
@@ -134,14 +129,14 @@ fn adopt(setting: &str, option: &str, ours: &mut Vec<String>) {
 mod tests {
     use super::*;
 
-    fn ours(hadoops: &str, on_yarn: bool) -> Result<String> {
-        let words = respell(hadoops.split(' ').map(Into::into).collect(), on_yarn)?;
+    fn rewritten(given: &str, on_yarn: bool) -> Result<String> {
+        let words = rewrite_args(given.split(' ').map(Into::into).collect(), on_yarn)?;
         Ok(words.join(" ".as_ref()).into_string().unwrap())
     }
 
     #[test]
-    fn hadoops_options_become_ours() {
-        for (hadoops, expected) in [
+    fn hadoops_options_are_rewritten() {
+        for (given, expected) in [
             (
                 "-input a,b{1,2} c -output o --ranks 3",
                 "--input=a --input=b{1,2} --input=c --output=o --ranks 3",
@@ -154,23 +149,23 @@ mod tests {
             ),
             ("-files hdfs:///a#b,hdfs:///c", "--file=hdfs:///a#b --file=hdfs:///c"),
         ] {
-            assert_eq!(ours(hadoops, false).unwrap(), expected);
+            assert_eq!(rewritten(given, false).unwrap(), expected);
         }
     }
 
     #[test]
     fn the_queue_is_taken_from_its_setting_unless_it_is_given() {
         let setting = "-D mapred.job.queue.name=slow";
-        assert!(ours(setting, true).unwrap().ends_with(" --queue=slow"));
-        assert!(!ours(setting, false).unwrap().contains("--queue"));
-        assert!(ours(&format!("{setting} --queue fast"), true).unwrap().ends_with(" --queue fast"));
+        assert!(rewritten(setting, true).unwrap().ends_with(" --queue=slow"));
+        assert!(!rewritten(setting, false).unwrap().contains("--queue"));
+        assert!(rewritten(&format!("{setting} --queue fast"), true).unwrap().ends_with(" --queue fast"));
     }
 
     #[test]
     fn what_is_not_supported_is_named() {
-        for hadoops in ["-io typedbytes", "-libjars a.jar", "-lazyOutput", "-outputformat X", "-mapper"] {
-            let error = ours(hadoops, true).unwrap_err().to_string();
-            assert!(error.contains(hadoops.split(' ').next().unwrap()), "{error}");
+        for given in ["-io typedbytes", "-libjars a.jar", "-lazyOutput", "-outputformat X", "-mapper"] {
+            let error = rewritten(given, true).unwrap_err().to_string();
+            assert!(error.contains(given.split(' ').next().unwrap()), "{error}");
         }
     }
 }

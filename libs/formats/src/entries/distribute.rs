@@ -1,22 +1,22 @@
 //! Brings entries to the owners of their rows: on ranks, by jobs, or all to one thread.
 
 use anyhow::bail;
-use newt::mapreduce::{Jobs, Splits};
+use newt::mapreduce::{Jobs, Source, Splits};
 use newt::{Comm, Input, Position, Result};
 use newt_parallel::fold::gather;
 use newt_parallel::partition::Partition;
-use newt_parallel::partitioned::{Partitioned, Record};
+use newt_parallel::partitioned::{Outbox, Partitioned, Record};
 use newt_parallel::route::{self, Entry, Produced};
 
 use super::{Cursor, Entries, Form, Format};
-use crate::driver::{self, Tally};
+use crate::driver::{self, Fault, RowCounts};
 
 impl Cursor<'_> {
     /// The fault that ended the entries, in the driver's form.
-    pub fn tally(self) -> Tally {
-        let mut tally = Tally::new(false);
-        _ = self.fault.map(|(at, fault)| tally.fail(at, format!(": {fault}")));
-        tally
+    pub fn counts(self) -> RowCounts {
+        let mut counts = RowCounts::new(false);
+        _ = self.fault.map(|(at, fault)| counts.fail(at, format!(": {fault}")));
+        counts
     }
 }
 
@@ -64,8 +64,8 @@ impl Entries {
             cursor = self.cursor(input.share(rank, ranks), before, total);
             while cursor.next()?.is_some() {}
         }
-        let all = comm.all_gather(&cursor.tally().census())?;
-        driver::ranks::agree(comm, &all, &self.name, |at| Ok(input.place(at)?))?;
+        let all = comm.all_gather(&cursor.counts().summary())?;
+        driver::ranks::check_shares(comm, &all, &self.name, |at| Ok(input.place(at)?))?;
         if total != self.header.entries {
             newt_parallel::ranks::on_first_rank(comm, || self.check_total(input, total))?;
         }
@@ -94,14 +94,19 @@ impl Entries {
         let total = before[before.len() - 1];
         // The sizes of a file that is too short cannot be trusted with memory. A faulty line still comes first.
         if total < self.header.entries {
-            self.for_each(splits.input(), |_, _| {})?;
+            let faults = gather(jobs, "find a bad line", 0..splits.splits()?, |split| {
+                let mut cursor = self.cursor(splits.open(split)?, before[split], total);
+                while cursor.next()?.is_some() {}
+                Ok(cursor.fault)
+            })?;
+            self.check_all(splits.input(), faults.into_iter().flatten().next(), total)?;
         }
-        let parse = |split: usize, lines, outbox: &mut newt_parallel::partitioned::Outbox<Entry>| {
+        let parse = |split: usize, lines, outbox: &mut Outbox<Entry>| {
             let mut cursor = self.cursor(lines, before[split], total);
             while let Some(entry) = cursor.next()?.map(&orient) {
-                let [own, other] = [entry.row, entry.column].map(|row| owners.owner(row as usize));
+                let own = owners.owner(entry.row as usize);
                 outbox.push(own, entry)?;
-                if is_mirrored && other != own {
+                if is_mirrored && let Some(other) = entry.mirror_owner(owners, own) {
                     outbox.push(other, entry)?;
                 }
             }
@@ -118,9 +123,14 @@ impl Entries {
         while let Some(entry) = cursor.next()? {
             take(cursor.at, entry);
         }
-        if let Some((at, fault)) = cursor.fault {
-            bail!("{}: {fault}", input.place(at)?);
-        }
-        self.check_total(input, cursor.count)
+        self.check_all(input, cursor.fault, cursor.count)
+    }
+
+    /// Fails with the input's first fault, or else if `total` is not the expected number of entries.
+    fn check_all(&self, input: &Input, first: Option<Fault>, total: u64) -> Result<()> {
+        first.map_or_else(
+            || self.check_total(input, total),
+            |(at, fault)| bail!("{}: {fault}", input.place(at)?),
+        )
     }
 }

@@ -7,13 +7,13 @@ use newt_parallel::partitioned::Record;
 use serde::{Deserialize, Serialize};
 
 use super::Rows;
-use super::tally::{Census, Tally};
+use super::counts::{RowCounts, ShareSummary};
 
 /// The source of the jobs that work on the table. Every task takes a clone of its piece, so that must be cheap.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ParsedSplits<T> {
     /// One record in each part.
-    parts: Dataset<(T, Tally)>,
+    parts: Dataset<(T, RowCounts)>,
     /// The rows, and the skipped ones among them, before each piece and in all.
     before: Vec<(usize, usize)>,
 }
@@ -29,9 +29,9 @@ pub struct ParsedSplit<T> {
 }
 
 impl<T: Record + Clone> ParsedSplits<T> {
-    pub(super) fn new(parts: Dataset<(T, Tally)>, censuses: &[Census]) -> Self {
-        let running = censuses.iter().scan((0, 0), |sums, census| {
-            *sums = (sums.0 + census.rows, sums.1 + census.skipped);
+    pub(super) fn new(parts: Dataset<(T, RowCounts)>, summaries: &[ShareSummary]) -> Self {
+        let running = summaries.iter().scan((0, 0), |sums, summary| {
+            *sums = (sums.0 + summary.rows, sums.1 + summary.skipped);
             Some(*sums)
         });
         ParsedSplits { parts, before: [(0, 0)].into_iter().chain(running).collect() }
@@ -54,8 +54,8 @@ impl<T: Record + Clone> ParsedSplits<T> {
         name: &str,
         convert: impl Fn(&T) -> U + Sync,
     ) -> Result<ParsedSplits<U>> {
-        let parts = jobs.map_only(name, &self.parts, |_, part, out: &mut Records<(U, Tally)>| {
-            part.load()?.iter().try_for_each(|(content, tally)| out.push((convert(content), tally.clone())))
+        let parts = jobs.map_only(name, &self.parts, |_, part, out: &mut Records<(U, RowCounts)>| {
+            part.load()?.iter().try_for_each(|(content, counts)| out.push((convert(content), counts.clone())))
         })?;
         Ok(ParsedSplits { parts, before: self.before })
     }
@@ -70,12 +70,9 @@ impl<T: Record + Clone> Source for ParsedSplits<T> {
 
     fn open(&self, split: usize) -> Result<ParsedSplit<T>> {
         let part = self.parts.open(split)?.load()?;
-        let (content, tally) = part.first().context("a piece of the table is empty")?;
+        let (content, counts) = part.first().context("a piece of the table is empty")?;
         let (rows, skipped) = self.before[split];
-        Ok(ParsedSplit {
-            content: content.clone(),
-            rows: tally.rows_from(rows, self.total_skipped()),
-            first: rows - skipped,
-        })
+        let (first, rows) = (rows - skipped, counts.rows_from(rows, self.total_skipped()));
+        Ok(ParsedSplit { content: content.clone(), rows, first })
     }
 }

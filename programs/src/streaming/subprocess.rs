@@ -11,26 +11,26 @@ use mio::{Events, Interest, Poll, Token};
 use newt::mapreduce::Task;
 use newt::{Error, Result, anyhow};
 
+use super::attempt_dir::{AttemptDir, Variables};
 use super::command::CommandLine;
-use super::settings::Plan;
+use super::settings::JobConfig;
 use super::stderr::Stderr;
-use super::workplace::{Variables, Workplace};
 
 /// What a pipe holds.
-const CHUNK: usize = 64 << 10;
-const LONGEST_LINE: usize = 64 << 20;
+const CHUNK_BYTES: usize = 64 << 10;
+const MAX_LINE_BYTES: usize = 64 << 20;
 /// How soon a cancelled attempt finds out.
-const LONGEST_WAIT: Duration = Duration::from_millis(50);
-const SHORTEST_WAIT: Duration = Duration::from_micros(20);
+const MAX_WAIT: Duration = Duration::from_millis(50);
+const MIN_WAIT: Duration = Duration::from_micros(20);
 
 /// Gives each line of a command's output to `on_line`.
-pub struct Script<'a, F> {
+pub struct Subprocess<'a, F> {
     /// The command and its input, for messages.
     label: String,
     /// Whether the shell runs it for lack of a `#!` line, which may be why it fails.
     lacks_interpreter: bool,
-    plan: &'a Plan,
-    process: Process,
+    config: &'a JobConfig,
+    process: KillOnDrop,
     poll: Poll,
     events: Events,
     /// Each pipe is `None` once it has closed.
@@ -45,25 +45,25 @@ pub struct Script<'a, F> {
     /// The start of a line whose end has not come.
     line: Vec<u8>,
     last_was_cr: bool,
-    last_heard: Instant,
+    last_activity: Instant,
     reports: Stderr<'a>,
     on_line: F,
 }
 
-struct Process(Child);
+struct KillOnDrop(Child);
 
-impl Drop for Process {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
 }
 
-impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
+impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Subprocess<'a, F> {
     /// `input` is the file that it will read, if it is a mapper, with the variables that say so.
     pub fn start(
         command: &CommandLine,
-        (plan, workplace): (&'a Plan, &'a Workplace),
+        (config, dir): (&'a JobConfig, &'a AttemptDir),
         input: Option<(&str, Variables)>,
         on_line: F,
     ) -> Result<Self> {
@@ -71,7 +71,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
             Some((file, variables)) => (format!("{command}, reading {file},"), variables),
             None => (command.to_string(), Variables::default()),
         };
-        let mut process = Process(workplace.spawn(command, &variables)?);
+        let mut process = KillOnDrop(dir.spawn(command, &variables)?);
         let (child, poll) = (&mut process.0, Poll::new()?);
         let mut stdin = child.stdin.take().map(Sender::from);
         let (mut stdout, mut stderr) =
@@ -84,10 +84,10 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
             pipe.set_nonblocking(true)?;
             poll.registry().register(pipe, Token(0), Interest::READABLE)?;
         }
-        Ok(Script {
+        Ok(Subprocess {
             label,
-            lacks_interpreter: command.lacks_interpreter(workplace.directory()),
-            plan,
+            lacks_interpreter: command.lacks_interpreter(&dir.work),
+            config,
             process,
             poll,
             events: Events::with_capacity(3),
@@ -97,11 +97,11 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
             unsent: Vec::new(),
             sent: 0,
             skipped: 0,
-            chunk: vec![0; CHUNK],
+            chunk: vec![0; CHUNK_BYTES],
             line: Vec::new(),
             last_was_cr: false,
-            last_heard: Instant::now(),
-            reports: Stderr::new(&workplace.name, &plan.reporter_prefix),
+            last_activity: Instant::now(),
+            reports: Stderr::new(&dir.name, &config.reporter_prefix),
             on_line,
         })
     }
@@ -114,14 +114,14 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
         }
         pieces.iter().for_each(|piece| self.unsent.extend_from_slice(piece));
         self.unsent.push(b'\n');
-        if self.unsent.len() >= CHUNK { self.flush(task) } else { Ok(()) }
+        if self.unsent.len() >= CHUNK_BYTES { self.flush(task) } else { Ok(()) }
     }
 
     /// Passes over a line that the command will not read, and serves its other pipes as often as sending would.
     #[inline]
     fn skip(&mut self, task: &mut Task, pieces: &[&[u8]]) -> Result<()> {
         self.skipped += 1 + pieces.iter().map(|piece| piece.len()).sum::<usize>();
-        if self.skipped >= CHUNK {
+        if self.skipped >= CHUNK_BYTES {
             self.skipped = 0;
             self.receive(task)?;
             self.exit_status()?;
@@ -133,7 +133,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
     pub fn finish(mut self, task: &mut Task) -> Result<()> {
         self.flush(task)?;
         self.stdin = None;
-        let mut pause = SHORTEST_WAIT;
+        let mut pause = MIN_WAIT;
         // What it has started may still be writing output after it has gone.
         while self.exit_status()?.is_none() || self.stdout.is_some() {
             if self.receive(task)? {
@@ -143,9 +143,9 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
                 self.wait()?;
             } else {
                 // No pipe is left to tell of its exit, which is usually a moment away.
-                self.check_silence()?;
+                self.check_timeout()?;
                 std::thread::sleep(pause);
-                pause = LONGEST_WAIT.min(pause * 2);
+                pause = MAX_WAIT.min(pause * 2);
             }
         }
         self.drain_stderr()?;
@@ -158,13 +158,13 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
 
     fn flush(&mut self, task: &mut Task) -> Result<()> {
         // The time that the input took is not the command's.
-        self.last_heard = Instant::now();
+        self.last_activity = Instant::now();
         while self.sent < self.unsent.len() {
-            let has_moved = self.write()? | self.receive(task)?;
-            if !has_moved || self.stdin.is_none() {
+            let has_progress = self.write()? | self.receive(task)?;
+            if !has_progress || self.stdin.is_none() {
                 self.exit_status()?;
             }
-            if !has_moved {
+            if !has_progress {
                 self.wait()?;
             }
         }
@@ -182,7 +182,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
             Err(error) => return Err(error.into()),
         }
-        self.last_heard = Instant::now();
+        self.last_activity = Instant::now();
         Ok(true)
     }
 
@@ -190,16 +190,16 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
     fn receive(&mut self, task: &mut Task) -> Result<bool> {
         task.check()?;
         let output = read(&mut self.stdout, &mut self.chunk)?;
-        self.hand_over(task, output.unwrap_or(0))?;
-        let has_heard = self.read_stderr()? || output.is_some();
-        if has_heard {
-            self.last_heard = Instant::now();
+        self.split_lines(task, output.unwrap_or(0))?;
+        let has_output = self.read_stderr()? || output.is_some();
+        if has_output {
+            self.last_activity = Instant::now();
         }
-        Ok(has_heard)
+        Ok(has_output)
     }
 
     /// Cuts fresh output into lines, which end as an input file's do.
-    fn hand_over(&mut self, task: &mut Task, count: usize) -> Result<()> {
+    fn split_lines(&mut self, task: &mut Task, count: usize) -> Result<()> {
         let (fresh, mut start) = (&self.chunk[..count], 0);
         for end in memchr2_iter(b'\n', b'\r', fresh) {
             let follows_cr = if end == 0 { self.last_was_cr } else { fresh[end - 1] == b'\r' };
@@ -214,17 +214,16 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
         }
         self.last_was_cr = fresh.last().map_or(self.last_was_cr, |&last| last == b'\r');
         self.line.extend_from_slice(&fresh[start..]);
-        if self.line.len() > LONGEST_LINE {
-            return Err(self.failure(format!("wrote a line of more than {} MiB", LONGEST_LINE >> 20)));
+        if self.line.len() > MAX_LINE_BYTES {
+            return Err(self.failure(format!("wrote a line of more than {} MiB", MAX_LINE_BYTES >> 20)));
         }
         Ok(())
     }
 
     fn read_stderr(&mut self) -> Result<bool> {
         let count = read(&mut self.stderr, &mut self.chunk)?;
-        self.reports
-            .take(&self.chunk[..count.unwrap_or(0)])
-            .with_context(|| format!("{} failed", self.label))?;
+        let fresh = &self.chunk[..count.unwrap_or(0)];
+        self.reports.take(fresh).with_context(|| format!("{} failed", self.label))?;
         Ok(count.is_some())
     }
 
@@ -238,7 +237,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
     /// Fails if the command has.
     fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
         match self.process.0.try_wait()? {
-            Some(status) if !status.success() && self.plan.exit_status_counts => {
+            Some(status) if !status.success() && self.config.exit_status_counts => {
                 Err(self.failure(format!("failed ({status})")))
             }
             status => Ok(status),
@@ -246,15 +245,16 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
     }
 
     fn wait(&mut self) -> Result<()> {
-        self.check_silence()?;
-        match self.poll.poll(&mut self.events, Some(LONGEST_WAIT)) {
+        self.check_timeout()?;
+        match self.poll.poll(&mut self.events, Some(MAX_WAIT)) {
             Err(error) if error.kind() != ErrorKind::Interrupted => Err(error.into()),
             _ => Ok(()),
         }
     }
 
-    fn check_silence(&mut self) -> Result<()> {
-        let Some(timeout) = self.plan.timeout.filter(|&timeout| self.last_heard.elapsed() > timeout) else {
+    fn check_timeout(&mut self) -> Result<()> {
+        let Some(timeout) = self.config.timeout.filter(|&timeout| self.last_activity.elapsed() > timeout)
+        else {
             return Ok(());
         };
         Err(self.failure(format!(
@@ -266,7 +266,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Script<'a, F> {
         let _ = self.drain_stderr();
         let hint =
             if self.lacks_interpreter { "; it does not start with a #! line, so /bin/sh ran it" } else { "" };
-        anyhow!("{} {what}{hint}{}", self.label, self.reports.last_words())
+        anyhow!("{} {what}{hint}{}", self.label, self.reports.failure_details())
     }
 }
 
