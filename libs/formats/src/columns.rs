@@ -9,21 +9,21 @@ use serde::{Deserialize, Serialize};
 use crate::text::cell::quote;
 
 pub const MAX_COLUMNS: usize = 1_000_000;
-/// How many columns a message lists.
+/// A message lists more columns than this as ranges.
 const MAX_LISTED_COLUMNS: usize = 12;
 
 /// A column of a table. It displays as its number, with its name in brackets.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Column {
-    /// Its place in the file, from 1.
+    /// The column's position in the file, from 1.
     pub number: usize,
-    /// What the header calls it.
+    /// The column's name in the header.
     pub name: Option<String>,
 }
 
 impl Column {
-    /// The words of its name in lower case, as in `customer_id`, `Customer ID` or `customerId`.
+    /// The lower-case words of a name such as `customer_id`, `Customer ID` or `customerId`.
     pub(crate) fn words(&self) -> Vec<String> {
         let (mut spaced, mut follows_small) = (String::new(), false);
         for letter in self.name.iter().flat_map(|name| name.chars()) {
@@ -44,7 +44,7 @@ impl fmt::Display for Column {
     }
 }
 
-/// Columns as a message lists them, after the word "column" or "columns".
+/// Lists columns for a message, starting with the word "column" or "columns".
 pub fn list<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
     let columns: Vec<_> = columns.into_iter().collect();
     let items: Vec<_> = if columns.len() <= MAX_LISTED_COLUMNS {
@@ -60,7 +60,7 @@ pub fn list<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
     format!("column{} {}", if columns.len() == 1 { "" } else { "s" }, items.join(", "))
 }
 
-/// The places of the columns that an option's items name, in the order given.
+/// The indices of the columns that an option's items name, in the order given.
 pub fn select(all: &[Column], option: &str, wanted: &[impl AsRef<str>], path: &str) -> Result<Vec<usize>> {
     let mut indices = Vec::new();
     for item in wanted.iter().map(AsRef::as_ref) {
@@ -71,7 +71,7 @@ pub fn select(all: &[Column], option: &str, wanted: &[impl AsRef<str>], path: &s
     Ok(indices)
 }
 
-/// The place of the one column that an option names.
+/// The index of the one column that an option names.
 pub fn select_one(all: &[Column], option: &str, wanted: &str, path: &str) -> Result<usize> {
     match select(all, option, &[wanted], path)?[..] {
         [index] => Ok(index),
@@ -79,7 +79,7 @@ pub fn select_one(all: &[Column], option: &str, wanted: &str, path: &str) -> Res
     }
 }
 
-/// The places of the first and last column of one item: a column, `FIRST-LAST` or `FIRST-`.
+/// The indices of the first and last column of one item: a column, `FIRST-LAST` or `FIRST-`.
 fn range(all: &[Column], item: &str) -> Result<(usize, usize)> {
     if let Some(index) = find(all, item)? {
         return Ok((index, index));
@@ -95,7 +95,7 @@ fn range(all: &[Column], item: &str) -> Result<(usize, usize)> {
     bail!("has no column {}; it has {}{hint}", quote(item.as_bytes()), list(all))
 }
 
-/// A number wins over a name, and an exact name over one in another letter case.
+/// Finds a column by number or name. A number wins over a name, and an exact name over one in another letter case.
 fn find(all: &[Column], word: &str) -> Result<Option<usize>> {
     if let Some(number) = word.parse::<usize>().ok().filter(|number| (1..=all.len()).contains(number)) {
         return Ok(Some(number - 1));

@@ -9,14 +9,14 @@ use crate::text::fields::Field;
 /// As long as all are plain whole numbers from 0 to 2^64 - 1, each takes 8 bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Labels {
-    /// The labels themselves, or else where each ends in `text`.
+    /// The labels, while all are numbers. Once there is `text`, the offset at which each label ends in it.
     words: Vec<u64>,
     text: Option<Vec<u8>>,
-    /// The type that their file gives them, if it has types.
+    /// The type that a Parquet file declares for the labels.
     declared: Option<LabelType>,
 }
 
-/// The type of a column in which labels join back to those that were read.
+/// The type that an output column of labels needs, so that it can be joined with the input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum LabelType {
@@ -26,13 +26,13 @@ pub enum LabelType {
     Unsigned,
     /// Doubles.
     Real,
-    /// Days.
+    /// Calendar dates.
     Date,
-    /// Moments.
+    /// Dates with a time of day.
     Timestamp {
-        /// Whether they count nanoseconds, and not microseconds.
+        /// Whether the unit is nanoseconds, and not microseconds.
         has_nanoseconds: bool,
-        /// Whether they have a time zone.
+        /// Whether the times are in UTC, and not local.
         is_utc: bool,
     },
     /// Strings.
@@ -77,13 +77,13 @@ fn plain<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
 }
 
 impl Labels {
-    /// How many there are.
+    /// The number of labels.
     #[inline]
     pub fn len(&self) -> usize {
         self.words.len()
     }
 
-    /// Whether there is none.
+    /// Whether there are no labels.
     pub fn is_empty(&self) -> bool {
         self.words.is_empty()
     }
@@ -119,7 +119,8 @@ impl Labels {
         }
     }
 
-    /// Adds a float: a whole and exact one as an integer, and NaN as a missing label.
+    /// Adds a float: a whole one as an integer, and NaN as a missing label. A whole number of more than `exact_bits`
+    /// bits may have been rounded, so it keeps the spelling of a float.
     pub(crate) fn push_float<F: zmij::Float + Into<f64>>(&mut self, value: F, exact_bits: u32) {
         let wide: f64 = value.into();
         let is_exact = wide.fract() == 0.0 && wide.abs() < (1u64 << exact_bits) as f64;
@@ -148,7 +149,7 @@ impl Labels {
         self.words.push(text.len() as u64);
     }
 
-    /// The label at a place. `digits` lends the room to spell a number.
+    /// The label at `index`. A number is spelled into `digits`.
     ///
     /// # Panics
     ///
@@ -160,7 +161,7 @@ impl Labels {
         &text[start as usize..self.words[index] as usize]
     }
 
-    /// The label at a place as a signed number, if it is a plain one. It panics as [`get`](Self::get) does.
+    /// The label at `index` as a signed number, if it is a plain one. Panics as [`get`](Self::get) does.
     #[inline]
     pub fn integer(&self, index: usize) -> Option<i64> {
         match self.text {
@@ -185,28 +186,28 @@ impl Labels {
         self.declared = LabelType::merge(self.declared, Some(declared));
     }
 
-    /// The narrowest type that holds them, if there are any.
+    /// The narrowest type that holds the labels, or `None` if there are no labels.
     pub fn label_type(&self) -> Option<LabelType> {
         let found =
             if self.are_integers() { LabelType::Integer } else { self.declared.unwrap_or(LabelType::Text) };
         (!self.is_empty()).then_some(found)
     }
 
-    /// Whether a column of 64-bit integers can hold those that are not missing.
+    /// Whether a column of signed 64-bit integers can hold every label that is not missing.
     pub fn are_integers(&self) -> bool {
         let fits =
             |index| self.integer(index).is_some() || self.get(index, &mut itoa::Buffer::new()).is_empty();
         !self.is_declared_text() && (0..self.len()).all(fits)
     }
 
-    /// The labels at these places.
+    /// The labels at these indices.
     pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Labels {
         let (mut chosen, mut digits) = (Labels::default(), itoa::Buffer::new());
         indices.into_iter().for_each(|index| chosen.push(self.get(index, &mut digits)));
         Labels { declared: self.declared, ..chosen }
     }
 
-    /// Adds all of `later`.
+    /// Adds all labels of `later`.
     pub fn append(&mut self, later: &Labels) {
         let mut digits = itoa::Buffer::new();
         match later.as_numbers().filter(|_| self.text.is_none()) {

@@ -1,4 +1,4 @@
-//! What the user and the program ask of a table.
+//! The command-line options for reading tables and graphs, and a program's demands on the values.
 
 use serde::{Deserialize, Serialize};
 
@@ -41,12 +41,12 @@ pub struct TableOptions {
 /// How the columns are chosen if the user names none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum ColumnRules {
-    /// Numbers, without identifiers and labels.
+    /// Every column of numbers, except identifiers and class labels.
     #[default]
     Measurements,
     AllNumbers,
-    /// Those of version 0.1.0. A batch job that it stopped looks at its input again when it is resumed, and must
-    /// find the columns that its stored tasks have.
+    /// The rules of version 0.1.0. A batch job of that version inspects its input again when it is resumed, and must
+    /// select the columns that its stored tasks have.
     #[serde(rename = "Released")]
     Legacy,
 }
@@ -79,7 +79,7 @@ impl TableOptions {
 /// What a program needs of each row, beyond finite numbers. A row that falls short is a bad row.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Demands {
-    /// The largest size of a value.
+    /// The largest allowed absolute value.
     pub largest: f64,
     /// Whether a row needs a value that is not zero.
     pub not_all_zero: bool,

@@ -9,15 +9,15 @@ use crate::schema::{ColumnTraits, Schema};
 use crate::text::fields::Field;
 use crate::text::head::Cell;
 
-/// The folder of the rows that have no value.
+/// The value in a folder's name that Hive writes for null.
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
-/// For each file, its value of each column.
+/// For each file of an input, the value of each partition column.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Partitions(Vec<Vec<Vec<u8>>>);
 
 impl Partitions {
-    /// Finds the folders below `path`, and adds a column to `schema` for each that the files do not hold too.
+    /// Adds a column to `schema` for each `name=value` folder below `path`, unless the files have that column too.
     pub fn add_to(schema: &mut Schema, input: &Input, path: &str) -> Result<Self> {
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let is_new = |name: &str| schema.columns.iter().all(|column| column.name.as_deref() != Some(name));
@@ -50,7 +50,7 @@ impl Partitions {
         Ok(partitions)
     }
 
-    /// A file's value of a column, counted among those of the folders.
+    /// A file's value of the partition column `index`.
     #[inline]
     pub fn get(&self, file: usize, index: usize) -> Field<'_> {
         Field { text: &self.0[file][index], is_quoted: false }

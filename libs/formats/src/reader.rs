@@ -1,4 +1,4 @@
-//! Tells an input's format, has a program choose its columns, and parses any share of them.
+//! Reads chosen columns of a table in any format. Tables, vectors and edge lists all go through this reader.
 
 use anyhow::ensure;
 use newt::mapreduce::{Jobs, Splits};
@@ -22,7 +22,7 @@ enum Format {
     Columnar(Columnar),
 }
 
-/// All that it takes to parse any share of an input.
+/// Everything needed to parse any share of an input. Rank 0 makes a reader and broadcasts it.
 #[derive(Serialize, Deserialize)]
 pub struct Reader {
     format: Format,
@@ -34,7 +34,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Looks at the start of the input. `choose` may add notices.
+    /// Infers the columns from the start of the input, and lets `choose` select among them and add notices.
     pub fn open(
         input: &Input,
         path: &str,
@@ -65,7 +65,7 @@ impl Reader {
         Ok(Self { format, partitions, path: path.into(), selection, notices })
     }
 
-    /// The least memory that each of so many shares is taken to need.
+    /// A low estimate of the memory that each share needs, if there are `shares` of them.
     pub fn min_bytes(&self, input: &Input, shares: usize) -> u64 {
         let rows = match &self.format {
             // Later rows may be longer than the first.
@@ -120,7 +120,7 @@ impl Reader {
         Ok((block, counts))
     }
 
-    /// The position of a fault as messages name it.
+    /// Names a position for a message: by its line in text, and by its row in a columnar file.
     pub fn place(&self, input: &Input, at: Position) -> Result<String> {
         Ok(match self.format {
             Format::Text(_) => input.place(at)?,
@@ -130,7 +130,7 @@ impl Reader {
         })
     }
 
-    /// Where the first row of a text without a header is, since it might be a header after all.
+    /// The position of the first row of a text in which no header was found. That row might be a header after all.
     pub fn ambiguous_row(&self) -> Option<Position> {
         match &self.format {
             Format::Text(layout) if layout.names.is_empty() => Some(layout.first_row),

@@ -8,15 +8,15 @@ use crate::columns::Column;
 use crate::text::cell::{Kind, unit_of};
 use crate::text::head::{Cell, Row};
 
-/// What R, readr and pandas call a column of row names, in lower case.
+/// What R, readr, pandas and Dask call a column of row names, in lower case.
 const ROW_NAME_TITLES: [&str; 6] =
     ["rownames", "rowname", "row.names", "...1", "unnamed: 0", "__null_dask_index__"];
-/// Names that mean the same if the column counts the rows.
+/// Names that also mean row names, but only if the column counts the rows.
 const COUNTER_TITLES: [&str; 7] = ["id", "index", "row", "no", "no.", "nr", "obs"];
-/// Codes such as `1a`, `2b` and `3c` have more endings than a column of measurements has units.
+/// A column with more different endings than this holds codes such as `1a`, `2b` and `3c`, and not numbers with units.
 const MAX_UNITS: usize = 3;
 
-/// What the rows are read for.
+/// What the rows are read for, which decides how a header is recognized.
 #[derive(Clone, Copy)]
 pub enum Purpose {
     /// `is_legacy` stands for [`ColumnRules::Legacy`](crate::options::ColumnRules::Legacy).
@@ -24,13 +24,13 @@ pub enum Purpose {
         is_legacy: bool,
     },
     Vector,
-    /// Rows need no number. Among rows of text, `is_header` knows a header by its words.
+    /// An edge list or vertex list. Its rows need no number, so `is_header` recognizes a header by its words.
     Labels {
         is_header: fn(&[Cell]) -> bool,
     },
 }
 
-/// What a column holds: by its type, or in text by the first rows.
+/// What a column holds, judged by its declared type, or in a text by its first rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Content {
     Numbers,
@@ -44,7 +44,7 @@ pub enum Content {
 }
 
 impl Content {
-    /// Bad values do not make a column text, as long as they are fewer than its numbers or less varied.
+    /// Classifies a column. Bad values do not make it text while they are fewer or less varied than its numbers.
     pub fn of<'a>(cells: impl Iterator<Item = &'a Cell<'a>> + Clone) -> Self {
         let with =
             |wanted: fn(Kind) -> bool| cells.clone().filter(move |it| wanted(it.kind)).map(|it| it.text);
@@ -68,9 +68,9 @@ impl Content {
 #[derive(Clone, Copy)]
 pub struct ColumnTraits {
     pub content: Content,
-    /// Whether its numbers are whole.
+    /// Whether the column's numbers are whole.
     pub is_whole: bool,
-    /// Whether the file marks it as naming the rows.
+    /// Whether the file marks the column as row names, as pandas does for its index.
     pub is_index: bool,
 }
 
@@ -96,9 +96,9 @@ pub struct Schema<'a> {
     /// The file's columns, and then those of its partition folders.
     pub columns: Vec<Column>,
     pub traits: Vec<ColumnTraits>,
-    /// How many are the file's.
+    /// How many of the columns are in the file itself.
     pub width: usize,
-    /// Whether the columns are named by more than a comment, which may be prose.
+    /// Whether the names come from a real header. Names from a comment may be mere prose.
     pub has_header: bool,
     /// The first rows of a text. Other formats have none.
     pub sample: Vec<&'a Row<'a>>,
@@ -159,7 +159,7 @@ pub fn counts_rows(rows: &[&Row], column: usize) -> bool {
     })
 }
 
-/// Whether a column has another whole number in each of several rows, as row numbers do after sorting.
+/// Whether a column holds distinct whole numbers in at least three rows, as row numbers do after sorting.
 pub fn tells_rows_apart(rows: &[&Row], column: usize) -> bool {
     let mut seen = HashSet::new();
     rows.len() > 2

@@ -1,4 +1,4 @@
-//! The columns that a program has chosen, what their values must be like, and what a share of them gives.
+//! The columns that a program has selected, the checks on their values, and the parsed columns of one share.
 
 use std::ops::ControlFlow;
 
@@ -12,9 +12,10 @@ use crate::options::Demands;
 use crate::text::fields::Field;
 use crate::vertex::VertexSyntax;
 
-/// The source, target and direction of an edge.
+/// The most columns of labels in a selection: the source, target and direction of an edge.
 pub const MAX_LABELS: usize = 3;
 
+/// The columns to read as numbers and as labels. A slot is an index into `numbers` or `labels`.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Selection {
     pub numbers: Vec<Column>,
@@ -24,20 +25,20 @@ pub struct Selection {
     pub skips_bad_rows: Option<bool>,
     /// Whether the numbers are the weights of edges, which cannot be negative.
     pub are_weights: bool,
-    /// The key under which a Python dictionary has the number. One that lacks it gives NaN.
+    /// The number's key, if the field is a Python dictionary. A dictionary without that key gives NaN.
     pub attribute: Option<String>,
-    /// The place of a column of text in which the word "Total" marks a row of sums.
+    /// The index of a column of text in which the word "Total" marks a row of sums.
     pub caption: Option<usize>,
-    /// The places of the columns that were left out for having no value in the first rows.
+    /// The indices of the columns that were left out for having no value in the first rows.
     pub empty: Vec<usize>,
-    /// A vertex to look for, and the fault of the row that has it.
+    /// A vertex to search for, and the fault to report at the first row that has it.
     pub wanted: Option<(Vec<u8>, String)>,
 }
 
 /// What a column of labels is for.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
-    /// Any text. Skipped rows have it too.
+    /// Any text that identifies a row. The key of a skipped row is kept too.
     Key,
     Vertex(VertexSyntax),
     /// Gephi's column that says whether an edge leads both ways. It is read as 1 or 0.
@@ -52,11 +53,11 @@ pub struct Block {
 }
 
 impl Selection {
-    /// A block with room for about so many rows, and the tally to go with it.
+    /// An empty block with room for about `rows` rows, and the counts to go with it.
     pub fn start(&self, rows: usize) -> (Block, RowCounts) {
         let column = |_| {
             let mut values = Vec::new();
-            // The count is an estimate or a header's word, so doing without the room is no error.
+            // `rows` is an estimate or comes from an untrusted header, so failing to reserve is no error.
             _ = values.try_reserve_exact(rows);
             values
         };
@@ -72,7 +73,7 @@ impl Selection {
         move |value| (min <= value) & (value <= max)
     }
 
-    /// Whether all values pass that test. Without an early exit the loop runs on vectors.
+    /// Whether all values pass [`Self::allows`]. The loop has no early exit, so that the compiler vectorizes it.
     pub fn allows_all(&self, values: &[f64]) -> bool {
         let allows = self.allows();
         values.iter().fold(true, |all, &value| all & allows(value))
@@ -90,20 +91,20 @@ impl Selection {
         }
     }
 
-    /// The text that follows a row's place in a message about one of its numbers.
+    /// The text of a fault in one of a row's numbers.
     pub fn number_fault(&self, slot: usize, fault: &str) -> String {
         let hint = if self.are_weights { ". --weights none ignores the weights" } else { "" };
         format!(", column {}: {fault}{hint}", self.numbers[slot])
     }
 
-    /// What is wrong with a row of allowed values, as the text that follows its place.
+    /// The text of the fault of a row whose values are allowed one by one, but not together.
     #[inline]
     pub fn fault_of_row(&self, mut row: impl Iterator<Item = f64>) -> Option<&'static str> {
         (self.demands.is_some_and(|demands| demands.not_all_zero) && row.all(|value| value == 0.0))
             .then_some(": all its values are zero, so the row has no direction")
     }
 
-    /// The label in a field, or the text that follows its row's place in a message.
+    /// The label in a field, or the text of its fault.
     pub fn label<'a>(&self, slot: usize, field: Field<'a>) -> Result<Label<'a>, String> {
         let (column, role) = &self.labels[slot];
         let is = |word: &str| field.text.eq_ignore_ascii_case(word.as_bytes());

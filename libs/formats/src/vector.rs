@@ -26,7 +26,7 @@ use crate::text::head::{HEAD_BYTES, Row};
 
 /// The values that R's `write` puts on a line.
 const VALUES_PER_LINE_IN_R: usize = 5;
-/// The lines that tell a bare list from a table.
+/// How many lines are inspected to tell a bare list from a table.
 const FIRST_LINES: usize = 20;
 
 /// The command-line options of a program that reads a vector.
@@ -43,7 +43,7 @@ pub struct VectorOptions {
 #[derive(Serialize, Deserialize)]
 enum Source {
     Entries(Entries),
-    /// Its numbers are the values, and then any column that numbers the rows.
+    /// The reader selects the column of values, and then any column that numbers the rows.
     Table(Box<Reader>),
 }
 
@@ -88,7 +88,7 @@ fn as_list(input: &Input) -> Result<Option<List>> {
     let several = |separator| Some(List { separator: Some(separator), may_have_header: false });
     Ok(match &first[..] {
         [] => Some(List { separator: None, may_have_header: false }),
-        // Decimal commas need a table's reader.
+        // Only the table reader handles decimal commas.
         [line, rest @ ..] if count(Separator::Blanks, line) == Some(1) && !rest.concat().contains(&b',') => {
             Some(List { separator: None, may_have_header: line == b"0" && rest.iter().all(is_float) })
         }
@@ -134,7 +134,7 @@ fn choose(schema: &Schema, path: &str, options: &VectorOptions) -> Result<Select
     }
 }
 
-/// The entries of a table's share, whose first row has this number.
+/// The entries in a share of a table, from row `first` on. A column of row numbers must agree with the rows' order.
 fn entries_of<'a>(
     block: &'a Block,
     first: usize,
@@ -200,7 +200,7 @@ pub fn read(
     refuse_overflow(vector, path, overflow)
 }
 
-/// What [`read`] does, with a share for each part of `owners`.
+/// Like [`read`], by MapReduce jobs. The result has a part for each range of `owners`.
 ///
 /// Cost: four jobs.
 pub fn read_by_jobs(
@@ -231,7 +231,7 @@ pub fn read_by_jobs(
     refuse_overflow(vector, path, overflow)
 }
 
-/// What [`read`] does, on one thread, for programs whose tasks all need all of the vector.
+/// Like [`read`], on one thread, for programs in which every task needs the whole vector.
 pub fn read_whole(input: &Input, path: &str, length: usize, options: &VectorOptions) -> Result<Vec<f64>> {
     let mut vector = vec![0.0; length];
     let mut add = |entry: Entry| vector[as_column(entry).row as usize] += entry.value;

@@ -1,4 +1,4 @@
-//! What a field means as a vertex.
+//! Parses a field as a vertex, and refuses what a spreadsheet or a wrong separator has damaged.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,13 +6,13 @@ use crate::labels::Label;
 use crate::text::cell::{Kind, quote};
 use crate::text::fields::Field;
 
-/// Whole numbers from here on have no double of their own.
+/// Doubles represent every whole number below this bound exactly.
 const EXACT_DOUBLES: f64 = (1u64 << 53) as f64;
-/// R shortens round numbers, as in `1e+05`, without loss. With more digits than these, `%g` has rounded.
+/// R writes round numbers as `1e+05` without loss. A longer mantissa than this means that `%g` has rounded.
 const MAX_DIGITS_OF_ROUND_NUMBERS: usize = 3;
 const HINT: &str = "--names takes every vertex as it is written";
 
-/// What the vertices of a list are.
+/// How the vertices of a list are written.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum VertexSyntax {
     /// Whole numbers, which may be written as floats.
@@ -65,7 +65,7 @@ fn is_syntax(text: &[u8]) -> bool {
         || text.starts_with(b"(") && !text.contains(&b')')
 }
 
-/// Whether a number such as `1.23457E+11` has more digits than are written, and its writer is one that rounds.
+/// Whether a number such as `1.23457E+11` has more digits than it shows, and is written as spreadsheets or `%g` round.
 fn has_lost_digits(text: &[u8]) -> bool {
     let Some(plus) = text.iter().rposition(|&byte| byte == b'+') else { return false };
     let exponent = str::from_utf8(&text[plus + 1..]).ok().and_then(|exponent| exponent.parse::<usize>().ok());

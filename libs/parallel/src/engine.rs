@@ -1,4 +1,4 @@
-//! `--engine`: one algorithm as BSP or as MapReduce.
+//! The option `--engine`, which runs one algorithm as BSP or as MapReduce.
 
 use newt::mapreduce::{Iterative, Jobs};
 use newt::{Engine, Program, Result};
@@ -26,7 +26,7 @@ impl EngineName {
         }
     }
 
-    /// An input of so many splits has this many shares, of which a rank or a task holds one in memory.
+    /// Into how many portions this engine cuts an input of `splits` splits. A rank or task holds one in memory.
     pub fn shares(self, jobs: &Jobs, splits: usize) -> usize {
         if self == Self::Mapreduce { splits } else { splits.min(jobs.ranks()) }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// How many neighbouring exponents share a bin. A value then fills 68 of its bits, so 2^58 values fit.
+/// How many neighbouring exponents share a bin. A value then fills 68 of a bin's 128 bits, so 2^58 values fit.
 const BIN_BITS: usize = 16;
 const BINS: usize = 2048 / BIN_BITS;
 const FRACTION_BITS: u32 = 52;

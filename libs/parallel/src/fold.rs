@@ -1,4 +1,4 @@
-//! Jobs that bring something small from every split back to the program.
+//! MapReduce jobs that return a small value from every split to the program.
 
 use anyhow::Context;
 use newt::Result;
@@ -6,7 +6,7 @@ use newt::mapreduce::{Jobs, Pairs, Records, Source};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// One value for each split, in their order.
+/// Maps every split to a value, in one map-only job, and returns the values in split order.
 pub fn gather<S: Source, T: Serialize + DeserializeOwned + Send + Sync>(
     jobs: &mut Jobs,
     name: &str,
@@ -17,7 +17,7 @@ pub fn gather<S: Source, T: Serialize + DeserializeOwned + Send + Sync>(
     jobs.collect(&values)
 }
 
-/// The splits' values, merged in their order by one reducer.
+/// Maps every split to a value, and merges the values in split order, in one job with one reducer.
 pub fn fold<S: Source, T: Serialize + DeserializeOwned + Send + Sync>(
     jobs: &mut Jobs,
     name: &str,

@@ -4,12 +4,12 @@ use anyhow::ensure;
 use bytesize::ByteSize;
 use newt::{Comm, Result};
 
-/// Fails if this rank cannot have `bytes`, the least that `what` needs on it.
+/// Fails if this rank cannot have `bytes` of memory. `what` names the data that needs them, for the message.
 pub fn require(comm: &Comm, bytes: u64, what: &str) -> Result<()> {
     require_within(comm.memory_limit(), bytes, what)
 }
 
-/// The same for any engine, given what a rank or a task may have.
+/// Like [`require`] on any engine, given the memory limit of a rank or task.
 pub fn require_within(limit: Option<u64>, bytes: u64, what: &str) -> Result<()> {
     let need = ByteSize(bytes);
     match limit {
@@ -20,7 +20,7 @@ pub fn require_within(limit: Option<u64>, bytes: u64, what: &str) -> Result<()> 
             ByteSize(limit)
         ),
         None => {
-            // The pages are never touched: this only asks whether the system would grant them.
+            // The probe's pages are never touched, so it only asks whether the system would grant them.
             let mut probe = Vec::<u8>::new();
             let granted = probe.try_reserve_exact(usize::try_from(bytes).unwrap_or(usize::MAX)).is_ok();
             std::hint::black_box(&probe);

@@ -1,4 +1,4 @@
-//! Which rank owns which rows.
+//! Divides the rows of a matrix or vector among the ranks.
 
 use std::ops::Range;
 
@@ -13,19 +13,19 @@ pub struct Partition {
 }
 
 impl Partition {
-    /// Gives each rank about as many rows.
+    /// Gives every rank nearly the same number of rows.
     pub fn even(rows: usize, ranks: usize) -> Self {
         Self::in_groups(rows, 1, ranks)
     }
 
-    /// Gives each rank about as many whole groups of `size` rows.
+    /// Gives every rank nearly the same number of whole groups of `size` rows.
     #[doc(hidden)]
     pub fn in_groups(groups: usize, size: usize, ranks: usize) -> Self {
         let blocks = Blocks::new(groups, ranks);
         Self::from_lengths((0..ranks).map(|rank| blocks.range(rank).len() * size))
     }
 
-    /// Gives the ranks so many rows each.
+    /// Gives each rank, in order, the given number of rows.
     #[doc(hidden)]
     pub fn from_lengths(lengths: impl IntoIterator<Item = usize>) -> Self {
         let mut starts = vec![0];

@@ -1,4 +1,4 @@
-//! MapReduce over data in a few large pieces, such as blocks of a matrix, with one record for each.
+//! MapReduce over data in a few large parts, such as the blocks of a matrix, with one record for each part.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ impl<T: Serialize + DeserializeOwned + Send + Sync> Record for T {}
 /// Sends a value to a part.
 pub type Emit<'a, M> = dyn FnMut(usize, M) -> Result<()> + 'a;
 
-/// A dataset with one record in each part. A task may get the share that has its own number.
+/// A dataset with one record in each part. Task `i` of a later job may read part `i` with [`Self::get`].
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Partitioned<T>(Dataset<T>);
 
@@ -41,20 +41,20 @@ impl<T: Record> Partitioned<T> {
         self.0.parts()
     }
 
-    /// The record of a part. On the iterative engine it must be one of this rank's.
+    /// The record of a part. On the iterative engine the part must be one of this rank's.
     pub fn get(&self, part: usize) -> Result<PartRef<T>> {
         let records = self.0.open(part)?.load()?;
         ensure!(records.len() == 1, "part {part} has {} records instead of one", records.len());
         Ok(PartRef(records))
     }
 
-    /// A map-only job, with as many tasks as there are reducers.
+    /// Makes each part's record in a map-only job. There are as many parts as reducers.
     pub fn from_fn(jobs: &mut Jobs, name: &str, make: impl Fn(usize) -> Result<T> + Sync) -> Result<Self> {
         let parts = 0..jobs.reducers();
         jobs.map_only(name, parts, |_, part, out: &mut Records<T>| out.push(make(part)?)).map(Partitioned)
     }
 
-    /// A map-only job that brings back something small from each share.
+    /// Maps each part's record to a small value in a map-only job, and returns the values in part order.
     pub fn map_collect<U: Record>(
         &self,
         jobs: &mut Jobs,
@@ -64,12 +64,13 @@ impl<T: Record> Partitioned<T> {
         Partitioned::from_fn(jobs, name, |part| Ok(map(&*self.get(part)?)))?.collect(jobs)
     }
 
-    /// Every part's record, in their order.
+    /// Every part's record, in part order.
     pub fn collect(&self, jobs: &mut Jobs) -> Result<Vec<T>> {
         jobs.collect(&self.0)
     }
 
-    /// A job in which each part sends values to others. `build` gets a part's values in order, with their senders.
+    /// A job in which each part sends values to others. `build` gets the values for one part in order, with their
+    /// senders.
     pub fn exchange<M: Record>(
         jobs: &mut Jobs,
         name: &str,
@@ -132,14 +133,14 @@ impl<T: Record> Partitioned<T> {
     }
 }
 
-/// Gathers items into batches for each part.
+/// Collects items into a batch for each part, so that the shuffle handles few large values.
 pub struct Outbox<'a, I> {
     batches: Vec<Vec<I>>,
     emit: &'a mut Emit<'a, Vec<I>>,
 }
 
 impl<I> Outbox<'_, I> {
-    /// Has `fill` push items for so many parts, and posts them in batches.
+    /// Lets `fill` push items for `parts` parts, and emits the items in batches.
     pub fn fill<R>(
         parts: usize,
         emit: &mut Emit<Vec<I>>,

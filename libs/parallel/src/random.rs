@@ -1,6 +1,6 @@
 //! Random streams that cost almost nothing to start, so that each item can have its own.
 
-/// SplitMix64.
+/// A SplitMix64 generator.
 #[derive(Clone, Copy)]
 pub struct Random(u64);
 
@@ -25,7 +25,7 @@ impl Random {
         mix(self.0.wrapping_add(STEP.wrapping_mul(index.wrapping_add(1))))
     }
 
-    /// A stream of its own for each `index`.
+    /// An independent stream for each `index`.
     #[inline]
     pub fn branch(self, index: u64) -> Random {
         Random(self.at(index))
@@ -38,13 +38,13 @@ impl Random {
         mix(self.0)
     }
 
-    /// A whole number from 0 up to `bound`.
+    /// A whole number that is at least 0 and less than `bound`.
     #[inline]
     pub fn below(&mut self, bound: u64) -> u64 {
         ((u128::from(self.bits()) * u128::from(bound)) >> 64) as u64
     }
 
-    /// From 0 up to 1.
+    /// A uniform value that is at least 0 and less than 1.
     #[inline]
     pub fn fraction(&mut self) -> f64 {
         (self.bits() >> 11) as f64 / (1u64 << 53) as f64

@@ -1,4 +1,4 @@
-//! Collectives in which one rank speaks for all.
+//! Collectives that give all ranks the result of one rank.
 
 use anyhow::anyhow;
 use newt::{Comm, Result, StorageError};

@@ -1,4 +1,4 @@
-//! Carries entries to the owners of their rows, in rounds of bounded size.
+//! Sends matrix entries to the owners of their rows, in batches of bounded size.
 
 use bytemuck::{Pod, Zeroable};
 use newt::{Comm, Result};
@@ -6,23 +6,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::partition::Partition;
 
-/// How many entries a rank takes from its source in one round: 1 MiB.
+/// How many entries a rank takes from its source for one all-to-all: 1 MiB.
 const BATCH_ENTRIES: usize = 1 << 16;
 
 /// One entry of a matrix. Indices start at zero.
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Entry {
-    /// Its row.
+    /// The index of the row.
     pub row: u32,
-    /// Its column.
+    /// The index of the column.
     pub column: u32,
-    /// Its value.
+    /// The value.
     pub value: f64,
 }
 
 impl Entry {
-    /// Its mirror image.
+    /// The entry's mirror image, with the row and column swapped.
     #[inline]
     pub fn transposed(self) -> Self {
         Self { row: self.column, column: self.row, value: self.value }
@@ -41,7 +41,7 @@ pub enum Produced {
     Entry(Entry),
     /// An entry that the owner of its mirror image needs too.
     Mirrored(Entry),
-    /// The source has no more.
+    /// The source has no more entries.
     End,
     /// The source met bad input. Higher ranks stop too, since they can only find later faults.
     Fault,
@@ -59,7 +59,7 @@ pub fn route(
 ) -> Result<()> {
     let mut outboxes = vec![Vec::<Entry>::new(); comm.ranks()];
     let (mut active, mut faulty_rank) = (true, usize::MAX);
-    // Rows mostly come in order, so the last one's owner is tried before any search.
+    // Rows mostly come in order, so the previous row's owner is tried before any search.
     let (mut owner, mut owned) = (0, 0..0);
     let mut owner_of = |row: u32| {
         if !owned.contains(&(row as usize)) {
@@ -108,7 +108,7 @@ pub fn route(
     }
 }
 
-/// Routes all that `source` produces, and returns this rank's entries as one list per sender.
+/// Calls [`route`], at its cost, and returns this rank's entries as one list per sender.
 pub fn collect(
     comm: &mut Comm,
     owners: &Partition,

@@ -1,4 +1,4 @@
-//! From Hadoop's command line to ours.
+//! Rewrites the command line of Hadoop Streaming as NEWT's.
 
 use std::ffi::OsString;
 
@@ -6,7 +6,7 @@ use newt::{Result, anyhow, bail, ensure};
 
 use super::{names, shipped};
 
-/// Hadoop's options that take a value and are supported. `reducers` is our name for `numReduceTasks`.
+/// Hadoop's options that take a value and are supported. `reducers` is NEWT's name for `numReduceTasks`.
 const SUPPORTED: [&str; 19] = [
     "D",
     "archive",
@@ -29,7 +29,7 @@ const SUPPORTED: [&str; 19] = [
     "reducers",
 ];
 
-/// Rewrites Hadoop's options as ours, and leaves ours as they are.
+/// Rewrites Hadoop's options as NEWT's, and leaves NEWT's own unchanged.
 pub fn rewrite_args(arguments: Vec<OsString>, on_yarn: bool) -> Result<Vec<OsString>> {
     let text = |word: OsString| word.into_string().map_err(|word| anyhow!("{word:?} is not UTF-8"));
     let mut words = arguments.into_iter().map(text).collect::<Result<Vec<_>>>()?.into_iter().peekable();
@@ -41,7 +41,7 @@ pub fn rewrite_args(arguments: Vec<OsString>, on_yarn: bool) -> Result<Vec<OsStr
         };
         let value = attached.map(String::from).or_else(|| words.next());
         translate(option, &value.ok_or_else(|| anyhow!("{word} needs a value"))?, &mut rewritten)?;
-        // As after a shell's glob.
+        // A shell's glob may have expanded the value into several words.
         let takes_several = matches!(option, "input" | "file");
         while let Some(more) = words.next_if(|next| takes_several && !next.starts_with('-')) {
             translate(option, &more, &mut rewritten)?;
@@ -115,7 +115,7 @@ fn paths(list: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Makes the last value of a setting that of one of our options, unless the option is given.
+/// Passes the last value of a `-D` setting as NEWT's `option`, unless that option is given.
 fn copy_setting(setting: &str, option: &str, rewritten: &mut Vec<String>) {
     let mut given = rewritten.iter().filter_map(|word| word.strip_prefix("--jobconf=")?.split_once('='));
     let found = given.rfind(|(name, _)| names::current_name(name.trim()) == setting);

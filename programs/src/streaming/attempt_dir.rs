@@ -16,7 +16,7 @@ use super::options::Streaming;
 use super::settings::JobConfig;
 use super::shipped;
 
-/// Leads a process group, and kills it when its standard input closes. That happens even if the container is killed.
+/// A script that leads a process group and kills it once its standard input closes, even if the container is killed.
 const REAPER: &str = "trap '' HUP INT TERM; read _; kill -s KILL 0";
 
 /// Settings as environment variables.
@@ -34,7 +34,7 @@ impl Variables {
     }
 }
 
-/// What the attempts in one container share.
+/// The shipped files and the settings that all task attempts in one container share.
 pub struct TaskEnv {
     scratch: PathBuf,
     shipped: TempDir,
@@ -63,7 +63,7 @@ impl TaskEnv {
         Ok(TaskEnv { scratch, shipped, id, settings, cmdenv: options.cmdenv.clone() })
     }
 
-    /// Sets up for one attempt at a task.
+    /// Makes the working directory, the variables and the process group for one attempt at a task.
     pub fn attempt_dir(&self, task: &Task, is_map: bool) -> Result<AttemptDir<'_>> {
         let directory = new_directory(&self.scratch)?;
         let [work, temporary] = ["work", "tmp"].map(|name| directory.path().join(name));
@@ -94,7 +94,8 @@ fn new_directory(scratch: &Path) -> Result<TempDir> {
     made.with_context(|| format!("cannot make a directory in {}", scratch.display()))
 }
 
-/// One attempt's. Dropping it ends every process that the attempt has started, and removes their files.
+/// The directory and process group of one task attempt. Dropping it kills the attempt's processes and removes their
+/// files.
 pub struct AttemptDir<'a> {
     env: &'a TaskEnv,
     /// The task, as in `m_000003`.
@@ -118,7 +119,7 @@ impl AttemptDir<'_> {
 
 impl Drop for AttemptDir<'_> {
     fn drop(&mut self) {
-        // This closes its standard input first.
+        // `wait` first closes the reaper's standard input, which makes the reaper kill the group.
         let _ = self.reaper.wait();
     }
 }

@@ -1,4 +1,4 @@
-//! A mapper, combiner or reducer as the user wrote it, and starting it.
+//! Parses the command line of a mapper, combiner or reducer, and starts the process.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
@@ -47,8 +47,8 @@ impl CommandLine {
         Ok(CommandLine { role, text: text.into(), program, arguments: words.collect() })
     }
 
-    /// As Hadoop does, lets the program be executed if it is among the files in `shipped`, whatever its mode was in
-    /// an archive.
+    /// Makes the program executable if it is among the files in `shipped`, whatever its mode was in an archive. Hadoop
+    /// does the same.
     pub fn make_executable(&self, shipped: &Path) -> Result<()> {
         let Ok(file) = shipped.join(&self.program).canonicalize() else { return Ok(()) };
         if file.starts_with(shipped.canonicalize()?) {
@@ -58,7 +58,7 @@ impl CommandLine {
         Ok(())
     }
 
-    /// Whether the program is a file in `directory` that only the shell can be asked to run.
+    /// Whether the program is a file in `directory` that is neither an executable nor a script with a `#!` line.
     pub fn lacks_interpreter(&self, directory: &Path) -> bool {
         let mut start = Vec::new();
         let read =
@@ -66,7 +66,7 @@ impl CommandLine {
         read.is_ok() && !start.starts_with(b"#!") && start != b"\x7fELF"
     }
 
-    /// Starts it with three pipes. The program is looked for in `directory` first, which must be absolute.
+    /// Starts the command with three pipes. The program is looked for first in `directory`, which must be absolute.
     pub fn spawn(&self, directory: &Path, prepare: impl Fn(&mut Command)) -> Result<Child> {
         let here = directory.join(&self.program);
         let suffix = here.extension().unwrap_or_default();
@@ -95,7 +95,7 @@ impl CommandLine {
                 Err(error) if error.kind() == ErrorKind::ExecutableFileBusy && retries.next().is_some() => {
                     thread::sleep(Duration::from_millis(10));
                 }
-                // As in Java, a script without a #! line is the shell's.
+                // As in Java, the shell runs a script that has no #! line.
                 Err(error) if error.raw_os_error() == Some(NOT_A_PROGRAM) => {
                     break start("/bin/sh".as_ref(), Some(&here));
                 }
@@ -126,8 +126,8 @@ impl CommandLine {
     }
 }
 
-/// Hadoop's rule, which is not the shell's: a word ends at a space and at either end of a quotation, nothing is
-/// escaped or expanded, and empty words are dropped.
+/// Splits a command by Hadoop's rule, which is not the shell's: a word ends at a space and at either end of a
+/// quotation, nothing is escaped or expanded, and empty words are dropped.
 fn words(mut text: &str) -> Vec<&str> {
     let mut words = Vec::new();
     while let Some(at) = text.find([' ', '\'', '"']) {

@@ -7,12 +7,12 @@ use newt::{Input, InputPath, Lines, Result, ensure};
 
 use super::settings::{InputFormat, JobConfig};
 
-/// HDFS's default, above which `mapreduce.job.maps` does not raise a split's size.
+/// HDFS's default block size. `mapreduce.job.maps` never makes a split larger than this.
 const BLOCK_BYTES: u64 = 128 << 20;
 
 pub struct Inputs {
     inputs: Vec<Splits>,
-    /// For each task, its input and its split of that.
+    /// For each map task, the index of its input and of its split within that input.
     splits: Vec<(usize, usize)>,
     maps_empty_files: bool,
 }
@@ -20,7 +20,7 @@ pub struct Inputs {
 pub struct Split {
     pub input: Input,
     pub lines: Lines,
-    /// Each file that it has a part of, with the part's bytes.
+    /// The index of each file that the split overlaps, with the range of that file's bytes.
     pub pieces: Vec<(usize, Range<u64>)>,
 }
 
@@ -73,7 +73,7 @@ fn ranges_of_lines(task: &Task, input: &Input, per_map: u64) -> Result<Vec<Range
                     "NLineInputFormat would make more than {} map tasks; raise -D mapreduce.input.lineinputformat.linespermap",
                     Splits::MAX_COUNT
                 );
-                // The first range has the byte-order mark too.
+                // A file's first range includes any byte-order mark.
                 let start = if count == 0 { base } else { base + line.at.offset };
                 if let Some(previous) = ranges.last_mut() {
                     previous.end = previous.end.min(start);

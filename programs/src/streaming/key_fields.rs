@@ -3,6 +3,7 @@
 use memchr::memmem::Finder;
 use newt::{Result, anyhow, bail};
 
+/// The first byte of an encoded field, which orders missing fields before negative numbers, zero and all others.
 const MISSING: u8 = 0;
 const NEGATIVE: u8 = 1;
 const ZERO: u8 = 2;
@@ -14,16 +15,16 @@ pub struct KeyFields {
     specs: Vec<KeySpec>,
 }
 
-/// One `-k`.
+/// One `-k` option.
 #[derive(Clone, Copy)]
 struct KeySpec {
     start: KeyPosition,
-    /// Field 0 is the key's end, and byte 0 the field's.
+    /// Here field 0 means the end of the key, and byte 0 the end of the field.
     end: KeyPosition,
     flags: SortFlags,
 }
 
-/// Both count from 1.
+/// A field of a key and a byte within that field, both counted from 1.
 #[derive(Clone, Copy)]
 struct KeyPosition {
     field: usize,
@@ -82,7 +83,7 @@ impl KeyFields {
         (1..field).try_fold(0, |at, _| Some(at + self.separator.find(&key[at..])? + width))
     }
 
-    /// `None` if the key ends before the part starts.
+    /// The bytes of `key` that one `-k` selects, or `None` if the key ends before them.
     fn select<'k>(&self, key: &'k [u8], KeySpec { start, end, .. }: &KeySpec) -> Option<&'k [u8]> {
         let from =
             Some(self.field_start(key, start.field)? + start.byte - 1).filter(|&from| from < key.len())?;
@@ -93,7 +94,7 @@ impl KeyFields {
         Some(&key[from..to.unwrap_or(key.len()).clamp(from, key.len())])
     }
 
-    /// Appends bytes that sort as the key should.
+    /// Appends a sort key: bytes whose plain order is the order that the options ask for.
     pub fn put_sort_key(&self, key: &[u8], into: &mut Vec<u8>) {
         for spec in &self.specs {
             let start = into.len();
@@ -109,7 +110,7 @@ impl KeyFields {
     }
 }
 
-/// Turns the order round. That works because no part's bytes are the start of another's.
+/// Reverses the order of an encoded field. Inverting the bits suffices, because no encoding is a prefix of another.
 fn reverse(bytes: &mut [u8]) {
     bytes.iter_mut().for_each(|byte| *byte = !*byte);
 }
@@ -122,7 +123,7 @@ fn put_text(text: &[u8], into: &mut Vec<u8>) {
     into.push(0);
 }
 
-/// A decimal number of any length. Whatever follows it is ignored, and no digits at all are zero.
+/// Encodes a decimal number of any length. Text after the number is ignored, and a field without digits is zero.
 fn put_number(text: &[u8], into: &mut Vec<u8>) {
     fn digits(text: &[u8]) -> (&[u8], &[u8]) {
         text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count())

@@ -1,6 +1,6 @@
 //! Hadoop's names for settings and classes, and the settings that are refused.
 
-/// Hadoop's old names, which it still takes and still exports, and its current ones.
+/// Pairs of a deprecated name, which Hadoop still accepts and exports, and the current name.
 pub const RENAMED: [(&str, &str); 45] = [
     ("key.value.separator.in.input.line", "mapreduce.input.keyvaluelinerecordreader.key.value.separator"),
     ("map.input.file", "mapreduce.map.input.file"),
@@ -55,11 +55,11 @@ pub enum Support {
     Nothing,
     /// Only this value, or this class in any of Hadoop's packages.
     Only(&'static str),
-    /// Nothing, but this option does the same.
+    /// The setting is refused, but this option does the same.
     Option(&'static str),
 }
 
-/// A name that ends in a dot stands for all that start with it.
+/// The settings with limited support. A name that ends in a dot stands for all names that start with it.
 const LIMITED: [(&str, Support); 46] = [
     ("mapred.child.env", Support::Option("-cmdenv")),
     ("mapred.combiner.class", Support::Option("-combiner")),
@@ -119,7 +119,7 @@ pub fn support(name: &str) -> Option<Support> {
     LIMITED.iter().find(|(listed, _)| covers(listed)).map(|&(_, support)| support)
 }
 
-/// One of Hadoop's classes without its package. Any other stays as it is.
+/// The name of a Hadoop class without its package. Any other class keeps its full name.
 pub fn class_name(class: &str) -> &str {
     let class = class.trim();
     class.strip_prefix("org.apache.hadoop.").and_then(|rest| rest.rsplit('.').next()).unwrap_or(class)

@@ -47,8 +47,8 @@ pub struct Streaming {
     /// Each -D, which NEWT itself takes too.
     #[arg(long, hide = true, value_name = "KEY=VALUE", value_parser = assignment)]
     pub(super) jobconf: Vec<(String, String)>,
-    /// False in a job that version 0.1.0 began. That version ignored the settings for splits and some that are now
-    /// refused, and its job must go on with the same tasks.
+    /// False in a job of version 0.1.0, which ignored the settings for splits and those that are refused. Such a job
+    /// must resume with the same tasks.
     #[arg(skip = true)]
     #[serde(default)]
     pub(super) has_all_settings: bool,

@@ -1,4 +1,4 @@
-//! What a job's options and `-D` settings ask for.
+//! Checks a job's options and `-D` settings, and turns them into the configuration of its tasks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
@@ -30,7 +30,7 @@ const CODECS: [(&str, Codec); 7] = [
 pub enum InputFormat {
     /// `TextInputFormat`. A line is the value, and its offset the key.
     Text,
-    /// `NLineInputFormat`, which has the same keys and values.
+    /// `NLineInputFormat`, which has the keys and values of `TextInputFormat`.
     Lines { per_map: u64 },
     /// `KeyValueTextInputFormat`. The key ends at a line's first separator.
     KeyValue { separator: u8 },
@@ -44,7 +44,7 @@ pub struct LineSplitter {
 }
 
 impl LineSplitter {
-    /// A line with too few separators is all key.
+    /// Splits a line into key and value. A line with too few separators is all key.
     #[inline]
     pub fn apply<'a>(&self, line: &'a [u8]) -> (&'a [u8], &'a [u8]) {
         let mut value = 0;
@@ -61,14 +61,14 @@ pub struct JobConfig {
     /// How many map tasks are wanted.
     pub maps: Option<u64>,
     pub min_split_bytes: u64,
-    /// `None` is `IdentityMapper`.
+    /// The mapper, or `None` for `IdentityMapper`.
     pub mapper: Option<CommandLine>,
     /// Whether the keys that are sorted are lines' offsets, which Hadoop treats as numbers.
     pub sorts_offsets: bool,
     pub combiner: Option<CommandLine>,
     pub reducer: Option<CommandLine>,
     pub reducers: usize,
-    /// Between an input line's key and its value, if the mapper is to get keys.
+    /// The separator between an input line's key and its value, or `None` if the mapper gets only values.
     pub map_input_separator: Option<String>,
     pub map_output: LineSplitter,
     pub combine_output: LineSplitter,
@@ -77,7 +77,7 @@ pub struct JobConfig {
     pub output_separator: String,
     pub output_codec: Option<Codec>,
     pub partitioner: Partitioner,
-    /// `None` sorts by the whole key's bytes.
+    /// The custom order of the keys, or `None` to sort by the whole key's bytes.
     pub order: Option<KeyFields>,
     pub reporter_prefix: String,
     pub exit_status_counts: bool,
@@ -198,7 +198,7 @@ impl<'a> Settings<'a> {
         Ok(LineSplitter { separator, key_fields: key_fields.max(1) })
     }
 
-    /// `None` if there are no options.
+    /// The `-k` options in the setting `name`, or `None` if it is unset or empty.
     fn key_fields(&mut self, name: &str) -> Result<Option<KeyFields>> {
         let Some(options) = self.get(name).filter(|options| !options.is_empty()) else { return Ok(None) };
         self.parse_fields(options).with_context(|| format!("-D {name}={options}")).map(Some)

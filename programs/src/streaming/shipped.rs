@@ -1,4 +1,4 @@
-//! The files of `-file`, `-files` and `-archives`, from the user's disk to a container's.
+//! Ships the files of `-file`, `-files` and `-archives` from the user's disk to a container's.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -21,7 +21,7 @@ const MAX_FILES: usize = 10_000;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ShippedFile {
     file: InputPath,
-    /// Its path within the working directory.
+    /// The file's path within the working directory.
     name: String,
 }
 
@@ -39,8 +39,8 @@ fn path_and_name(text: &str) -> (&str, &str) {
     text.rsplit_once('#').unwrap_or_else(|| (text, last_part()))
 }
 
-/// Spells out that a path without a scheme is local. A directory is listed here, since an input's listing would
-/// leave out names like `__init__.py`.
+/// Expands a local `PATH#NAME` into a `file://` URL for each file. A directory is listed here, since an input's listing
+/// would leave out names like `__init__.py`.
 pub fn local_files(text: &str) -> Result<Vec<String>> {
     let (path, name) = path_and_name(text);
     let Some(local) = as_local(path) else { return Ok(vec![text.into()]) };
@@ -49,7 +49,7 @@ pub fn local_files(text: &str) -> Result<Vec<String>> {
     Ok(files)
 }
 
-/// Whether `-archives` unpacks `PATH#NAME`. As on YARN, it ships anything else as it is.
+/// Whether `-archives` unpacks `PATH#NAME`. As on YARN, any other file is shipped unchanged.
 pub fn is_archive(text: &str) -> bool {
     let (path, _) = path_and_name(text);
     Archive::of_name(path).is_some() && !as_local(path).is_some_and(Path::is_dir)
@@ -106,7 +106,7 @@ pub fn fetch(jobs: &Jobs, files: &[ShippedFile], archives: &[ShippedFile], direc
         let target = directory.join(name);
         let copy = || {
             fs::create_dir_all(target.parent().unwrap_or(directory))?;
-            // Tasks share it, so it is not for writing.
+            // Tasks share the file, so it is read-only.
             let mut copy = OpenOptions::new().write(true).create_new(true).mode(0o500).open(&target)?;
             download(jobs, path, &mut copy)
         };
@@ -116,7 +116,8 @@ pub fn fetch(jobs: &Jobs, files: &[ShippedFile], archives: &[ShippedFile], direc
         let unpack = || {
             let archive =
                 Archive::of_name(path.as_str()).context("expected .zip, .jar, .tar, .tar.gz or .tgz")?;
-            // A zip file is read from its end, and with a local copy an outage cannot pass for damage.
+            // Unpacking a local copy lets a zip file be read from its end, and keeps an outage from looking like
+            // damage.
             let mut copy = tempfile::tempfile_in(directory)?;
             download(jobs, path, &mut copy)?;
             copy.rewind()?;

@@ -1,4 +1,4 @@
-//! What a command writes to standard error: counters, a status, and lines for the log.
+//! Parses what a command writes to standard error: counters, a status, and lines for the log.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::Write;
@@ -8,13 +8,13 @@ use newt::{Result, ensure};
 
 const MAX_LINE_BYTES: usize = 1000;
 const MAX_KEPT_LINES: usize = 20;
-/// So that a flood does not fill the disk that holds the container's log.
+/// The limit keeps a command from filling the disk that holds the container's log.
 const MAX_LOGGED_BYTES: usize = 64 << 10;
 const MAX_COUNTERS: usize = 1000;
 
 #[derive(Default)]
 pub struct Stderr<'a> {
-    /// The task, for the log.
+    /// The task's name, which starts each line in the log.
     task: &'a str,
     prefix: &'a str,
     /// The start of a line whose end has not come.
@@ -79,7 +79,7 @@ impl<'a> Stderr<'a> {
         }
     }
 
-    /// What follows the message of a failure.
+    /// The last status and the last lines, to append to the message of a failure.
     pub fn failure_details(&self) -> String {
         let status = self.status.iter().map(|status| format!("\nIts last status: {}", printable(status)));
         let heading = self.last_lines.front().map(|_| "\nThe end of its standard error:".into());
@@ -88,14 +88,14 @@ impl<'a> Stderr<'a> {
     }
 }
 
-/// `GROUP,NAME,AMOUNT`.
+/// Parses `GROUP,NAME,AMOUNT`.
 fn counter(text: &str) -> Option<(String, i64)> {
     let (group, rest) = text.trim().split_once(',')?;
     let (name, amount) = rest.split_once(',')?;
     Some((printable(&format!("{group}.{name}")), amount.trim().parse().ok()?))
 }
 
-/// Keeps a command's bytes from steering the user's terminal.
+/// Replaces control characters, so that a command's output cannot control the user's terminal.
 fn printable(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() && letter != '\t', "\u{fffd}")
 }

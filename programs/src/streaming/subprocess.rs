@@ -16,18 +16,18 @@ use super::command::CommandLine;
 use super::settings::JobConfig;
 use super::stderr::Stderr;
 
-/// What a pipe holds.
+/// The capacity of a pipe on Linux.
 const CHUNK_BYTES: usize = 64 << 10;
 const MAX_LINE_BYTES: usize = 64 << 20;
-/// How soon a cancelled attempt finds out.
+/// The longest that a task blocks, which bounds how late it notices that it was cancelled.
 const MAX_WAIT: Duration = Duration::from_millis(50);
 const MIN_WAIT: Duration = Duration::from_micros(20);
 
-/// Gives each line of a command's output to `on_line`.
+/// A running command, which passes each line of its output to `on_line`.
 pub struct Subprocess<'a, F> {
     /// The command and its input, for messages.
     label: String,
-    /// Whether the shell runs it for lack of a `#!` line, which may be why it fails.
+    /// Whether the shell runs the program for lack of a `#!` line, which may explain a failure.
     lacks_interpreter: bool,
     config: &'a JobConfig,
     process: KillOnDrop,
@@ -39,7 +39,7 @@ pub struct Subprocess<'a, F> {
     stderr: Option<Receiver>,
     unsent: Vec<u8>,
     sent: usize,
-    /// The bytes passed over since the pipes were last served.
+    /// The bytes of unread input that were dropped since the pipes were last served.
     skipped: usize,
     chunk: Vec<u8>,
     /// The start of a line whose end has not come.
@@ -60,7 +60,8 @@ impl Drop for KillOnDrop {
 }
 
 impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Subprocess<'a, F> {
-    /// `input` is the file that it will read, if it is a mapper, with the variables that say so.
+    /// Starts a command. For a mapper, `input` is the name of the file that it reads, and the variables that describe
+    /// it.
     pub fn start(
         command: &CommandLine,
         (config, dir): (&'a JobConfig, &'a AttemptDir),
@@ -117,7 +118,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Subprocess<'a, F> {
         if self.unsent.len() >= CHUNK_BYTES { self.flush(task) } else { Ok(()) }
     }
 
-    /// Passes over a line that the command will not read, and serves its other pipes as often as sending would.
+    /// Drops a line after the command has closed its input, and serves the other pipes as often as sending would.
     #[inline]
     fn skip(&mut self, task: &mut Task, pieces: &[&[u8]]) -> Result<()> {
         self.skipped += 1 + pieces.iter().map(|piece| piece.len()).sum::<usize>();
@@ -129,12 +130,12 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Subprocess<'a, F> {
         Ok(())
     }
 
-    /// Closes its input, and takes the rest of its output.
+    /// Closes the command's input, reads the rest of its output, and waits for it to exit.
     pub fn finish(mut self, task: &mut Task) -> Result<()> {
         self.flush(task)?;
         self.stdin = None;
         let mut pause = MIN_WAIT;
-        // What it has started may still be writing output after it has gone.
+        // The command's children may still write output after the command has exited.
         while self.exit_status()?.is_none() || self.stdout.is_some() {
             if self.receive(task)? {
                 continue;
@@ -142,7 +143,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Subprocess<'a, F> {
             if self.stdout.is_some() || self.stderr.is_some() {
                 self.wait()?;
             } else {
-                // No pipe is left to tell of its exit, which is usually a moment away.
+                // No open pipe can signal the exit, so poll for it. It is usually a moment away.
                 self.check_timeout()?;
                 std::thread::sleep(pause);
                 pause = MAX_WAIT.min(pause * 2);
@@ -157,7 +158,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Subprocess<'a, F> {
     }
 
     fn flush(&mut self, task: &mut Task) -> Result<()> {
-        // The time that the input took is not the command's.
+        // The time spent producing the input does not count towards the command's timeout.
         self.last_activity = Instant::now();
         while self.sent < self.unsent.len() {
             let has_progress = self.write()? | self.receive(task)?;
@@ -173,7 +174,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Subprocess<'a, F> {
         Ok(())
     }
 
-    /// Says whether it got anywhere.
+    /// Writes once to the command's input, and returns false if the pipe is full.
     fn write(&mut self) -> Result<bool> {
         let rest = &self.unsent[self.sent..];
         match self.stdin.as_mut().map_or(Ok(rest.len()), |pipe| pipe.write(rest)) {
@@ -186,7 +187,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Subprocess<'a, F> {
         Ok(true)
     }
 
-    /// Reads once from both pipes, and says whether there was anything.
+    /// Reads once from standard output and standard error, and returns whether either had anything.
     fn receive(&mut self, task: &mut Task) -> Result<bool> {
         task.check()?;
         let output = read(&mut self.stdout, &mut self.chunk)?;
@@ -198,7 +199,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Subprocess<'a, F> {
         Ok(has_output)
     }
 
-    /// Cuts fresh output into lines, which end as an input file's do.
+    /// Cuts fresh output into lines. As in an input file, a line ends in LF, CR or CRLF.
     fn split_lines(&mut self, task: &mut Task, count: usize) -> Result<()> {
         let (fresh, mut start) = (&self.chunk[..count], 0);
         for end in memchr2_iter(b'\n', b'\r', fresh) {
@@ -234,7 +235,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Subprocess<'a, F> {
         self.reports.end_line()
     }
 
-    /// Fails if the command has.
+    /// The exit status, if the command has exited. A status that counts as a failure is an error.
     fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
         match self.process.0.try_wait()? {
             Some(status) if !status.success() && self.config.exit_status_counts => {
@@ -270,7 +271,7 @@ impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Subprocess<'a, F> {
     }
 }
 
-/// `None` if there is nothing new. The pipe's end is new once, and has no bytes.
+/// Reads without blocking. Returns `None` if there is nothing new, and `Some(0)` once, when the pipe closes.
 fn read(pipe: &mut Option<Receiver>, into: &mut [u8]) -> io::Result<Option<usize>> {
     match pipe.as_mut().map(|pipe| pipe.read(into)).transpose() {
         Ok(Some(0)) => Ok(pipe.take().map(|_| 0)),

@@ -1,4 +1,4 @@
-//! What map and reduce tasks do with their commands.
+//! The map and reduce tasks, which pipe their records through the user's commands.
 
 use std::mem;
 use std::ops::Range;
@@ -18,7 +18,7 @@ use super::subprocess::Subprocess;
 pub struct Tasks<'a> {
     pub config: &'a JobConfig,
     pub env: &'a TaskEnv,
-    /// For the pairs that wait for a combiner.
+    /// The bytes of pairs that a map task buffers before it runs the combiner.
     pub memory: usize,
 }
 
@@ -34,7 +34,7 @@ impl Tasks<'_> {
         let (config, dir) = (self.config, self.env.attempt_dir(task, true)?);
         let (reducer_of, mut sort_key) =
             (|key: &[u8]| config.partitioner.reducer(key, config.reducers), Vec::new());
-        // In a special order, the shuffle's key is only a rank, and its value is the reducer's whole line.
+        // With a custom order, the shuffle's key is only a sort key, and its value is the reducer's whole line.
         let mut emit = |reducer, key: &[u8], value: &[u8]| {
             sort_key.clear();
             match &config.order {
@@ -81,7 +81,7 @@ impl Tasks<'_> {
             written += 1;
             self.write(key, value, out)
         });
-        // Hadoop drops the output of a reducer without input, so it starts with its first line.
+        // Hadoop drops the output of a reducer without input, so the reducer is started only at its first line.
         let mut process = None;
         self.for_each_sorted_line(task, groups, |task, pieces| {
             if let Some(on_line) = on_line.take() {
@@ -163,7 +163,7 @@ impl Tasks<'_> {
         }
     }
 
-    /// Runs the combiner over each reducer's waiting pairs. What it gives goes to that same reducer.
+    /// Runs the combiner once over each reducer's buffered pairs, and sends its output to that same reducer.
     fn combine(
         &self,
         task: &mut Task,
@@ -212,7 +212,7 @@ impl Tasks<'_> {
         Ok(())
     }
 
-    /// Sorted pairs go to the reducer, or else straight to the output.
+    /// The separator within a sorted pair, which goes to the reducer or else straight to the output.
     fn sorted_separator(&self) -> &[u8] {
         let JobConfig { reducer, reduce_input_separator, output_separator, .. } = self.config;
         if reducer.is_some() { reduce_input_separator } else { output_separator }.as_bytes()
@@ -224,7 +224,7 @@ impl Tasks<'_> {
 }
 
 fn input_variables(file: &InputFile, bytes: Range<u64>) -> Variables {
-    // An uploaded file has lost its name.
+    // An uploaded file is stored under another name, and scripts expect the original one.
     let has_its_name = file.name.ends_with(file.location.name());
     let path = if has_its_name { file.location.to_string() } else { file.name.clone() };
     Variables::default()
@@ -236,7 +236,7 @@ fn input_variables(file: &InputFile, bytes: Range<u64>) -> Variables {
 /// Pairs on their way to a combiner.
 #[derive(Default)]
 struct CombineBuffer {
-    /// `--sort-memory` keeps it below 4 GiB.
+    /// The pairs' lines and sort keys. `--sort-memory` keeps them below 4 GiB, so offsets fit in 32 bits.
     text: Vec<u8>,
     pairs: Vec<BufferedPair>,
 }
@@ -244,7 +244,6 @@ struct CombineBuffer {
 struct BufferedPair {
     reducer: u32,
     line: Range<u32>,
-    /// What it sorts by.
     sort_key: Range<u32>,
 }
 

@@ -8,16 +8,16 @@ use crate::selection::{Block, Role, Selection};
 use crate::text::fields::Field;
 use crate::vertex::VertexSyntax;
 
-/// What a file gave beside the numbers that were appended.
+/// Describes the `count` rows whose numbers have just been appended to a block, and holds their labels.
 pub struct Appended {
     pub count: usize,
     pub labels: Vec<Labels>,
-    /// Whether the selection allows all of those numbers.
+    /// Whether the selection allows all of the appended numbers.
     pub are_allowed: bool,
 }
 
-/// Checks the last `count` values of the block's numbers, and adds the labels of those rows. The offset of `first`
-/// is the row's number in its file.
+/// Removes the bad ones among the appended rows from `block`, and adds the rows' labels. The offset of `first` is the
+/// first row's number in its file.
 pub fn keep_good_rows(
     selection: &Selection,
     first: Position,

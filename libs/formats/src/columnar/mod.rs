@@ -37,7 +37,7 @@ pub struct Columnar {
 struct Part {
     file: usize,
     rows: u64,
-    /// A Parquet file has none.
+    /// The header of a `.npy` file, or `None` for Parquet.
     npy: Option<Header>,
 }
 
@@ -78,7 +78,7 @@ impl Columnar {
         Ok((Self { parts, width: schema.width }, schema))
     }
 
-    /// The rows of all files. Those that a file is too short for are left for the parser to report.
+    /// The number of rows in all files that are as long as their headers declare. The parser reports the other files.
     pub fn certain_rows(&self, input: &Input) -> u64 {
         let is_there = |part: &&Part| part.npy.is_none_or(|npy| npy.end() <= input.files()[part.file].length);
         self.parts.iter().filter(is_there).fold(0, |sum, part| part.rows.saturating_add(sum))
@@ -191,7 +191,7 @@ fn npy_parts(input: &Input, purpose: Purpose, schema: &mut Schema) -> Result<Vec
     Ok(parts)
 }
 
-/// The files' columns are matched by name, since their order and their types may differ.
+/// Reads the footers. The files' columns are matched by name, since their order and their types may differ.
 fn parquet_parts(input: &Input, schema: &mut Schema) -> Result<Vec<Part>> {
     let (mut parts, mut indices) = (Vec::new(), HashMap::<String, usize>::new());
     for file in 0..input.files().len() {

@@ -1,4 +1,4 @@
-//! The values of a `.npy` file.
+//! Reads ranges of rows from a `.npy` file.
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -17,12 +17,12 @@ pub struct Array<'a> {
 }
 
 impl Array<'_> {
-    /// Appends some rows of the columns at these places.
+    /// Appends `rows` of each given column to that column's vector.
     pub fn append(&self, rows: Range<u64>, mut columns: Vec<(usize, &mut Vec<f64>)>) -> Result<()> {
         let Header { width, element, is_column_major, .. } = *self.header;
         let (size, count, name) = (element.size, rows.end - rows.start, &self.input.files()[self.file].name);
         let declared = format!("the {} x {width} values that its header declares", self.header.rows);
-        // A run is values that lie together: where it starts, its values per row, and which of them go where.
+        // A run is contiguous values: its first value, its values per row, and the vector for each index within a row.
         let mut runs: Vec<(u64, usize, Vec<_>)> = Vec::new();
         if is_column_major {
             columns.sort_by_key(|&(index, _)| index);
@@ -55,7 +55,7 @@ impl Array<'_> {
         Ok(())
     }
 
-    /// The file's bytes from `offset` on. `cursor` is a reader that is not past there, and its offset.
+    /// A reader from `offset` on. `cursor` is an earlier reader and its offset, which is reused if that is cheaper.
     fn seek(&self, cursor: Option<(Box<dyn Read>, u64)>, offset: u64) -> Result<Box<dyn Read>> {
         let is_compressed = self.input.files()[self.file].length < self.header.end();
         match cursor {

@@ -18,7 +18,6 @@ pub struct Header {
     pub rows: u64,
     pub width: usize,
     pub element: Element,
-    /// Fortran's order.
     pub is_column_major: bool,
     /// The offset of the first value.
     pub start: u64,
@@ -44,7 +43,7 @@ impl Header {
         Self::parse(&String::from_utf8_lossy(&text), MAGIC.len() as u64 + 2 + length_bytes + length)
     }
 
-    /// The text is a Python dictionary: `{'descr': '<f8', 'fortran_order': False, 'shape': (150, 4), }`.
+    /// Parses a Python dictionary such as `{'descr': '<f8', 'fortran_order': False, 'shape': (150, 4), }`.
     fn parse(text: &str, start: u64) -> Result<Self> {
         let text = text.replace('"', "'").replace(char::is_whitespace, "");
         let damaged = || format!("its .npy header is damaged: {}", quote(text.as_bytes()));

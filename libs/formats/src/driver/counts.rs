@@ -8,24 +8,24 @@ use serde::{Deserialize, Serialize};
 
 use super::Rows;
 
-/// A place, and the text that follows its name in a message.
+/// Where the input is bad, and the text that follows the file and line in the message.
 pub type Fault = (Position, String);
 
-/// The error for an input without rows, which an edge list beside a list of vertices may be.
+/// The error for an input without rows. It has a type because an edge list may be empty beside a list of vertices.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} has no rows of data")]
 pub struct NoRows(pub String);
 
-/// Checkpoints and batch jobs store this and [`ShareSummary`], so their fields may not change.
+/// The good and bad rows of one share. Stored jobs hold this type and [`ShareSummary`], so their fields may not change.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RowCounts {
     skips_bad_rows: bool,
     rows: usize,
-    /// Places among this rank's rows.
+    /// The indices of the skipped rows within the share.
     skipped: Vec<usize>,
     first_skipped: Option<Fault>,
     fatal: Option<Fault>,
-    /// Comments below the first row.
+    /// The number of comments below the first row.
     comments: usize,
     pub has_met_open_quote: bool,
 }
@@ -50,13 +50,13 @@ impl RowCounts {
         self.rows
     }
 
-    /// Forgets the last rows, which were empty.
+    /// Forgets the last `count` rows, which must have been empty.
     pub fn forget_empty_rows(&mut self, count: usize) {
         self.rows -= count;
         self.skipped.truncate(self.skipped.len() - count);
     }
 
-    /// Breaks unless bad rows are skipped.
+    /// Skips a bad row if the user allows that, and otherwise records the fault and stops the parser.
     pub fn bad_row(&mut self, at: Position, fault: &str) -> ControlFlow<()> {
         if !self.skips_bad_rows {
             return self.fail(at, format!("{fault}. --skip-bad-rows drops such rows"));
@@ -66,7 +66,7 @@ impl RowCounts {
         ControlFlow::Continue(())
     }
 
-    /// Notes a fault that dropping a row would not mend, and breaks.
+    /// Records a fault that skipping the row would not mend, and stops the parser.
     pub fn fail(&mut self, at: Position, fault: String) -> ControlFlow<()> {
         self.fatal.get_or_insert((at, fault));
         ControlFlow::Break(())
@@ -91,13 +91,14 @@ impl RowCounts {
         }
     }
 
+    /// Numbers the share's rows from `first` on.
     pub fn rows_from(&self, first: usize, total_skipped: usize) -> Rows {
         let skipped = self.skipped.iter().map(|index| first + index).collect();
         Rows { first, len: self.rows, skipped, total_skipped }
     }
 }
 
-/// What the others need to know of one share's tally.
+/// What the other ranks or tasks need to know of one share's [`RowCounts`].
 #[derive(Serialize, Deserialize)]
 pub struct ShareSummary {
     pub rows: usize,
@@ -114,8 +115,8 @@ pub fn has_line_breaks(all: &[ShareSummary]) -> bool {
     all.iter().find(|share| share.fatal.is_some()).is_some_and(|share| share.has_met_open_quote)
 }
 
-/// Fails with the first fault of all shares, or gives what the user should know. `describe` also gets the number
-/// of the share that has the fault.
+/// Fails with the first fault of all shares, or returns notices about skipped rows. `describe` words a fault, given the
+/// index of the share that has it.
 pub fn report(
     all: &[ShareSummary],
     path: &str,

@@ -1,4 +1,4 @@
-//! The driver as MapReduce jobs. A resumed batch job must find the jobs' names and records as it stored them.
+//! Parses an input by MapReduce jobs. A resumed job compares the jobs' names with its journal, so they may not change.
 
 use anyhow::{Context, bail};
 use newt::mapreduce::{Dataset, Jobs, Records, Source, Splits};
@@ -9,7 +9,7 @@ use newt_parallel::partitioned::{Emit, Outbox, Partitioned, Record};
 use super::counts::{Fault, RowCounts, ShareSummary, has_line_breaks, report};
 use super::{ParsedSplits, Share};
 
-/// Parses each split into a piece.
+/// Parses every split and stores the results, or fails with the first fault. `place` names a position in a message.
 ///
 /// Cost: two jobs. If a quoted field holds a line break, three more, in which each task also scans the input before
 /// its split for quotes.
@@ -30,7 +30,7 @@ pub fn read<T: Record + Clone>(
             gather(jobs, "find first lines", splits, |mut lines| Ok(lines.next_line()?.map(|line| line.at)))?;
         read = parse_all(jobs, splits, |index| parse(Share::of_records(splits.input(), index, &starts)))?;
     }
-    // Finding a line's number reads its file up to there, which one task does for all containers.
+    // Finding a line's number reads the file up to that line, so one task does it for all containers.
     let notices = report(&read.1, path, |_, (at, fault)| {
         Ok(gather(jobs, "find a bad row", 0..1, |_| place(*at))?.concat() + fault)
     })?;
@@ -54,8 +54,8 @@ fn parse_all<T: Record>(
     Ok((parts, summaries))
 }
 
-/// Turns each numbered split's lines into items for the parts, which get them in the input's order. No task holds a
-/// split's items. It fails with the first fault in the input.
+/// Parses every split into items, and has `build` make each part from the items that were sent to it, in input order.
+/// No task holds all items of a split. Fails with the first fault in the input.
 ///
 /// Cost: two jobs.
 pub fn scatter<I: Record, T: Record>(

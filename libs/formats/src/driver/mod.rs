@@ -1,4 +1,4 @@
-//! Has every share of an input parsed, on ranks or by jobs, numbers the rows, and agrees on the first fault.
+//! Runs a parser over every share of an input, on ranks or by jobs, numbers the rows, and agrees on the first fault.
 
 mod counts;
 pub mod jobs;
@@ -17,14 +17,15 @@ pub use self::splits::{ParsedSplit, ParsedSplits};
 const START: Position = Position { file: 0, offset: 0 };
 const END: Position = Position { file: usize::MAX, offset: 0 };
 
-/// What one rank or task is to parse. A format without lines takes an equal range of its rows.
+/// The part of an input that one rank or task parses: share number `index` of `count`. A columnar format ignores the
+/// lines, and takes an equal range of its rows.
 pub struct Share {
     pub index: usize,
     pub count: usize,
     pub lines: Lines,
-    /// The lines that follow those.
+    /// The lines after `lines`, which show whether empty rows at the share's end also end the input.
     pub later: Lines,
-    /// If fields may hold line breaks, `lines` are all of the input's, and the share is the rows that start here.
+    /// Set if fields may hold line breaks. `lines` is then the whole input, and the share is the rows that start here.
     pub records: Option<Range<Position>>,
 }
 
@@ -40,7 +41,7 @@ impl Share {
         Self::of_records(input, 0, &[Some(START)])
     }
 
-    /// `starts` has the first line of every share.
+    /// The rows from the first line of share `index` to that of the next share. `starts` has each share's first line.
     fn of_records(input: &Input, index: usize, starts: &[Option<Position>]) -> Self {
         let end = starts[index + 1..].iter().flatten().next().copied().unwrap_or(END);
         let records = starts[index].map_or(START..START, |start| start..end);

@@ -1,11 +1,11 @@
-//! The driver on BSP ranks. Every rank makes the same calls.
+//! Parses an input on BSP ranks. Every rank must make the same calls.
 
 use newt::{Comm, Input, Position, Result};
 
 use super::counts::{RowCounts, ShareSummary, has_line_breaks, report};
 use super::{Rows, Share};
 
-/// Parses this rank's share. Gives the number of rows on all ranks too.
+/// Parses this rank's share. Returns the result, the numbers of its rows, and the number of rows on all ranks.
 ///
 /// Cost: an all-gather, and a broadcast for a bad row. If a quoted field holds a line break, two more all-gathers,
 /// and each rank scans the input before its share for quotes.
@@ -31,7 +31,7 @@ pub fn read<T>(
     Ok((parsed.0, parsed.1.rows_from(rows(&all[..index]), skipped), rows(&all)))
 }
 
-/// Fails on every rank with the first fault, or gives the user any notices. Only a fault's finder calls `place`.
+/// Fails on every rank with the first fault, or shows any notices. Only the rank that found a fault calls `place`.
 pub fn check_shares(
     comm: &mut Comm,
     all: &[ShareSummary],
@@ -46,7 +46,7 @@ pub fn check_shares(
     Ok(())
 }
 
-/// Shows the user notices that all ranks have.
+/// Shows notices that all ranks have, once.
 pub fn show_notices(comm: &Comm, notices: &[String]) {
     notices.iter().filter(|_| comm.rank() == 0).for_each(|notice| comm.notice(notice));
 }

@@ -37,7 +37,7 @@ impl Rows {
         self.total_skipped
     }
 
-    /// The number of the row at a place among this rank's good rows.
+    /// The number within the whole input of this rank's good row `index`.
     pub fn number_of(&self, index: usize) -> usize {
         // Skipped row i has `skipped[i] - first - i` good rows before it.
         let (mut low, mut high) = (0, self.skipped.len());

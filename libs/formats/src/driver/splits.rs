@@ -1,4 +1,4 @@
-//! A table that a MapReduce job has read, with a piece for each split of the input.
+//! An input that a MapReduce job has parsed, with one stored record for each split.
 
 use anyhow::Context;
 use newt::Result;
@@ -9,22 +9,22 @@ use serde::{Deserialize, Serialize};
 use super::Rows;
 use super::counts::{RowCounts, ShareSummary};
 
-/// The source of the jobs that work on the table. Every task takes a clone of its piece, so that must be cheap.
+/// A parsed input, as a source for further jobs. Every task clones its split's `T`, so cloning must be cheap.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ParsedSplits<T> {
     /// One record in each part.
     parts: Dataset<(T, RowCounts)>,
-    /// The rows, and the skipped ones among them, before each piece and in all.
+    /// For each split, the number of earlier rows and of the skipped ones among them. The totals come last.
     before: Vec<(usize, usize)>,
 }
 
-/// What a task gets.
+/// What a map task gets from [`ParsedSplits`].
 pub struct ParsedSplit<T> {
     /// What the program made of the split's good rows.
     pub content: T,
-    /// Which rows those are.
+    /// The numbers of the split's rows.
     pub rows: Rows,
-    /// The good rows of the earlier pieces.
+    /// The number of good rows in all earlier splits.
     pub first: usize,
 }
 
@@ -47,7 +47,7 @@ impl<T: Record + Clone> ParsedSplits<T> {
         self.before.last().map_or(0, |&(_, skipped)| skipped)
     }
 
-    /// The same rows in another form, made by a job.
+    /// Converts the content of every split, in one map-only job.
     pub fn convert<U: Record + Clone>(
         self,
         jobs: &mut Jobs,

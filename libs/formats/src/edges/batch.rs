@@ -38,15 +38,15 @@ impl Batch {
 /// What holds for a whole list of edges or vertices.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ListSummary {
-    /// Whether a vertex is anything but a plain number from 0 to 2^64 - 1.
+    /// Whether any vertex is something other than a plain number from 0 to 2^64 - 1.
     pub has_names: bool,
     /// Whether the vertices have the type of text, so that `"7"` is no number.
     pub is_declared_text: bool,
-    /// Whether a row starts as a comment does.
+    /// Whether a source vertex starts with a comment mark.
     pub(super) has_marked_names: bool,
-    /// Whether an edge has a weight.
+    /// Whether any edge has a weight.
     pub is_weighted: bool,
-    /// Whether every edge leads both ways, by the file's word or the user's.
+    /// Whether the file or the user declares that every edge leads both ways.
     pub is_undirected: bool,
     /// The largest vertex, if none is a name.
     pub max_vertex: u64,

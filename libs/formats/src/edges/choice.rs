@@ -14,9 +14,9 @@ use crate::vertex::VertexSyntax;
 
 /// No sum of weights up to this size overflows.
 pub const MAX_WEIGHT: f64 = 1e280;
-/// An edge list without names has a weight and a time at most, so more columns than this suggest a matrix.
+/// An edge list without a header has at most a few attributes, so more columns than this suggest a matrix.
 const MAX_UNNAMED_COLUMNS: usize = 8;
-/// How a header names a source, a target and a lone vertex, without the rest of `source_id` or `FromNodeId`.
+/// How a header names a source, a target and a lone vertex, once `SUFFIXES` are cut off `source_id` or `FromNodeId`.
 const SOURCES: &[&str] =
     &["source", "src", "from", "start", "origin", "citing", "follower", "node1", "vertex1", "id1"];
 const TARGETS: &[&str] =
@@ -24,7 +24,7 @@ const TARGETS: &[&str] =
 const VERTICES: &[&str] = &[""];
 const SUFFIXES: [&str; 7] = ["id", "name", "node", "vertex", "page", "url", "user"];
 const WEIGHTS: [&str; 5] = ["weight", "weights", "wt", "wgt", "w"];
-/// How the names of columns end that say when an edge was seen, or in which part it is.
+/// The last words of column names that say when an edge was seen, or in which partition it is.
 const TIME_OR_PART_WORDS: [&str; 12] =
     ["year", "month", "week", "day", "hour", "date", "time", "timestamp", "dt", "part", "shard", "batch"];
 
@@ -49,7 +49,7 @@ pub fn is_header_of_vertices(cells: &[Cell]) -> bool {
     cells.iter().any(|cell| is_named(cell.text, VERTICES))
 }
 
-/// A column's cells in the first rows. A folder's column has none.
+/// A column's cells in the first rows. A partition column has none.
 fn cells<'a>(schema: &'a Schema, index: usize) -> impl Iterator<Item = &'a Cell<'a>> + Clone {
     schema.sample.iter().filter_map(move |row| row.cells.get(index))
 }
@@ -64,7 +64,7 @@ fn candidates(schema: &Schema) -> Vec<usize> {
 fn vertices(schema: &Schema, indices: &[usize], options: &EdgeOptions) -> Vec<(Column, Role)> {
     let is_name = |cell: &Cell| !matches!(cell.kind, Kind::Number | Kind::Missing | Kind::Empty);
     let has_name = |row: &Row| indices.iter().any(|&index| row.cells.get(index).is_some_and(is_name));
-    // One word among numbers is rather a fault, such as a footer, than a name.
+    // A single word among numbers is more likely a fault, such as a footer, than a name.
     let has_names =
         schema.sample.iter().filter(|row| has_name(row)).count() >= schema.sample.len().clamp(1, 2);
     let syntax = |index: usize| match cells(schema, index).next() {
@@ -174,7 +174,7 @@ fn named_weights(schema: &Schema, path: &str) -> Result<Option<usize>> {
     }
 }
 
-/// The source and the target where no names tell them: the first two columns, unless something speaks against it.
+/// The source and target if no names identify them: the first two of `others`, unless that choice is ambiguous.
 fn first_two(schema: &Schema, others: &[usize], path: &str, options: &EdgeOptions) -> Result<[usize; 2]> {
     let &[source, target, ref rest @ ..] = others else {
         bail!(
@@ -201,7 +201,7 @@ fn first_two(schema: &Schema, others: &[usize], path: &str, options: &EdgeOption
     let is_time_or_part = |index: usize| {
         schema.columns[index].words().last().is_some_and(|word| TIME_OR_PART_WORDS.contains(&&**word))
     };
-    // Such as an edge's number or date before two vertices, DIMACS' `a 1 2`, or a relation between two names.
+    // The third column may be a vertex after an edge's number or date, in DIMACS' `a 1 2`, or after a relation's name.
     let may_be_vertex = |&third: &usize| {
         (numbers_edges(schema, [source, target, third]) || is_time_or_part(source) || is_time_or_part(target))
             && (is_whole(third) || is_text(third))
@@ -221,7 +221,7 @@ fn first_two(schema: &Schema, others: &[usize], path: &str, options: &EdgeOption
     Ok([source, target])
 }
 
-/// Whether a column may be an index, also one that was filtered or shuffled, and not the sources of a path.
+/// Whether a column may number the edges, even after filtering or shuffling. The sources along a path do not count.
 fn numbers_edges(schema: &Schema, [index, next, third]: [usize; 3]) -> bool {
     let (rows, numbers) = (schema.sample.len(), |index| cells(schema, index).map(Cell::whole_number));
     let steps =

@@ -1,4 +1,4 @@
-//! A Matrix Market file as a graph: entry (i, j) is an edge from i to j, and its value the weight.
+//! Reads a Matrix Market file as a graph: entry (i, j) is an edge from i to j, and its value is the weight.
 
 use anyhow::ensure;
 use newt::Result;

@@ -25,15 +25,15 @@ use crate::text::header::AMBIGUOUS;
 
 /// A list of edges or vertices that has been read.
 pub struct EdgeList {
-    /// The source of the jobs that work on it.
+    /// The parsed splits, as a source for further jobs.
     pub batches: ParsedSplits<Batch>,
-    /// What holds for all of them.
+    /// What holds for the whole list.
     pub summary: ListSummary,
     /// How to find a vertex's line again.
     pub locator: Locator,
 }
 
-/// Finds the line of a vertex, for a message.
+/// Finds the line of a vertex, for an error message.
 pub struct Locator {
     input: Input,
     path: String,
@@ -43,7 +43,7 @@ pub struct Locator {
 }
 
 impl Locator {
-    /// The error for the first row that has a vertex. This thread reads the input up to there.
+    /// An error that points at the first row with `vertex`. This thread parses the input up to that row.
     pub fn refuse_vertex(self, vertex: &[u8], fault: &str) -> anyhow::Error {
         let found = self.reader.map_or(Ok(()), |mut reader| {
             reader.selection.wanted = Some((vertex.to_vec(), format!(": {fault}")));
@@ -63,8 +63,8 @@ impl Locator {
 impl EdgeList {
     /// Reads the edges, and tells the user which columns are used.
     ///
-    /// Cost: three jobs, and one more to tell a doubtful first line from a header. The edges take 16 bytes each, and
-    /// more with weights or names.
+    /// Cost: three jobs, and one more if the first line may be a header. The edges take 16 bytes each, and more with
+    /// weights or names.
     pub fn edges(jobs: &mut Jobs, path: &InputPath, options: &EdgeOptions) -> Result<Self> {
         let (splits, path) = (jobs.lines(path)?, path.as_str());
         let (input, format) = (splits.input(), FileFormat::of(splits.input())?);
@@ -161,13 +161,13 @@ impl EdgeList {
         Ok(Self { batches, summary, locator })
     }
 
-    /// Whether the first row is two words that no other edge has, or the counts of the vertices and the edges.
+    /// Whether the first row is two words that no other edge has, or else the numbers of vertices and edges.
     fn first_row_may_be_header(&self, jobs: &mut Jobs) -> Result<bool> {
         let first = &self.locator.first_vertices;
         if self.locator.reader.as_ref().and_then(Reader::ambiguous_row).is_none() {
             return Ok(false);
         } else if self.summary.has_names {
-            // Addresses and serial numbers are no names of columns.
+            // URLs, e-mail addresses and serial numbers are not column names.
             let is_word = |name: &Vec<u8>| {
                 name.iter().filter(|byte| byte.is_ascii_digit()).count() < 2
                     && !name.iter().any(|byte| b"./@".contains(byte))

@@ -1,4 +1,4 @@
-//! Brings entries to the owners of their rows: on ranks, by jobs, or all to one thread.
+//! Parses entries and sends them to the owners of their rows: on ranks, by jobs, or all to one thread.
 
 use anyhow::bail;
 use newt::mapreduce::{Jobs, Source, Splits};
@@ -12,7 +12,7 @@ use super::{Cursor, Entries, Form, Format};
 use crate::driver::{self, Fault, RowCounts};
 
 impl Cursor<'_> {
-    /// The fault that ended the entries, in the driver's form.
+    /// The fault that stopped the cursor, in the form that the driver reports.
     pub fn counts(self) -> RowCounts {
         let mut counts = RowCounts::new(false);
         _ = self.fault.map(|(at, fault)| counts.fail(at, format!(": {fault}")));
@@ -21,7 +21,7 @@ impl Cursor<'_> {
 }
 
 impl Entries {
-    /// The entries that this rank's rows need, in the file's order, each after `orient`.
+    /// The entries that this rank's rows need, in the file's order, as one list per sender. `orient` maps each first.
     ///
     /// Cost: an all-to-all and an all-reduce for every 65,536 entries of the largest share, and up to four small
     /// collectives. Values without coordinates are counted first, in a further pass.
@@ -60,7 +60,7 @@ impl Entries {
         let own = cursor.count - before;
         let (before, total) = sums(comm, own)?;
         if (before..before + own).contains(&self.header.entries) {
-            // Only now is it known which of this rank's lines is the first one too many.
+            // The input has too many entries, and the first surplus one is in this share. A second pass finds its line.
             cursor = self.cursor(input.share(rank, ranks), before, total);
             while cursor.next()?.is_some() {}
         }
@@ -79,7 +79,7 @@ impl Entries {
         Ok([0].into_iter().chain(sums).collect())
     }
 
-    /// Has `build` make each part from the entries that its rows need, each after `orient`.
+    /// Has `build` make each part from the entries that its rows need. `orient` maps each entry first.
     ///
     /// Cost: three jobs.
     pub fn by_jobs<T: Record>(
@@ -92,7 +92,7 @@ impl Entries {
     ) -> Result<Partitioned<T>> {
         let (before, is_mirrored) = (self.number_splits(jobs, splits)?, self.header.mirror().is_some());
         let total = before[before.len() - 1];
-        // The sizes of a file that is too short cannot be trusted with memory. A faulty line still comes first.
+        // The header of a truncated file must not size any allocation, so fail before `build`. A bad line comes first.
         if total < self.header.entries {
             let faults = gather(jobs, "find a bad line", 0..splits.splits()?, |split| {
                 let mut cursor = self.cursor(splits.open(split)?, before[split], total);
@@ -116,7 +116,7 @@ impl Entries {
         self.check_total(splits.input(), total).map(|()| parts)
     }
 
-    /// Goes through all entries on this thread, each with its line.
+    /// Calls `take` on this thread with every entry and the position of its line.
     pub fn for_each(&self, input: &Input, mut take: impl FnMut(Position, Entry)) -> Result<()> {
         let total = if matches!(self.form, Form::List(_)) { self.count(input.lines())? } else { 0 };
         let mut cursor = self.cursor(input.lines(), 0, total);

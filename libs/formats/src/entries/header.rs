@@ -1,4 +1,4 @@
-//! The banner and the size line, and what they say about the lines that follow.
+//! The banner and the size line of a Matrix Market file, and the lines of data that they describe.
 
 use newt_parallel::route::Entry;
 use serde::{Deserialize, Serialize};
@@ -24,11 +24,11 @@ pub enum Format {
 /// Which entries the file leaves out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Symmetry {
-    /// None.
+    /// The file has all entries.
     General,
-    /// The mirror images of those that it has.
+    /// The file leaves out the mirror image of each entry.
     Symmetric,
-    /// The same, with the other sign.
+    /// The file leaves out the mirror images, which have the opposite sign.
     Skew,
 }
 
@@ -122,7 +122,7 @@ impl Header {
         }
     }
 
-    /// Reads a line of coordinates and a value if nothing about it is unusual, which is quicker for making no message.
+    /// The fast path: parses a plain row, column and value, and leaves any other line to [`Self::parse_entry`].
     #[inline(always)]
     pub(super) fn plain_entry(&self, mut fields: Fields, scanner: &mut Scanner) -> Option<Entry> {
         let (row, column) = (fields.integer()?.wrapping_sub(1), fields.integer()?.wrapping_sub(1));
@@ -131,7 +131,7 @@ impl Header {
         (fields.is_done && is_inside).then_some(Entry { row: row as u32, column: column as u32, value })
     }
 
-    /// Reads any line of data. An array's entry is at the place that [`Header::place`] gives instead.
+    /// Parses any line of data. For an array, the caller sets the coordinates from [`Header::place`].
     #[inline(always)]
     pub(super) fn parse_entry(&self, mut fields: Fields, scanner: &mut Scanner) -> Result<Entry, String> {
         let mut entry = Entry { row: 0, column: 0, value: 1.0 };

@@ -22,10 +22,10 @@ use crate::text::cell::Decimal;
 use crate::text::fields::{Fields, Separator, comment_text};
 use crate::text::scanner::Scanner;
 
-/// How many more rows a matrix may have than its entries can fill. It bounds what a header makes us allocate.
+/// How many more rows a matrix may have than its entries can fill. This bounds the memory that a header can claim.
 const MAX_EMPTY_ROWS: u64 = 10_000_000;
 
-/// All that it takes to parse any share of such an input.
+/// A Matrix Market file or a bare list whose header has been read. It can parse any share of that input.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entries {
     /// What the file declares, or what is expected of a bare list.
@@ -33,13 +33,13 @@ pub struct Entries {
     /// The name of the one file, or else the path that stands for all.
     pub name: String,
     form: Form,
-    /// How many of the input's files count. In an output directory, snapshots follow the parts, and do not.
+    /// How many of the input's files hold entries. In a job's output, snapshots follow the parts and are ignored.
     files: usize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 enum Form {
-    /// With the size line's start, its number, and its place as messages name it.
+    /// Holds the size line's position, its line number, and its file and line as a message gives them.
     MatrixMarket(Position, u64, String),
     List(List),
 }
@@ -49,7 +49,8 @@ enum Form {
 pub(crate) struct List {
     /// What separates the values, if a line has several.
     pub separator: Option<Separator>,
-    /// Whether the first line is `0`, and what pandas writes above floats. If the list is then one too long, it is.
+    /// Whether the list starts with `0`, which pandas writes as a header. The line is a header if the list is one too
+    /// long.
     pub may_have_header: bool,
 }
 
@@ -124,7 +125,7 @@ impl Entries {
         anyhow!("{place}: {reason}")
     }
 
-    /// Refuses a number of rows that the entries do not bear out.
+    /// Refuses a header that declares far more rows than its entries can fill, since even empty rows take memory.
     pub fn check_rows(&self) -> Result<()> {
         let Header { rows, entries, .. } = self.header;
         let reason = format!(
@@ -162,7 +163,7 @@ impl Entries {
         matches!(self.form, Form::List(list) if list.may_have_header) && total == self.header.entries + 1
     }
 
-    /// The entries of some lines, given how many the earlier lines have, and all lines if that is known.
+    /// A cursor over `lines`. Earlier lines have `count` entries. Only a bare list needs the `total` of all lines.
     pub(crate) fn cursor(&self, lines: Lines, count: u64, total: u64) -> Cursor<'_> {
         let (scanner, at) = (Scanner::new(Decimal::Point), Position { file: 0, offset: 0 });
         let (pending, shift) = (Vec::new(), self.has_header(total).into());
@@ -205,7 +206,7 @@ fn last_place(input: &Input) -> Result<String> {
     Ok(input.place(last)?)
 }
 
-/// Gives the entries of some lines, up to the first faulty one. An array's zeros are left out.
+/// Yields the entries of some lines, up to the first faulty line. An array's zeros are left out.
 pub(crate) struct Cursor<'a> {
     entries: &'a Entries,
     lines: Lines,
@@ -214,7 +215,8 @@ pub(crate) struct Cursor<'a> {
     pending: Vec<f64>,
     /// How many of the input's first values are a header.
     shift: u64,
-    /// Up to this count a line may be a plain entry. It is zero until the size line, which looks like one, has passed.
+    /// The fast path is tried while `count` is below this. It is zero until after the size line, which looks like an
+    /// entry.
     plain_until: u64,
     /// The entries so far, with those of earlier lines and a faulty one.
     pub count: u64,

@@ -1,4 +1,4 @@
-//! The fields of a line of Matrix Market data. Errors are the text that follows a file's name and line number.
+//! Parses the fields of a Matrix Market line. Errors are the text that follows the file and line in a message.
 
 use crate::text::cell::{Decimal, quote};
 use crate::text::fields::{Fields, comment_text};
@@ -20,7 +20,7 @@ pub fn unexpected(what: &str, word: &[u8]) -> String {
 /// The next field; empty at the end of the line or at a comment.
 #[inline(always)]
 pub fn word<'a>(fields: &mut Fields<'a>) -> &'a [u8] {
-    // The cursor goes by value, so that the callers' loops can keep theirs in registers.
+    // The cursor is passed by value, so that the callers' loops can keep their cursor in registers.
     #[inline(never)]
     fn take(mut fields: Fields<'_>) -> (&[u8], Fields<'_>) {
         let word = fields.next().map(|field| field.text).filter(|text| comment_text(text).is_none());

@@ -1,4 +1,4 @@
-//! The forms in which programs write rows and vectors.
+//! Writes rows and vectors as text or as Parquet.
 
 mod parquet;
 

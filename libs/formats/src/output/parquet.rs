@@ -16,7 +16,7 @@ use crate::{LabelType, Labels};
 
 /// A row group is written once its values take this much memory.
 const MAX_ROW_GROUP_BYTES: usize = 16 << 20;
-/// The crate takes each string as a handle of 32 bytes, so it gets few at a time.
+/// The `parquet` crate takes each string as a handle of 32 bytes, so strings are passed in small batches.
 const MAX_BATCH_ROWS: usize = 4096;
 
 /// The name and type of a column to be written.
@@ -83,7 +83,7 @@ pub enum Value<'a> {
     Double(f64),
     /// Text. Readers refuse a string that is not UTF-8, so each stray byte is spelled out, as in `\xe9`.
     String(&'a [u8]),
-    /// The label at a place. An empty one is null.
+    /// The label at an index. An empty label is null.
     Label(&'a Labels, usize),
 }
 
@@ -104,7 +104,7 @@ pub enum Value<'a> {
 /// ```
 pub struct ParquetWriter<'a> {
     out: &'a mut dyn Write,
-    /// The crate writes to memory, since it needs a writer that is `Send`. Errors of `out` thus never pass through it.
+    /// The `parquet` crate needs a writer that is `Send`, so it writes to memory. Errors of `out` thus keep their type.
     file: SerializedFileWriter<Vec<u8>>,
     columns: Vec<Buffer>,
     buffered_bytes: usize,
@@ -165,7 +165,7 @@ impl<'a> ParquetWriter<'a> {
 struct Buffer {
     name: String,
     kind: LabelType,
-    /// Those that are not null.
+    /// The values that are not null.
     values: Values,
     /// In a nullable column, 0 for each null and 1 for each value.
     levels: Option<Vec<i16>>,
@@ -259,7 +259,7 @@ impl Buffer {
     }
 }
 
-/// The stored value of a label that was spelled from a column of this type, unless the type is text.
+/// Parses a label back into the value that a column of this type stores. Text gives `None`.
 fn typed(label: &[u8], kind: LabelType) -> Option<Value<'static>> {
     let text = str::from_utf8(label).ok().filter(|_| kind != LabelType::Text)?;
     Some(match kind {

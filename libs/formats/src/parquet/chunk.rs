@@ -20,14 +20,14 @@ trait Stored: Read + Seek + Send {}
 
 impl<T: Read + Seek + Send> Stored for T {}
 
-/// A chunk that is opened once and read page by page. Offsets count from its start. Clones share it.
+/// A chunk that is opened once and read page by page. Offsets count from its start, and clones share the stream.
 #[derive(Clone)]
 pub(super) struct Chunk(Arc<Mutex<Stream>>);
 
 struct Stream {
     bytes: BufReader<Box<dyn Stored>>,
     position: u64,
-    /// The crate turns some errors into text, and an outage must keep its type.
+    /// The first storage error. The `parquet` crate turns some errors into text, but recovery needs an outage's type.
     failure: Option<StorageError>,
 }
 
@@ -37,12 +37,10 @@ impl Chunk {
         Chunk(Arc::new(Mutex::new(stream)))
     }
 
-    /// The error of storage that a read has met, if any.
     pub fn failure(&self) -> Option<StorageError> {
         self.0.lock().failure.take()
     }
 
-    /// A reader from `position` on.
     pub fn at(&self, position: u64) -> Cursor {
         Cursor { chunk: self.clone(), position }
     }

@@ -20,18 +20,18 @@ pub(super) struct Column<'a> {
     pub input: &'a newt::Input,
     pub file: usize,
     pub metadata: &'a ParquetMetaData,
-    /// Its place among the chunks of a row group.
+    /// The column's index among the chunks of a row group.
     pub chunk: usize,
     pub rows: Range<u64>,
-    /// It sees each batch that [`append`](Self::append) has converted.
+    /// Called with each batch that [`append`](Self::append) has converted.
     pub inspect: &'a dyn Fn(&[f64]),
 }
 
 /// The values of consecutive rows.
 pub(super) struct Batch<'a, T> {
-    /// Those that are not null.
+    /// The values that are not null.
     values: &'a [T],
-    /// If any is null, 0 for each null and 1 for each value.
+    /// If any row is null, 0 for each null and 1 for each value.
     levels: Option<&'a [i16]>,
 }
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow};
 use parquet::errors::ParquetError;
 
-/// The `parquet` crate panics on some damaged data.
+/// Turns a panic into an error, because the `parquet` crate panics on some damaged data.
 pub(super) fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     newt::catch_panic(work).unwrap_or_else(|_| Err(damaged("its data cannot be decoded")))
 }
@@ -12,7 +12,7 @@ pub(super) fn damaged(how: impl std::fmt::Display) -> anyhow::Error {
     anyhow!("the Parquet file is damaged: {how}")
 }
 
-/// Words an error of the `parquet` crate, which is never one of storage.
+/// Words an error of the `parquet` crate. The caller must have ruled out a storage error.
 pub(super) fn explain(error: ParquetError) -> anyhow::Error {
     match error {
         ParquetError::NYI(what) => anyhow!("it uses a part of Parquet that NEWT does not read: {what}"),

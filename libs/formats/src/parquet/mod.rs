@@ -27,7 +27,7 @@ pub use self::schema::{Field, FieldType};
 use self::schema::{RangeIndex, ValueType};
 use crate::Labels;
 
-/// A file starts and ends with this.
+/// The first and last bytes of a Parquet file.
 const MAGIC: &[u8] = b"PAR1";
 const ENCRYPTED_MAGIC: &[u8] = b"PARE";
 /// The footer's length and the magic bytes.
@@ -36,7 +36,7 @@ const TAIL_BYTES: u64 = 8;
 const SIGNATURE_BYTES: usize = 28;
 const ENCRYPTED: &str = "it is an encrypted Parquet file; save a copy without encryption";
 
-/// Whether a file is Parquet, by its magic bytes. One that is cut off, or is named `.parquet` and has lost them,
+/// Whether a file is Parquet, by its magic bytes. A file that is cut off, or is named `.parquet` and lacks those bytes,
 /// counts too, so that [`Footer::read`] reports the damage. An encrypted file is an error.
 pub fn is_parquet(input: &Input, file: usize) -> Result<bool> {
     let head = read_range(input, file, 0..MAGIC.len() as u64 + 1)?;
@@ -54,16 +54,16 @@ pub fn is_parquet(input: &Input, file: usize) -> Result<bool> {
 
 /// The metadata of one Parquet file, through which its columns are read.
 ///
-/// Every error names the file. After one, what was appended is incomplete.
+/// Every error names the file. After an error, the appended values are incomplete.
 #[derive(Debug)]
 pub struct Footer {
     input: Input,
     file: usize,
     metadata: ParquetMetaData,
     fields: Vec<Field>,
-    /// For each field, what its values stand for, and which chunk of a row group holds them.
+    /// For each field, the type of its values, and which chunk of a row group holds them.
     columns: Vec<(ValueType, usize)>,
-    /// The last field, if it has no column.
+    /// A pandas index that is described and not stored. It is the last field, and has no entry in `columns`.
     range: Option<RangeIndex>,
 }
 
@@ -92,7 +92,6 @@ impl Footer {
         &self.fields
     }
 
-    /// How many rows the file has.
     pub fn rows(&self) -> u64 {
         self.metadata.file_metadata().num_rows() as u64
     }
@@ -100,7 +99,7 @@ impl Footer {
     /// Appends a field's values in these rows as numbers. A null is NaN, as is text that is no plain number.
     /// Booleans are 0 and 1. A [nested](FieldType::Nested) field or one of [another type](FieldType::Other) is an error.
     ///
-    /// Gives true if all values were seen to pass `is_valid`, which gets them while they are still in the cache.
+    /// Returns true if all values were seen to pass `is_valid`, which gets each batch while it is in the CPU's cache.
     pub fn append_numbers(
         &self,
         field: usize,
@@ -159,7 +158,7 @@ struct Tail {
 }
 
 impl Tail {
-    /// Gives none unless the file has room for a footer of the length that these bytes give.
+    /// Returns `None` if the file is too short for a footer of the length that its last bytes declare.
     fn read(input: &Input, file: usize) -> Result<Option<Tail>> {
         let end = input.files()[file].length.saturating_sub(TAIL_BYTES);
         let bytes = read_range(input, file, end..end + TAIL_BYTES)?;
@@ -181,13 +180,14 @@ fn decode(footer: &[u8]) -> Result<ParquetMetaData> {
         .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
     let decode = |bytes| ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options));
-    // A Thrift structure ends with a zero, so few footers are decoded twice.
+    // A footer that decodes without its last bytes is signed. Thrift ends with a zero, so few footers are decoded
+    // twice.
     let unsigned = &footer[..footer.len().saturating_sub(SIGNATURE_BYTES)];
     ensure!(!(unsigned.ends_with(&[0]) && decode(unsigned).is_ok()), ENCRYPTED);
     decode(footer).map_err(explain)
 }
 
-/// Checks what later sizes an allocation or places a read. The chunks end at `data_end`.
+/// Checks the counts and offsets that later size an allocation or position a read. The chunks end at `data_end`.
 fn check(metadata: &ParquetMetaData, data_end: u64) -> Result<()> {
     let mut rows = 0;
     for group in metadata.row_groups() {

@@ -13,9 +13,9 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::chunk::{Chunk, Cursor};
 
-/// The first byte of a page's header and of a footer. It is a control character, so no text has it after `PAR1`.
+/// The first byte of a page's header and of a footer. No text has this control character after `PAR1`.
 pub(super) const FIRST_THRIFT_BYTE: u8 = 0x15;
-/// A page may be this large whatever the footer says of its chunk, which not all writers add up alike.
+/// A page may be this large whatever the footer says of its chunk, because writers add up a chunk's size differently.
 const MAX_UNCHECKED_PAGE_BYTES: u64 = 16 << 20;
 /// A page's header starts with two fields, its type and its size once decompressed, each a tag and a varint.
 const MAX_HEADER_START_BYTES: u64 = 12;
@@ -73,7 +73,7 @@ impl PageReader for Pages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
         loop {
             return match self.pages.get_next_page()? {
-                // The crate would take an empty page for the chunk's end.
+                // The `parquet` crate would take an empty page for the chunk's end.
                 Some(page) if page.is_data_page() && page.num_values() == 0 => continue,
                 Some(page) if !self.is_plausible(&page) => {
                     Err(ParquetError::General("a page declares more values than it can hold".into()))
@@ -100,7 +100,7 @@ impl Iterator for Pages {
     }
 }
 
-/// A chunk as the crate reads it: headers as a stream, and each page's data at once.
+/// A chunk as the `parquet` crate reads it: headers as a stream, and each page's data at once.
 struct Source {
     chunk: Chunk,
     length: u64,
@@ -122,17 +122,17 @@ impl ChunkReader for Source {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
-        // The crate has checked that the page lies within the chunk.
+        // The `parquet` crate has checked that the page lies within the chunk.
         let mut bytes = vec![0; length];
         self.chunk.at(start).read_exact(&mut bytes)?;
         Ok(bytes.into())
     }
 }
 
-/// Reads a page's header. It checks at the first read, since the crate also asks for readers that it never uses.
+/// Reads a page's header. The size is checked at the first read, since the `parquet` crate opens readers it never uses.
 struct Header {
     bytes: Cursor,
-    /// The same bytes, and the largest size that they may declare.
+    /// Until the check, a second cursor on the header, and the largest size that the header may declare.
     unchecked: Option<(Cursor, u64)>,
 }
 
@@ -152,13 +152,13 @@ impl Read for Header {
 fn declared_size(mut header: &[u8]) -> Option<u64> {
     let mut field = || {
         header = header.strip_prefix(&[FIRST_THRIFT_BYTE])?;
-        // The lowest bit is the sign, which the crate checks.
+        // The lowest bit is the sign, which the `parquet` crate checks.
         take_varint(&mut header).map(|zigzag| zigzag >> 1)
     };
     field().and_then(|_page_type| field())
 }
 
-/// What follows a list of integers in the encoding `DELTA_BINARY_PACKED`, if it is whole and short enough.
+/// The bytes after a `DELTA_BINARY_PACKED` list, if the list is complete and has at most `max_count` integers.
 fn skip_deltas(mut bytes: &[u8], max_count: u64) -> Option<&[u8]> {
     let [block_size, miniblocks, count, _first] = [(); 4].map(|()| take_varint(&mut bytes));
     let miniblock_size = block_size?.checked_div(miniblocks?).filter(|&size| size > 0)?;

@@ -8,13 +8,10 @@ use serde::Deserialize;
 /// The kind of values that a field holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FieldType {
-    /// True or false.
     Boolean,
-    /// Signed or unsigned whole numbers.
     Integer,
     /// Floating-point numbers of any width, and decimals.
     Real,
-    /// Strings.
     Text,
     /// Nothing but nulls.
     Null,
@@ -27,15 +24,13 @@ pub enum FieldType {
 /// A top-level field of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Field {
-    /// Its name.
     pub name: String,
-    /// What it holds.
     pub kind: FieldType,
-    /// Whether pandas wrote it as a data frame's index.
+    /// Whether pandas wrote the field as a data frame's index.
     pub is_index: bool,
 }
 
-/// What a field's stored values stand for.
+/// The type of a field's values, from its logical, converted and physical types together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum ValueType {
     Boolean,
@@ -53,7 +48,7 @@ pub(super) enum ValueType {
     Uuid,
     /// Days since 1970.
     Date,
-    /// Ticks since 1970, unless it is stored in 96 bits.
+    /// Ticks since 1970, or a day and its nanoseconds if the physical type is `INT96`.
     Timestamp {
         ticks_per_second: i64,
         is_utc: bool,
@@ -72,7 +67,7 @@ impl ValueType {
             return ValueType::Nested;
         }
         let timestamp = |ticks_per_second, is_utc| ValueType::Timestamp { ticks_per_second, is_utc };
-        // Old writers give only the converted type, and the crate derives one from most logical types.
+        // Old writers give only the converted type, and the `parquet` crate derives one from most logical types.
         match (info.logical_type_ref(), info.converted_type(), field.get_physical_type()) {
             (Some(LogicalType::Unknown), ..) => ValueType::Null,
             (Some(LogicalType::Float16), ..) => ValueType::Float16,
@@ -127,7 +122,7 @@ impl ValueType {
     }
 }
 
-/// The top-level fields, and for each its meaning and the index of its first chunk in a row group.
+/// The top-level fields, and for each its type and the index of its first chunk in a row group.
 pub(super) fn fields_of(file: &FileMetaData) -> (Vec<Field>, Vec<(ValueType, usize)>) {
     let (schema, index_columns) = (file.schema_descr(), index_columns(file).unwrap_or_default());
     let roots: Vec<_> = (0..schema.num_columns()).map(|leaf| schema.get_column_root_idx(leaf)).collect();
@@ -150,7 +145,8 @@ pub(super) struct RangeIndex {
 }
 
 impl RangeIndex {
-    /// Parts may carry the description of a whole frame, which then does not fit their rows.
+    /// The file's range index. A part may carry the range of a whole data frame, which is ignored since it does not
+    /// fit.
     pub fn of(file: &FileMetaData) -> Option<Self> {
         let index: Self = serde_json::from_value(index_columns(file)?.pop()?).ok()?;
         let span =

@@ -8,9 +8,9 @@ use crate::options::{ColumnRules, Demands, TableOptions};
 use crate::schema::{ColumnTraits, Content, Schema};
 use crate::selection::{Role, Selection};
 
-/// The rows that a column must count before that is taken for more than chance.
+/// A column must count this many rows before that is taken for more than chance.
 const MIN_COUNTED_ROWS: usize = 10;
-/// The same for a column with a name, whose whole numbers rise as serial numbers do.
+/// A named column's whole numbers must rise over this many rows before they are taken for serial numbers.
 const MIN_RISING_ROWS: usize = 6;
 /// The last words of names that usually mean the class of a row.
 const LABEL_WORDS: [&str; 12] = [
@@ -22,16 +22,16 @@ const CODE_WORDS: [&str; 14] = [
     "key", "pk", "no", "nr", "number", "code", "zip", "zipcode", "postcode", "idx", "index", "row", "serial",
     "sku",
 ];
-/// Words that end as `userid` does.
+/// Words that end in `id`, as `userid` does, but name no identifier.
 const NO_IDENTIFIERS: [&str; 10] =
     ["acid", "aid", "bid", "grid", "humid", "mid", "paid", "rapid", "valid", "void"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ColumnUse {
     Used,
-    /// With the reason, as a notice gives it.
+    /// The column is not used, for the reason that a notice gives.
     LeftOut(&'static str),
-    /// With what the column may hold instead of measurements.
+    /// The user must decide, since the column may hold what the text says instead of measurements.
     Ambiguous(&'static str),
 }
 
@@ -40,6 +40,7 @@ const IDENTIFIERS: ColumnUse = ColumnUse::LeftOut("identifiers");
 const TEXT: ColumnUse = ColumnUse::LeftOut("text");
 const EMPTY: ColumnUse = ColumnUse::LeftOut("no values in the first rows");
 
+/// Selects the columns that `--columns` names, or else those that seem to hold measurements.
 pub fn choose(
     schema: &Schema,
     path: &str,
@@ -52,7 +53,7 @@ pub fn choose(
     let mut selection = Selection {
         labels: schema.columns_at(key).into_iter().map(|column| (column, Role::Key)).collect(),
         demands: Some(*demands),
-        // A matrix cannot do without a row.
+        // No row of a matrix may be skipped.
         skips_bad_rows: (options.column_rules != ColumnRules::AllNumbers).then_some(options.skip_bad_rows),
         ..Selection::default()
     };

@@ -30,7 +30,7 @@ pub fn read_lines(
     Ok((texts, rows))
 }
 
-/// What [`read_lines`] does, by jobs. `keep` gets each split's lines.
+/// Like [`read_lines`], by MapReduce jobs. `keep` gets each split's lines.
 ///
 /// Cost: two jobs.
 pub fn read_line_splits<T: Record + Clone>(

@@ -40,9 +40,9 @@ use crate::schema::Purpose;
 pub struct Table {
     /// The columns in use, in the file's order. There is at least one.
     pub columns: Vec<Column>,
-    /// For each of those columns, its values in this rank's good rows.
+    /// For each column in use, its values in this rank's good rows.
     pub values: Vec<Vec<f64>>,
-    /// Which rows those are.
+    /// The numbers of this rank's rows.
     pub rows: Rows,
     /// The column that [`read_keyed`] was asked for.
     pub keys: Option<Keys>,
@@ -51,9 +51,9 @@ pub struct Table {
 /// The column that identifies the rows.
 #[derive(Clone, Debug)]
 pub struct Keys {
-    /// Which column it is.
+    /// The column's number and name.
     pub column: Column,
-    /// One for each of this rank's rows, the skipped ones included.
+    /// The key of each of this rank's rows, the skipped ones included.
     pub labels: Labels,
 }
 
@@ -67,7 +67,7 @@ pub fn read(comm: &mut Comm, path: &InputPath, options: &TableOptions, demands: 
     read_keyed(comm, path, options, demands, None)
 }
 
-/// What [`read`] does, at the same cost. `key` names a column to keep as it is written, and not among the values.
+/// Like [`read`], at the same cost. The column that `key` names is kept as it is written, and is not among the values.
 pub fn read_keyed(
     comm: &mut Comm,
     path: &InputPath,
@@ -103,8 +103,8 @@ pub fn read_rows(
     })
 }
 
-/// What [`read_keyed`] does, by jobs. `keep` gets each split's values, by column, and its keys. Gives the columns in
-/// use and that of the key too.
+/// Like [`read_keyed`], by MapReduce jobs. `keep` gets each split's values, by column, and its keys. Returns the
+/// columns in use, the key's column, and what `keep` made.
 ///
 /// Cost: two jobs. If a quoted field holds a line break, three more, in which each task also scans the input before
 /// its split for quotes.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ParsedSplits;
 
-/// The columns of one round, whose sums take 2 KiB each.
+/// The columns in one all-reduce. Each column's sum takes 2 KiB.
 const BATCH_COLUMNS: usize = 512;
 
 #[derive(Serialize, Deserialize)]
@@ -38,7 +38,7 @@ impl ColumnStats {
         Self { sum: self.sum, count: self.count + other.count, min, max }
     }
 
-    /// Rounding cannot move the mean of equal values away from them. Adding zero settles the sign of zero.
+    /// The mean, unless the sum overflows. Equal values give exactly that value, and adding zero turns -0 into 0.
     fn mean(&self) -> Option<f64> {
         let sum = Some(self.sum.value()).filter(|sum| sum.is_finite())?;
         Some(if self.min < self.max { sum / self.count as f64 } else { self.min + 0.0 })
@@ -80,7 +80,7 @@ impl Scales {
         Ok(Scales { centres, spreads })
     }
 
-    /// Gives what [`standardized`] does.
+    /// Scales a split's columns to the same bits as [`standardized`] does.
     pub fn apply(&self, columns: &[Vec<f64>]) -> Vec<Vec<f64>> {
         let scaled = |(column, (centre, &spread)): (&Vec<f64>, (&f64, &f64))| {
             column.iter().map(|value| if spread > 0.0 { (value - centre) / spread } else { 0.0 }).collect()

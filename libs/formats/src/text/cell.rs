@@ -1,4 +1,4 @@
-//! What the text of one field means.
+//! Parses and classifies the text of one field.
 
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ const SPREADSHEET_ERRORS: [&str; 7] = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#
 const MAX_REWRITTEN_BYTES: usize = 1024;
 const MAX_UNIT_BYTES: usize = 12;
 const TOTAL_CAPTIONS: [&[u8]; 4] = [b"total", b"totals", b"grand total", b"sum"];
-/// What groups thousands beside either decimal mark.
+/// The characters that may group thousands, whichever the decimal mark is.
 const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
@@ -42,7 +42,7 @@ pub struct Notation {
 }
 
 impl Notation {
-    /// The number that is the whole of `text`. It is infinite if it is too large.
+    /// Parses all of `text` as a number. A number that is too large gives infinity.
     pub fn read(self, text: &[u8]) -> Option<f64> {
         if !text.iter().any(u8::is_ascii_digit) {
             return None;
@@ -102,7 +102,7 @@ pub enum Kind {
     /// A mark such as `NA`.
     Missing,
     Number,
-    /// A number with a unit, a currency or an accountant's sign. It is never read, but it is not text either.
+    /// A number with a unit, a currency or an accountant's sign. The parser refuses it, but its column is not text.
     Amount,
     Boolean,
     Text,
@@ -157,7 +157,7 @@ pub fn starts_with_spreadsheet_error(text: &[u8]) -> bool {
     text.starts_with(b"#") && SPREADSHEET_ERRORS.iter().any(|error| text.starts_with(error.as_bytes()))
 }
 
-/// Text from the file, made short and printable.
+/// Quotes text from a file for a message, shortened and escaped.
 pub fn quote(text: &[u8]) -> String {
     const MAX_CHARS: usize = 40;
     let text = String::from_utf8_lossy(&text[..text.len().min(4 * MAX_CHARS + 1)]);

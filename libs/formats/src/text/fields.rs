@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::cell::{Kind, starts_with_spreadsheet_error};
 use super::scanner::{Scanner, leading_integer};
 
-/// How many lines and bytes a row with line breaks in quotes may have. Past that, a quote is taken for a stray.
+/// The limits of a row with quoted line breaks. A quote that stays open for longer is taken for a stray one.
 const MAX_ROW_LINES: usize = 1000;
 const MAX_ROW_BYTES: usize = 1 << 20;
 
-/// Rarer characters come first, which is the order in which they are tried.
+/// The separators are tried in this order, so the rarer characters come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum Separator {
     CtrlA,
@@ -26,13 +26,13 @@ pub enum Separator {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Field<'a> {
-    /// Without the quotes or blanks around it. Quotes within it are still escaped.
+    /// The text without surrounding quotes or blanks. Quotes within it are still escaped.
     pub text: &'a [u8],
     pub is_quoted: bool,
 }
 
 impl<'a> Field<'a> {
-    /// The text as its writer meant it.
+    /// The text with each escaped quote replaced by a plain one.
     #[inline]
     pub fn unescaped(self) -> Cow<'a, [u8]> {
         if !self.is_quoted || !self.text.contains(&b'"') {
@@ -56,7 +56,7 @@ pub enum BadQuote {
     Stray,
 }
 
-/// What follows the mark, if a line starts as comments do.
+/// The text after the `#` or `%`, if a line starts as a comment does.
 #[inline]
 pub fn comment_text(line: &[u8]) -> Option<&[u8]> {
     match line.trim_ascii_start() {
@@ -66,7 +66,7 @@ pub fn comment_text(line: &[u8]) -> Option<&[u8]> {
 }
 
 impl Separator {
-    /// The byte itself. For blanks it is a space, and tabs count too.
+    /// The separator's byte. For blanks it is a space, although tabs separate too.
     #[inline]
     pub fn byte(self) -> u8 {
         b"\x01\t;|, "[self as usize]
@@ -81,7 +81,7 @@ impl Separator {
         byte == self.byte() || self == Self::Blanks && byte == b'\t'
     }
 
-    /// Where the first separator is. Fields are short, so eight bytes are compared at once, without a call.
+    /// The offset of the first separator. Fields are short, so comparing eight bytes inline beats a call to `memchr`.
     #[inline(always)]
     fn find(self, text: &[u8]) -> Option<usize> {
         const EACH: u64 = u64::MAX / 0xff;
@@ -141,7 +141,7 @@ impl Separator {
                 }
                 _ if is_escaped => quote + 1,
                 _ if before.contains(&b'\n') => return Err(BadQuote::Stray),
-                // Such as: "Big" Joe
+                // The quotes are part of an unquoted field, as in: "Big" Joe
                 _ => return Ok(None),
             };
         }
@@ -158,8 +158,8 @@ impl Separator {
         self.bad_quote(line) == Some(BadQuote::Open) && comment_text(line).is_none_or(starts_with_word)
     }
 
-    /// Extends a row that is open until its quotes close, and says whether they did. `append_line` adds the
-    /// file's next line, if there is one.
+    /// Extends a row that ends within quotes until they close, and returns whether they did. `append_line` adds the
+    /// file's next line, and returns false if there is none.
     pub fn complete(
         self,
         row: &mut Vec<u8>,
@@ -182,19 +182,19 @@ impl Separator {
     }
 }
 
-/// Whether the text after a mark goes on at once, as an identifier such as `#1` does and prose does not.
+/// Whether the text after a comment mark starts without a blank, as in the identifier `#1` and unlike prose.
 pub fn starts_with_word(text: &[u8]) -> bool {
     text.first().is_some_and(|byte| !byte.is_ascii_whitespace())
 }
 
-/// A cursor over a row's fields. It allocates nothing, however many they are.
+/// A cursor over a row's fields. It allocates nothing.
 #[derive(Clone)]
 pub struct Fields<'a> {
     separator: Separator,
-    /// Starts at a field, or is empty.
+    /// The rest of the row, from the start of the next field.
     pub rest: &'a [u8],
     pub is_done: bool,
-    /// Set once a field with such a quote has been taken. That field is the rest of the row.
+    /// Set once a field with a bad quote has been taken. That field extends to the end of the row.
     pub bad_quote: Option<BadQuote>,
 }
 
@@ -208,7 +208,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// Moves on to the next field, if the present one ends where `after` starts.
+    /// Moves to the next field and returns true, if the current field ends where `after` starts.
     #[inline(always)]
     fn end_at(&mut self, after: &'a [u8]) -> bool {
         let is_padding = |&byte: &u8| !self.separator.is(byte) && self.separator != Separator::Blanks;
@@ -280,7 +280,7 @@ impl<'a> Iterator for Fields<'a> {
     }
 }
 
-/// A row's last field. The mark of `4.25 #checked` starts a comment, and that of `Fan #1` does not.
+/// Cuts a comment off a row's last field. The mark in `4.25 #checked` starts a comment, but that in `Fan #1` does not.
 #[inline]
 fn without_comment(field: &[u8]) -> &[u8] {
     let is_comment =

@@ -1,4 +1,4 @@
-//! The first lines of a table of text, and the separator that they show.
+//! Reads the head of a delimited text, which is a sample of its first lines, and infers the separator from it.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -11,37 +11,37 @@ use super::cell::Kind;
 use super::fields::{Field, Separator, comment_text, starts_with_word};
 use crate::columns::MAX_COLUMNS;
 
-/// The head ends at whichever comes first.
+/// The head ends after this many lines or `HEAD_BYTES`, whichever comes first.
 pub const HEAD_LINES: usize = 1000;
 pub const HEAD_BYTES: usize = 256 << 10;
-/// The lines that the head has however long they are, unless that takes more than `MAX_HEAD_BYTES`.
+/// The head has this many lines however long they are, unless they take more than `MAX_HEAD_BYTES`.
 const MIN_HEAD_LINES: usize = 20;
 const MAX_HEAD_BYTES: usize = 16 << 20;
-/// The comments at the top that are kept. The last one always is.
+/// How many of the comments at the top are kept, besides the last one.
 const MAX_COMMENTS: usize = 100;
 
-/// A line, or several that quotes join.
+/// The text of a row: a line, or several lines that a quoted field joins.
 #[derive(Clone)]
 pub struct Record<'a> {
     pub at: Position,
-    /// Where its last line starts.
+    /// Where the record's last line starts.
     pub last: Position,
     pub text: Cow<'a, [u8]>,
-    /// Whether a blank line comes before it.
+    /// Whether a blank line comes before the record.
     pub follows_gap: bool,
 }
 
 #[derive(Default)]
 pub struct Head {
-    /// Once a quote has been seen, they include comments and blank lines, which may be part of a field.
+    /// The rows' lines. After a quote they include comments and blank lines, which may be part of a field.
     lines: Vec<Record<'static>>,
-    /// The comments above all of them. NumPy and SNAP write column names in the last.
+    /// The comments above the first row. NumPy and SNAP write column names in the last of them.
     pub comments: Vec<(Position, Vec<u8>)>,
     /// Whether the input has no further line.
     pub is_whole: bool,
     /// Whether rows need no number.
     allows_text: bool,
-    /// Whether lines such as `#1,2,3` are rows, for want of others.
+    /// Whether lines such as `#1,2,3` count as rows, which is tried if the file has no other rows.
     takes_marked: bool,
 }
 
@@ -160,7 +160,7 @@ impl<'a> Cell<'a> {
         Cell { text: text.trim_ascii(), is_quoted, kind: Kind::of(text.trim_ascii()) }
     }
 
-    /// Whether it is numbers or a dictionary beside another separator, as when a line is cut at the wrong one.
+    /// Whether the cell holds several numbers or a dictionary, as happens when a line is cut at the wrong separator.
     fn is_missplit(&self) -> bool {
         let is_separator = |byte: &u8| b" \t,;".contains(byte);
         let mut pieces = self.text.split(is_separator).filter(|piece| !piece.is_empty()).take(HEAD_LINES);
@@ -174,7 +174,7 @@ impl<'a> Cell<'a> {
         str::from_utf8(self.text).ok()?.parse().ok()
     }
 
-    /// Its value, if it is a number in the most common notation.
+    /// The cell's value, if it is a number with a decimal point and without grouping.
     pub fn value(&self) -> Option<f64> {
         fast_float2::parse(self.text).ok()
     }
@@ -182,7 +182,7 @@ impl<'a> Cell<'a> {
 
 pub struct Row<'a> {
     pub record: &'a Record<'a>,
-    /// Empty if its quotes do not close.
+    /// The row has no cells if its quotes do not close.
     pub cells: Vec<Cell<'a>>,
 }
 
@@ -216,7 +216,7 @@ impl<'a> Grid<'a> {
     }
 }
 
-/// The most common item, and among those the first.
+/// The most common item. The first one wins a tie.
 pub fn most_common(items: &[usize]) -> Option<usize> {
     let mut counts = HashMap::<usize, usize>::new();
     items.iter().for_each(|&item| *counts.entry(item).or_default() += 1);

@@ -1,4 +1,4 @@
-//! Finds the header of a table of text, and where its data starts.
+//! Finds the header of a delimited text, and where its data starts.
 
 use std::collections::HashSet;
 
@@ -7,22 +7,21 @@ use super::fields::Separator;
 use super::head::{Cell, Grid, Row};
 use crate::schema::{Content, Purpose, counts_rows, tells_rows_apart};
 
-/// The rows that it takes to tell that the first one is unlike them.
+/// How many other rows it takes to tell that the first row is unlike them.
 const MIN_ROWS_TO_COMPARE: usize = 5;
-/// How many titles with the table's fields may stand above a header that only its words tell from the data.
+/// How many full-width title rows may stand above a header that differs from the data only by its words.
 const MAX_TITLE_ROWS: usize = 2;
 pub const AMBIGUOUS: &str = "this line may be column names or data; give --header yes or --header no";
 
-/// How the head divides. Places are among the grid's rows.
+/// Where the header and the data are, as indices into the grid's rows.
 pub struct HeaderPosition {
     pub header: Option<usize>,
     /// Whether the header has no field for the first column, as R's `write.table` does for row names.
     pub is_header_short: bool,
-    /// The place of the first row of data.
     pub data: usize,
 }
 
-/// A place among the grid's rows, and why the file cannot be read without help.
+/// An index into the grid's rows, and why the user must say how to read that row.
 pub type Ambiguity = (usize, String);
 
 pub struct HeaderFinder<'a> {
@@ -33,7 +32,7 @@ pub struct HeaderFinder<'a> {
 }
 
 impl<'a> HeaderFinder<'a> {
-    /// `has_header` is the user's word.
+    /// Finds the header. `has_header` is the value of `--header`.
     pub fn find(&self, has_header: Option<bool>) -> Result<HeaderPosition, Ambiguity> {
         let rows = &self.grid.rows;
         let has_value = |row| self.has(row, Kind::Number) || self.has(row, Kind::Boolean);
@@ -46,7 +45,7 @@ impl<'a> HeaderFinder<'a> {
                 row.cells.len() == self.grid.width && row.filled_width() >= self.grid.width.min(2)
             };
             let data = rows.iter().position(is_full).unwrap_or(0);
-            // Further down, such words would rather be vertices.
+            // Further down, words such as `source` are more likely vertices than column names.
             let top = &rows[..clean.min(data + MAX_TITLE_ROWS + 1)];
             let known = top.iter().position(|row| is_full(row) && is_header(&row.cells));
             if let Some(index) = known.filter(|_| has_header != Some(false)) {
@@ -92,7 +91,7 @@ impl<'a> HeaderFinder<'a> {
         })
     }
 
-    /// Whether a row has the table's fields. A separator may end either the header or the rows.
+    /// Whether a row has the table's width. Either the header or the rows may end in an extra separator.
     fn fits(&self, row: &Row) -> bool {
         let used = self.contents.iter().rposition(|&content| content != Content::Nothing);
         row.filled_width() <= self.grid.width && used.is_none_or(|last| row.cells.len() > last)
@@ -107,8 +106,8 @@ impl<'a> HeaderFinder<'a> {
         self.values(row).any(|cell| cell.kind == kind)
     }
 
-    /// The row of names, among those above the first clean row of data. A title or the names of groups may be
-    /// above it, and units below. So it is the first after any gap to give each column a name of its own.
+    /// Finds the column names among the rows above the first clean row of data. A title or group names may stand above
+    /// them, and units below. So they are the first row after the last gap that gives each column a distinct name.
     fn names_among(&self, rows: &'a [Row<'a>]) -> Option<usize> {
         let is_heading = |index: &usize| {
             let row = &rows[*index];
@@ -159,7 +158,7 @@ impl<'a> HeaderFinder<'a> {
         format!("the rows have {} fields, but this header has {names}", self.grid.width)
     }
 
-    /// Why a line of this many names, right above the data, cannot be passed over as a title.
+    /// Why a line with `names` fields, right above the data, cannot be skipped as a title.
     fn title_ambiguity(&self, names: usize) -> Option<String> {
         let (body, width) = (self.grid.body().collect::<Vec<_>>(), self.grid.width);
         let is_decimal = |row: &&Row| Decimal::Comma.read(row.record.text.trim_ascii()).is_some();
@@ -188,7 +187,7 @@ impl<'a> HeaderFinder<'a> {
         };
         let counts_from_zero =
             |cells: &[Cell]| cells.iter().zip(0..).all(|(cell, n)| cell.whole_number() == Some(n));
-        // A square matrix has its names both above and beside it.
+        // A square matrix has the same names in its first row and its first column.
         if rest.len() > 2
             && others.len() > 2
             && corner.kind != Kind::Number

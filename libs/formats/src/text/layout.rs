@@ -1,4 +1,4 @@
-//! Works out from its first rows how a table of text is written.
+//! Infers from its first rows how a delimited text is written: its separator, header and decimal mark.
 
 use std::fmt;
 
@@ -17,32 +17,33 @@ use crate::options::Dialect;
 use crate::schema::{ColumnTraits, Content, Purpose, Schema};
 use crate::selection::Selection;
 
-/// All that it takes to cut any line of a table into values.
+/// Everything needed to cut any line of a table into values.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
     pub separator: Separator,
     pub notation: Notation,
-    /// Of the file's columns, and then of its folders'.
+    /// What each of the file's columns holds, and then each partition column.
     pub contents: Vec<Content>,
-    /// Fields past this many must be empty.
+    /// The number of the file's columns. Any further fields must be empty.
     pub width: usize,
-    /// Lines before this are no rows.
+    /// Lines before this position are titles or the header.
     pub start: Position,
-    /// Where the first row is that is neither empty nor starts as a comment does.
+    /// The position of the first row that is neither empty nor starts as a comment does.
     pub first_row: Position,
-    /// The number of that row's line.
+    /// The line number of `first_row`.
     pub first_line: u64,
-    /// The lines above the header or the data. Other parts may repeat them.
+    /// The lines above the header or the data. Later files may repeat them.
     pub titles: Vec<Vec<u8>>,
     /// The line with the columns' names, which may be a comment. It is empty if there is none.
     pub names: Vec<u8>,
-    /// The offset of that line in its file.
+    /// The offset of `names` in its file.
     pub names_offset: u64,
-    /// The mean of the first rows, at least 1.
+    /// The mean length of the first rows, at least 1.
     bytes_per_row: u64,
 }
 
 impl Layout {
+    /// Infers the layout. `choose` selects columns on the way, because only their numbers decide the decimal mark.
     pub fn sniff(
         input: &Input,
         path: &str,
@@ -127,7 +128,7 @@ impl Layout {
         Some(format!("passed over the line {}{more} above the table", quote(title)))
     }
 
-    /// About how many rows each of so many shares has.
+    /// About how many rows each share has, if there are `shares` of them.
     pub fn expected_rows(&self, input: &Input, shares: usize) -> u64 {
         input.files().iter().map(|file| file.length).sum::<u64>() / shares as u64 / self.bytes_per_row
     }
@@ -161,7 +162,7 @@ fn read_head(input: &Input, dialect: &Dialect, purpose: Purpose) -> Result<(Head
         Err(anyhow!("{}: expected {mismatch}", input.place(at)?))
     };
     let (separator, head) = read(false)?;
-    // Every row may start as a comment does, in which case there is at most a header so far.
+    // If every row starts as a comment does, this head has at most a header, and must be read again with those rows.
     let records = head.records(separator)?;
     let has_rows = records.len() > 1 && head.grid(&records, separator).width > 0 || !head.is_whole;
     drop(records);
@@ -169,7 +170,7 @@ fn read_head(input: &Input, dialect: &Dialect, purpose: Purpose) -> Result<(Head
         let records = marked.records(separator)?;
         let grid = marked.grid(&records, separator);
         let has_marked_row = grid.body().any(|row| comment_text(&row.record.text).is_some());
-        // Commented-out numbers beside a row that is not stay comments.
+        // Marked lines count as rows only if every row starts with text. Commented-out numbers stay comments.
         if grid.width > 1 && has_marked_row && grid.body().all(|row| row.cells[0].kind == Kind::Text) {
             drop(records);
             return Ok((marked, separator));
@@ -198,7 +199,7 @@ fn names_in<'a>(
     cells.filter(|cells| names_more || is_header(cells))
 }
 
-/// The notation of most numbers that can be read in only one. Some, such as 1,234, can be read in both.
+/// Infers the notation from the numbers that are valid in only one. Some numbers, such as 1,234, are valid in both.
 fn notation(
     body: &[&Row],
     columns: &[Column],

@@ -1,4 +1,4 @@
-//! Parses one share of the lines of a table of text.
+//! Parses one share of a delimited text into columns. Plain rows take a fast path, and all other lines a slow one.
 
 use std::ops::{ControlFlow, Range};
 
@@ -18,21 +18,21 @@ use crate::selection::{Block, MAX_LABELS, Role, Selection};
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const STRAY_QUOTE: &str = ": a quote opens a field here, and none closes it";
 
-/// What is done with a field. The numbers are places among the selection's numbers and labels.
+/// What is done with a field. The numbers are slots of the selection.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum FieldUse {
     Number(u32),
     Label(u32),
-    /// It is left out on the condition that it holds no number.
+    /// The column was empty in the first rows, and is left out as long as it holds no number.
     Empty,
     Nothing,
 }
 
-/// Why a line gives no values. The texts follow its place in a message.
+/// Why a line gives no values. The texts follow the file and line in a message.
 enum RowError {
     Width,
     BadRow(String),
-    /// Dropping the row would not mend it.
+    /// Skipping the row would not mend this fault.
     Fatal(String),
 }
 
@@ -40,12 +40,11 @@ pub struct Parser<'a> {
     layout: &'a Layout,
     selection: &'a Selection,
     partitions: &'a Partitions,
-    /// One for each of the file's columns, and then of its folders'.
+    /// The use of each of the file's columns, and then of each partition column.
     uses: Vec<FieldUse>,
-    /// The fields that a row must have.
     min_width: usize,
     scanner: Scanner,
-    /// Whether the header would pass for a row.
+    /// Whether the header also parses as a row of data, so that a repeated header must be found by comparison.
     header_passes: bool,
     /// The last run of empty rows, counted within the share.
     empty_rows: Range<usize>,
@@ -92,7 +91,7 @@ impl<'a> Parser<'a> {
         parser
     }
 
-    /// Stops at the first fault. Unless the share's records are known, a line that ends within quotes is one.
+    /// Parses up to the first fault. Unless the share has `records`, a line that ends within quotes is a fault.
     pub fn parse(mut self, Share { mut lines, later, records, .. }: Share) -> Result<(Block, RowCounts)> {
         let (separator, start, mut joined) = (self.layout.separator, self.layout.start, Vec::new());
         let Some(own) = records else {
@@ -151,7 +150,7 @@ impl<'a> Parser<'a> {
             return self.take_slow(row, at);
         }
         let (file, labels) = (at.file, &mut [Label::Number(0); MAX_LABELS]);
-        // Each arm is compiled for its own separator.
+        // `read` is inlined, so each arm is specialized for its separator.
         let is_read = match self.layout.separator {
             Separator::Comma => self.read(Separator::Comma, row, file, labels).is_ok(),
             Separator::Blanks => self.read(Separator::Blanks, row, file, labels).is_ok(),
@@ -265,11 +264,11 @@ impl<'a> Parser<'a> {
         ControlFlow::Continue(())
     }
 
-    /// Takes any line: also a blank one, a comment, a repeated header or a bad row.
+    /// The slow path, which also handles blank lines, comments, repeated headers and bad rows.
     #[inline(never)]
     fn take_slow(&mut self, row: &[u8], at: Position) -> ControlFlow<()> {
         let Layout { separator, first_row, names_offset, .. } = *self.layout;
-        // Files that were joined keep their marks, and DOS programs end a file with Ctrl-Z.
+        // Concatenated files keep their byte-order marks, and DOS programs end a file with Ctrl-Z.
         let row = row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row);
         let labels = &mut [Label::Number(0); MAX_LABELS];
         let (read, mark) = (self.read(separator, row, at.file, labels), comment_text(row));
@@ -302,7 +301,7 @@ impl<'a> Parser<'a> {
         // In a table of one column, "" is how pandas writes a missing value.
         let is_empty = |field: Field| field.text.is_empty() && (self.layout.width > 1 || !field.is_quoted);
         if separator.split(row).all(is_empty) {
-            // Only a table's rows have numbers to keep, and a later part may have a gap above its header.
+            // Only a table numbers its empty rows, and a later file may have a gap above its header.
             let is_above_header = at.file != first_row.file && at.offset < names_offset;
             if self.selection.skips_bad_rows.is_some() && !is_above_header {
                 self.keep_key(row, at);
@@ -328,7 +327,7 @@ impl<'a> Parser<'a> {
         self.selection.bad_row(&mut self.counts, at, fault + hint)
     }
 
-    /// Notes the key of a row that is skipped, as far as it has one.
+    /// Keeps the key of a skipped row, or an empty key if the row is too short.
     fn keep_key(&mut self, row: &[u8], at: Position) {
         if let [(column, Role::Key)] = &self.selection.labels[..] {
             let field = match (column.number - 1).checked_sub(self.layout.width) {
@@ -344,7 +343,7 @@ impl<'a> Parser<'a> {
         fields.by_ref().take(self.layout.width).count() >= self.min_width && fields.is_exhausted()
     }
 
-    /// What a line has in the columns of numbers and numbered vertices.
+    /// The kinds of a line's fields in the columns of numbers and of numbered vertices.
     fn kinds(&self, row: &[u8]) -> impl Iterator<Item = Kind> {
         let fields = self.layout.separator.split(row).zip(&self.uses).zip(&self.layout.contents);
         let used = fields.filter(|&((_, &used), content)| {
@@ -361,10 +360,10 @@ impl<'a> Parser<'a> {
         self.kinds(row).any(is_text) && !self.kinds(row).any(Kind::is_numeric)
     }
 
-    /// Whether a line that starts with `#` or `%` lacks the table's fields. `rest` follows the mark.
+    /// Whether a line that starts with `#` or `%` is a comment, and not a row. `rest` follows the mark.
     fn is_comment(&self, row: &[u8], rest: &[u8], is_read: bool) -> bool {
         let is_vertex = self.is_vertex(self.uses[0]);
-        // Prose has as many words as a row of names has fields only by chance.
+        // With blanks as separators or names as values, prose could pass for a row by chance.
         if !starts_with_word(rest) && (is_vertex || self.layout.separator == Separator::Blanks) {
             return true;
         }
@@ -373,7 +372,7 @@ impl<'a> Parser<'a> {
             && (is_commented_out || !self.has_width(row) || self.kinds(row).all(|kind| kind == Kind::Text))
     }
 
-    /// Whether a line is where a later part would have its header.
+    /// Whether a line is where a later file would have its header.
     #[inline]
     fn is_at_top(&self, at: Position) -> bool {
         at.offset <= self.layout.names_offset + BYTE_ORDER_MARK.len() as u64
@@ -389,7 +388,7 @@ impl<'a> Parser<'a> {
             || titles.iter().any(|title| title == row)
     }
 
-    /// The fault of a later part whose columns may be others, or in another order.
+    /// The fault of a later file whose header differs from the first, so that its columns may differ too.
     fn other_header(&self, row: &[u8], at: Position, is_read: bool) -> Option<String> {
         let Layout { separator, names, .. } = self.layout;
         let is_name =

@@ -1,4 +1,4 @@
-//! Reads the plain number that a text starts with, rounded correctly.
+//! The fast path for numbers: parses the plain number at the start of a text, rounded correctly.
 
 use super::cell::Decimal;
 
@@ -12,13 +12,14 @@ const POWERS_OF_TEN: [u64; MAX_EXACT_DIGITS + 1] = {
     }
     powers
 };
-/// After a long number, this many more are taken for long ones.
+/// After [`short`] has failed, this many numbers go straight to the general parser, since they are probably long too.
 const LONG_RUN: u32 = 16;
-/// A longer number with a decimal comma is declined.
+/// A longer number with a decimal comma is left to the slow path.
 const MAX_COPIED_BYTES: usize = 32;
 
 pub struct Scanner {
     decimal: Decimal,
+    /// How many more numbers skip [`short`].
     long_ahead: u32,
 }
 
@@ -33,7 +34,7 @@ impl Scanner {
         if self.decimal == Decimal::Point { b'.' } else { b',' }
     }
 
-    /// The number, and what follows it.
+    /// The number at the start of `text`, and the text after it.
     #[inline(always)]
     pub fn scan<'a>(&mut self, text: &'a [u8]) -> Option<(f64, &'a [u8])> {
         if self.long_ahead == 0 {
@@ -51,7 +52,7 @@ impl Scanner {
     }
 }
 
-/// A number of few digits, without an exponent.
+/// Parses a number of at most [`MAX_EXACT_DIGITS`] digits without an exponent.
 #[inline(always)]
 fn short(text: &[u8], mark: u8) -> Option<(f64, &[u8])> {
     let is_negative = *text.first()? == b'-';
@@ -105,7 +106,7 @@ fn leading_digits(text: &[u8]) -> (u64, usize) {
     (number, digits)
 }
 
-/// The same for up to 8 digits, which are converted together so that their count is no branch to mispredict.
+/// Like [`leading_digits`] for up to 8 digits. One word converts them all, so no branch depends on their count.
 #[inline(always)]
 fn eight_digits(text: &[u8]) -> (u64, usize) {
     const EACH: u64 = u64::MAX / 0xff;
