@@ -20,9 +20,8 @@ use crate::options::Dialect;
 use crate::reader::Reader;
 use crate::schema::{Content, Purpose, Schema};
 use crate::selection::{Block, Selection};
-use crate::text::cell::Decimal;
 use crate::text::fields::Separator;
-use crate::text::head::{HEAD_BYTES, Row};
+use crate::text::head::HEAD_BYTES;
 
 /// The values that R's `write` puts on a line.
 const VALUES_PER_LINE_IN_R: usize = 5;
@@ -108,9 +107,9 @@ fn choose(schema: &Schema, path: &str, options: &VectorOptions) -> Result<Select
         let index = select_one(&schema.columns, "--columns", column, path)?;
         return Ok(Selection { numbers: schema.columns_at([index]), ..Selection::default() });
     }
-    let is_decimal = |row: &&Row| Decimal::Comma.read(row.record.text.trim_ascii()).is_some();
-    let may_be_decimals =
-        schema.width == 2 && !schema.sample.is_empty() && schema.sample.iter().all(is_decimal);
+    let may_be_decimals = schema.width == 2
+        && !schema.sample.is_empty()
+        && schema.sample.iter().all(|row| row.is_one_decimal());
     ensure!(
         !may_be_decimals || schema.has_names(),
         "{path} may have two columns or decimal commas; give --columns, or --separator semicolon for decimal commas"

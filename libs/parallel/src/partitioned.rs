@@ -69,8 +69,7 @@ impl<T: Record> Partitioned<T> {
         jobs.collect(&self.0)
     }
 
-    /// A job in which each part sends values to others. `build` gets the values for one part in order, with their
-    /// senders.
+    /// A job in which each part sends values to others. `build` gets a part's values in order, with their senders.
     pub fn exchange<M: Record>(
         jobs: &mut Jobs,
         name: &str,

@@ -29,8 +29,7 @@ impl Archive {
         SUFFIXES.iter().find(|(suffix, _)| name.ends_with(suffix)).map(|&(_, archive)| archive)
     }
 
-    /// Unpacks `file` into an empty directory. The `zip` and `tar` crates refuse to write outside it, even through a
-    /// link.
+    /// Unpacks `file` into an empty directory. The `zip` and `tar` crates never write outside it, even by a link.
     pub fn unpack(self, file: File, directory: &Path) -> Result<()> {
         match self {
             Archive::Zip => {

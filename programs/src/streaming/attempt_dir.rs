@@ -94,8 +94,7 @@ fn new_directory(scratch: &Path) -> Result<TempDir> {
     made.with_context(|| format!("cannot make a directory in {}", scratch.display()))
 }
 
-/// The directory and process group of one task attempt. Dropping it kills the attempt's processes and removes their
-/// files.
+/// The directory and process group of one task attempt. Dropping it kills the processes and removes their files.
 pub struct AttemptDir<'a> {
     env: &'a TaskEnv,
     /// The task, as in `m_000003`.

@@ -56,6 +56,7 @@ impl LineSplitter {
     }
 }
 
+/// What a job's tasks need to know, with Hadoop's defaults filled in.
 pub struct JobConfig {
     pub input_format: InputFormat,
     /// How many map tasks are wanted.
@@ -155,6 +156,7 @@ impl JobConfig {
     }
 }
 
+/// The `-D` settings by their current names. Reads are recorded, so that unused settings can be reported.
 struct Settings<'a> {
     given: BTreeMap<&'a str, &'a str>,
     read: BTreeSet<&'a str>,

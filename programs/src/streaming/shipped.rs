@@ -116,8 +116,7 @@ pub fn fetch(jobs: &Jobs, files: &[ShippedFile], archives: &[ShippedFile], direc
         let unpack = || {
             let archive =
                 Archive::of_name(path.as_str()).context("expected .zip, .jar, .tar, .tar.gz or .tgz")?;
-            // Unpacking a local copy lets a zip file be read from its end, and keeps an outage from looking like
-            // damage.
+            // A zip file is read from its end, and with a local copy an outage cannot look like damage.
             let mut copy = tempfile::tempfile_in(directory)?;
             download(jobs, path, &mut copy)?;
             copy.rewind()?;

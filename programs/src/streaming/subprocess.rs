@@ -60,8 +60,7 @@ impl Drop for KillOnDrop {
 }
 
 impl<'a, F: FnMut(&mut Task, &[u8]) -> Result<()>> Subprocess<'a, F> {
-    /// Starts a command. For a mapper, `input` is the name of the file that it reads, and the variables that describe
-    /// it.
+    /// Starts a command. For a mapper, `input` has the name of its input file and the variables that describe it.
     pub fn start(
         command: &CommandLine,
         (config, dir): (&'a JobConfig, &'a AttemptDir),

@@ -1,4 +1,4 @@
-//! Graphs as people keep them.
+//! Edge lists in the forms in which people save them, read through `pagerank`.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use crate::support::{Files, arguments, cases, doubles, parquet};
 const CLEAN: &str = "1 2\n1 30\n2 30\n30 1\n30 4\n";
 /// With the weights 9, 1, 1 and 1, NetworkX gives these scores.
 const WEIGHTED: [(&str, f64); 3] = [("1", 0.486486), ("2", 0.422162), ("3", 0.091351)];
-/// And these for the undirected star 1-2, 1-3, 1-4.
+/// NetworkX gives these ranks for the undirected star 1-2, 1-3, 1-4.
 const STAR: [(&str, f64); 4] = [("1", 0.479730), ("2", 0.173423), ("3", 0.173423), ("4", 0.173423)];
 
 type Scores = BTreeMap<String, f64>;

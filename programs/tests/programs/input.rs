@@ -1,4 +1,4 @@
-//! Matrices and vectors as people write them, and as they break.
+//! Matrices and vectors in the forms in which people save them, and the errors for broken ones.
 
 use std::io::Write;
 

@@ -60,10 +60,8 @@ pub fn keep_good_rows(
             counts.good_rows(1);
             continue;
         };
-        if selection
-            .bad_row(counts, Position { offset: first.offset + row as u64, ..first }, fault)
-            .is_break()
-        {
+        let at = Position { offset: first.offset + row as u64, ..first };
+        if selection.bad_row(counts, at, fault).is_break() {
             break;
         }
     }

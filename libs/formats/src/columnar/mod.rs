@@ -26,6 +26,7 @@ use crate::schema::{ColumnTraits, Content, Purpose, Schema};
 use crate::selection::{Block, Selection};
 use crate::text::cell::{Decimal, boolean};
 
+/// The files of a columnar input, whose headers or footers have been read.
 #[derive(Serialize, Deserialize)]
 pub struct Columnar {
     parts: Vec<Part>,

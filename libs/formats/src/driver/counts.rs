@@ -134,8 +134,8 @@ pub fn report(
     let mut notices = Vec::new();
     if let Some(first) = first(|share| share.first_skipped.as_ref())? {
         ensure!(skipped < total, "every row of {path} is bad. The first: {first}");
-        notices
-            .push(format!("skipped {skipped} of {total} rows as bad or empty. The first bad one: {first}"));
+        let notice = format!("skipped {skipped} of {total} rows as bad or empty. The first bad one: {first}");
+        notices.push(notice);
     } else if skipped > 0 {
         notices.push(format!("{skipped} of {total} rows are empty; they keep their numbers"));
     }

@@ -247,14 +247,14 @@ fn is_matrix(schema: &Schema, indices: &[usize]) -> bool {
     let is_square = schema.rows.map_or(rows.len() <= size, |rows| rows == size as u64);
     let value = |row: usize, column: usize| rows[row].cells[indices[column]].value();
     let pairs = || (0..rows.len()).flat_map(|row| (0..size).map(move |column| (row, column)));
+    let is_mirrored = |(row, column)| column >= rows.len() || value(row, column) == value(column, row);
     // An array of two rows, as PyTorch Geometric keeps edges, is no edge list either.
     (size > MAX_UNNAMED_COLUMNS || size > 4 && schema.rows == Some(2)) && !schema.has_names()
         || rows.len() > 2 && pairs().all(|(row, column)| matches!(value(row, column), Some(0.0 | 1.0) | None))
         || is_square
             && (size > 4
                 || (0..rows.len()).all(|row| value(row, row) == Some(0.0))
-                || pairs()
-                    .all(|(row, column)| column >= rows.len() || value(row, column) == value(column, row)))
+                || pairs().all(is_mirrored))
 }
 
 fn words_of(comment: &[u8]) -> Vec<String> {

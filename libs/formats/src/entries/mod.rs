@@ -49,8 +49,7 @@ enum Form {
 pub(crate) struct List {
     /// What separates the values, if a line has several.
     pub separator: Option<Separator>,
-    /// Whether the list starts with `0`, which pandas writes as a header. The line is a header if the list is one too
-    /// long.
+    /// Whether the first line is `0`, which is pandas' header if the list turns out to be one value too long.
     pub may_have_header: bool,
 }
 
@@ -215,8 +214,7 @@ pub(crate) struct Cursor<'a> {
     pending: Vec<f64>,
     /// How many of the input's first values are a header.
     shift: u64,
-    /// The fast path is tried while `count` is below this. It is zero until after the size line, which looks like an
-    /// entry.
+    /// The fast path applies while `count` is below this. It is zero up to the size line, which looks like an entry.
     plain_until: u64,
     /// The entries so far, with those of earlier lines and a faulty one.
     pub count: u64,

@@ -180,8 +180,7 @@ fn decode(footer: &[u8]) -> Result<ParquetMetaData> {
         .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
     let decode = |bytes| ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options));
-    // A footer that decodes without its last bytes is signed. Thrift ends with a zero, so few footers are decoded
-    // twice.
+    // A signed footer decodes without its last bytes. Thrift ends with a zero, so few are decoded twice.
     let unsigned = &footer[..footer.len().saturating_sub(SIGNATURE_BYTES)];
     ensure!(!(unsigned.ends_with(&[0]) && decode(unsigned).is_ok()), ENCRYPTED);
     decode(footer).map_err(explain)
@@ -193,7 +192,7 @@ fn check(metadata: &ParquetMetaData, data_end: u64) -> Result<()> {
     for group in metadata.row_groups() {
         rows += i128::from(group.num_rows());
         ensure!(group.num_rows() >= 0, damaged("a row group has a negative number of rows"));
-        // The chunks of an empty row group are never read, and some writers give them no place.
+        // The chunks of an empty row group are never read, and some writers give them no offset.
         for chunk in group.columns().iter().filter(|_| group.num_rows() > 0) {
             let (name, Range { start, end }) = (chunk.column_path(), chunk::range_of(chunk));
             ensure!(chunk.file_path().is_none_or(str::is_empty), "its data is in other files; give those");

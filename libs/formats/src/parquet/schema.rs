@@ -145,8 +145,7 @@ pub(super) struct RangeIndex {
 }
 
 impl RangeIndex {
-    /// The file's range index. A part may carry the range of a whole data frame, which is ignored since it does not
-    /// fit.
+    /// The file's range index, if it fits the rows. A part may carry the range of a whole data frame.
     pub fn of(file: &FileMetaData) -> Option<Self> {
         let index: Self = serde_json::from_value(index_columns(file)?.pop()?).ok()?;
         let span =

@@ -87,6 +87,11 @@ impl Notation {
     }
 }
 
+/// Whether `text` is a number with either decimal mark.
+fn is_number(text: &[u8]) -> bool {
+    Decimal::BOTH.iter().any(|decimal| decimal.read(text).is_some())
+}
+
 fn has_groups_of_three(whole: &str, is_mark: impl Fn(char) -> bool) -> bool {
     let mut groups = whole.strip_prefix(['-', '−', '+']).unwrap_or(whole).split(is_mark);
     let is_digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
@@ -110,7 +115,6 @@ pub enum Kind {
 
 impl Kind {
     pub fn of(text: &[u8]) -> Self {
-        let is_number = |text: &[u8]| Decimal::BOTH.iter().any(|decimal| decimal.read(text).is_some());
         match text {
             [] => Self::Empty,
             _ if is_number(text) => Self::Number,
@@ -142,8 +146,7 @@ pub fn unit_of(text: &[u8]) -> Option<&str> {
     let (number, unit) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit() && !"+-., ".contains(c)).unwrap_or(text.len()));
     let is_word = !unit.trim_end_matches(['2', '3']).contains(|c: char| c.is_ascii_digit() || c == ' ');
-    let is_number = Decimal::BOTH.iter().any(|decimal| decimal.read(number.trim().as_bytes()).is_some());
-    (is_number && is_word && unit.len() <= MAX_UNIT_BYTES).then_some(unit)
+    (is_number(number.trim().as_bytes()) && is_word && unit.len() <= MAX_UNIT_BYTES).then_some(unit)
 }
 
 /// An amount without what surrounds its number.

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use clap::ValueEnum;
 use newt::{Input, Line, Position, Result};
 
-use super::cell::Kind;
+use super::cell::{Decimal, Kind};
 use super::fields::{Field, Separator, comment_text, starts_with_word};
 use crate::columns::MAX_COLUMNS;
 
@@ -31,6 +31,7 @@ pub struct Record<'a> {
     pub follows_gap: bool,
 }
 
+/// The first lines of an input, from which its layout is inferred.
 #[derive(Default)]
 pub struct Head {
     /// The rows' lines. After a quote they include comments and blank lines, which may be part of a field.
@@ -189,6 +190,11 @@ pub struct Row<'a> {
 impl Row<'_> {
     pub fn count(&self, wanted: impl Fn(Kind) -> bool) -> usize {
         self.cells.iter().filter(|cell| wanted(cell.kind)).count()
+    }
+
+    /// Whether the whole row could be one number with a decimal comma.
+    pub fn is_one_decimal(&self) -> bool {
+        Decimal::Comma.read(self.record.text.trim_ascii()).is_some()
     }
 
     fn has_value(&self) -> bool {

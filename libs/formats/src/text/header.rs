@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::cell::{Decimal, Kind};
+use super::cell::Kind;
 use super::fields::Separator;
 use super::head::{Cell, Grid, Row};
 use crate::schema::{Content, Purpose, counts_rows, tells_rows_apart};
@@ -24,6 +24,7 @@ pub struct HeaderPosition {
 /// An index into the grid's rows, and why the user must say how to read that row.
 pub type Ambiguity = (usize, String);
 
+/// The heuristics that tell titles, a header and data apart. `contents` has what each column of `grid` holds.
 pub struct HeaderFinder<'a> {
     pub grid: &'a Grid<'a>,
     pub contents: &'a [Content],
@@ -135,7 +136,7 @@ impl<'a> HeaderFinder<'a> {
         let may_be_decimals = self.separator == Separator::Comma && self.grid.width == 2;
         let counts = counts_rows(&body, 0) && body.len() > 2 && !may_be_decimals;
         if let Purpose::Labels { is_header } = self.purpose {
-            // A first column of text is rather vertices, and the line above them a title.
+            // A first column of text more likely holds vertices than row names, and the line above it is then a title.
             let is_quoted = |row: &&Row| row.cells[0].is_quoted && row.cells[0].whole_number().is_some();
             return row.cells.iter().all(|cell| cell.is_quoted) && body.iter().all(is_quoted)
                 || counts && is_header(&row.cells);
@@ -161,10 +162,9 @@ impl<'a> HeaderFinder<'a> {
     /// Why a line with `names` fields, right above the data, cannot be skipped as a title.
     fn title_ambiguity(&self, names: usize) -> Option<String> {
         let (body, width) = (self.grid.body().collect::<Vec<_>>(), self.grid.width);
-        let is_decimal = |row: &&Row| Decimal::Comma.read(row.record.text.trim_ascii()).is_some();
         let fix = match self.separator {
             _ if names == 0 => return None,
-            Separator::Comma if names == 1 && width == 2 && body.iter().all(is_decimal) => {
+            Separator::Comma if names == 1 && width == 2 && body.iter().all(|row| row.is_one_decimal()) => {
                 "For one column with decimal commas, give --separator semicolon. "
             }
             _ if names == 1 => return None,

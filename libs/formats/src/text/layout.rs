@@ -17,6 +17,8 @@ use crate::options::Dialect;
 use crate::schema::{ColumnTraits, Content, Purpose, Schema};
 use crate::selection::Selection;
 
+pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
 /// Everything needed to cut any line of a table into values.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
@@ -120,6 +122,12 @@ impl Layout {
             bytes_per_row: (bytes / schema.sample.len().max(1) + 1) as u64,
         };
         Ok((layout, selection))
+    }
+
+    /// Whether a line is where a later file would have its header.
+    #[inline]
+    pub fn is_at_top(&self, at: Position) -> bool {
+        at.offset <= self.names_offset + BYTE_ORDER_MARK.len() as u64 && at.file != self.first_row.file
     }
 
     pub fn notice_of_titles(&self) -> Option<String> {

@@ -7,7 +7,7 @@ use newt::{Lines, Position, Result};
 use super::cell::{Decimal, Kind, attribute, boolean, is_total, quote};
 use super::fields::{Field, Separator, comment_text, starts_with_word};
 use super::head::is_gap;
-use super::layout::Layout;
+use super::layout::{BYTE_ORDER_MARK, Layout};
 use super::scanner::Scanner;
 use crate::driver::{RowCounts, Share};
 use crate::labels::Label;
@@ -15,7 +15,6 @@ use crate::partitions::Partitions;
 use crate::schema::Content;
 use crate::selection::{Block, MAX_LABELS, Role, Selection};
 
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const STRAY_QUOTE: &str = ": a quote opens a field here, and none closes it";
 
 /// What is done with a field. The numbers are slots of the selection.
@@ -62,10 +61,9 @@ impl<'a> Parser<'a> {
     ) -> Self {
         let mut uses = vec![FieldUse::Nothing; layout.contents.len()];
         selection.empty.iter().for_each(|&index| uses[index] = FieldUse::Empty);
-        (0..)
-            .zip(&selection.numbers)
-            .for_each(|(slot, column)| uses[column.number - 1] = FieldUse::Number(slot));
-        (0..).zip(&selection.labels).for_each(|(slot, (it, _))| uses[it.number - 1] = FieldUse::Label(slot));
+        let numbers = selection.numbers.iter().zip((0..).map(FieldUse::Number));
+        let labels = selection.labels.iter().map(|(column, _)| column).zip((0..).map(FieldUse::Label));
+        numbers.chain(labels).for_each(|(column, used)| uses[column.number - 1] = used);
         let is_needed = |&index: &usize| {
             layout.contents[index] != Content::Nothing
                 || matches!(uses[index], FieldUse::Number(_) | FieldUse::Label(_))
@@ -145,7 +143,7 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn take_fast(&mut self, row: &[u8], at: Position) -> ControlFlow<()> {
-        let may_be_header = self.header_passes && (self.is_at_top(at) || row == self.layout.names);
+        let may_be_header = self.header_passes && (self.layout.is_at_top(at) || row == self.layout.names);
         if matches!(row.trim_ascii_start(), [b'#' | b'%' | 0xef, ..]) || may_be_header {
             return self.take_slow(row, at);
         }
@@ -372,18 +370,11 @@ impl<'a> Parser<'a> {
             && (is_commented_out || !self.has_width(row) || self.kinds(row).all(|kind| kind == Kind::Text))
     }
 
-    /// Whether a line is where a later file would have its header.
-    #[inline]
-    fn is_at_top(&self, at: Position) -> bool {
-        at.offset <= self.layout.names_offset + BYTE_ORDER_MARK.len() as u64
-            && at.file != self.layout.first_row.file
-    }
-
     fn repeats_top(&self, row: &[u8], at: Position) -> bool {
         let Layout { separator, names, titles, .. } = self.layout;
         let lower = |line| separator.split(line).map(|field| field.text.to_ascii_lowercase());
-        // A header of numbers alone is told from an equal row of data by its place.
-        let is_told_apart = !self.header_passes || !names[0].is_ascii_digit() || self.is_at_top(at);
+        // Only its position tells a header of numbers from an equal row of data.
+        let is_told_apart = !self.header_passes || !names[0].is_ascii_digit() || self.layout.is_at_top(at);
         !names.is_empty() && is_told_apart && lower(names).eq(lower(row))
             || titles.iter().any(|title| title == row)
     }
@@ -397,7 +388,7 @@ impl<'a> Parser<'a> {
             true => !names.is_empty() && !names[0].is_ascii_digit() && separator.split(row).all(is_name),
             false => self.is_heading(row),
         };
-        (self.is_at_top(at) && is_heading()).then(|| {
+        (self.layout.is_at_top(at) && is_heading()).then(|| {
             let first = if names.is_empty() { "none".to_owned() } else { quote(names) };
             format!(": this part has the header {}, but the first has {first}", quote(row))
         })

@@ -39,7 +39,7 @@ pub struct Read {
     pub rows: Vec<Vec<f64>>,
     pub keys: Vec<String>,
     texts: Vec<String>,
-    /// Of the good rows.
+    /// The numbers of the good rows.
     numbers: Vec<usize>,
     skipped: Vec<usize>,
     notices: Vec<String>,
@@ -103,7 +103,7 @@ pub fn read_path(path: &str, options: &str) -> Result<Read, String> {
             Ok(outcome) => {
                 Ok(Read { notices: outcome.notices, ..serde_json::from_value(outcome.result).unwrap() })
             }
-            // Any rank may be the first to report it.
+            // Any rank may be the first to report the error.
             Err(failure) => Err(failure.message.split_once(": ").unwrap().1.to_owned()),
         });
     others.iter().for_each(|other| assert_eq!(other, &first));

@@ -1,4 +1,4 @@
-//! NumPy's files.
+//! Tables in NumPy's `.npy` format.
 
 use super::{assert_says, gzip, read, read_path};
 use crate::support::{Files, doubles, npy};
