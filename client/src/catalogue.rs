@@ -1,4 +1,4 @@
-//! The programs that an executable offers, as far as the command line needs to know them.
+//! The list of an executable's programs and extra commands, with what the command line needs to know of each.
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -10,56 +10,57 @@ type ReadOptions = Box<dyn Fn(&ArgMatches, bool) -> Result<(String, Execution), 
 type RunVerb = Box<dyn Fn(&ArgMatches) -> Result<ExitCode, clap::Error>>;
 type Respell = Box<dyn Fn(Vec<OsString>, bool) -> Result<Vec<OsString>, String>>;
 
-/// One program.
+/// What the command line knows about one program.
 pub struct ProgramEntry {
-    /// Its name on the command line.
+    /// The name on the command line.
     pub name: String,
-    /// The version of its saved types.
+    /// The version of the types that the program saves. A job resumes only with the same version.
     pub state_version: u32,
-    /// Options that show its use, for its help.
+    /// Example options, which are shown at the end of the program's help.
     pub example: Option<String>,
-    /// Whether it takes the options of MapReduce.
+    /// Whether the program takes the MapReduce options, such as `--reducers`.
     pub has_tasks: bool,
-    /// Rewrites its arguments before they are parsed, knowing whether the job is for YARN.
+    /// Rewrites the program's arguments before they are parsed. The flag is true if the job is for YARN.
     pub respell: Respell,
-    /// Adds its options and help to a command.
+    /// Adds the entry's options and help to a `clap` command.
     pub add_options: fn(Command) -> Command,
-    /// Checks its options, knowing whether `--output` is given. Gives them as JSON, and how
-    /// they have the job run.
+    /// Validates the program's options, and returns them as JSON with the kind of execution that they select.
+    /// The flag is true if `--output` was given.
     pub read_options: ReadOptions,
 }
 
 impl ProgramEntry {
-    /// What a job stores of it.
+    /// The name and version that a job stores to identify this program.
     pub fn id(&self) -> ProgramId {
         ProgramId { name: self.name.clone(), state_version: self.state_version }
     }
 }
 
-/// A command of the executable's own, beside `run` and `submit`.
+/// An extra subcommand that an executable offers beside `run` and `submit`, such as `dama`.
 pub struct VerbEntry {
-    /// Its name on the command line.
+    /// The name on the command line.
     pub name: String,
-    /// Adds its options and help to a command.
+    /// Adds the entry's options and help to a `clap` command.
     pub add_options: fn(Command) -> Command,
-    /// Carries it out.
+    /// Runs the subcommand.
     pub run: RunVerb,
 }
 
-/// All of an executable's programs. If there is just one, commands leave its name out.
+/// All of an executable's programs. If there is only one, the command line omits its name.
 #[derive(Default)]
 pub struct Catalogue {
-    /// In the order that help lists them.
+    /// The programs, in the order in which the help lists them.
     pub programs: Vec<ProgramEntry>,
-    /// Further commands.
+    /// The extra subcommands.
     pub verbs: Vec<VerbEntry>,
 }
 
 impl Catalogue {
-    /// The name of the program that `doctor` runs, which no command line can give.
+    /// The name of the test program that `doctor` runs. The name has a space, so it cannot clash with a
+    /// user's.
     pub const PROBE: &str = "newt doctor";
 
-    /// All that the executable can run.
+    /// The ids of all programs that the executable can run, including the test program of `doctor`.
     pub fn ids(&self) -> Vec<ProgramId> {
         self.programs.iter().map(ProgramEntry::id).chain([Catalogue::probe()]).collect()
     }

@@ -1,4 +1,4 @@
-//! Fetching the output of a job on YARN that was meant for this machine.
+//! Downloads the output of a YARN job to this machine, when the user gave a `file://` path for it.
 
 use std::fs::File;
 
@@ -14,22 +14,23 @@ pub(crate) fn is_due(directory: &JobDir) -> Result<bool> {
     Ok(entries.iter().any(|entry| layout::awaits_download(entry.location.name())))
 }
 
-/// One output, and the hidden directory beside its target in which it is put together.
+/// One output that waits in the job directory. It is copied into `workspace`, a hidden directory beside
+/// `target`, and then renamed, so that it appears atomically.
 struct Download {
     waiting: Location,
     workspace: Location,
     target: Location,
-    /// Whether an existing directory is replaced. A file always is.
+    /// For a directory, whether it may replace an existing one. `None` for a file, which always may.
     overwrite: Option<bool>,
 }
 
-/// Fetches what a job that succeeded has left on the cluster. If that fails, it stays there.
+/// Downloads the outputs of a job that has succeeded. After an error, they remain on the cluster.
 pub(crate) fn fetch(directory: &JobDir) -> Result<()> {
     let (storage, Some(spec)) = (directory.storage(), directory.spec()?) else { return Ok(()) };
-    // `submit` and `wait` may both be following the job, and the second then finds nothing left to do.
+    // `submit` and `wait` may both be following the job. Whichever gets the lock second finds nothing to do.
     let _lock = downloads(directory, &spec)?.first().and_then(|first| lock_parent(&first.target));
     let downloads = downloads(directory, &spec)?;
-    // Every copy comes before the first rename, so that a full disk leaves the old files as they were.
+    // All copies are made before the first rename, so that a full disk leaves the old files unchanged.
     let outcome = downloads.iter().try_for_each(|download| download.copy(storage, &spec.job_id));
     let outcome = outcome.and_then(|()| downloads.iter().try_for_each(|download| download.commit(storage)));
     let cleared = downloads.iter().try_for_each(|download| download.clear(storage, &spec.job_id));
@@ -44,7 +45,7 @@ pub(crate) fn fetch(directory: &JobDir) -> Result<()> {
     Ok(directory.tidy(Status::Succeeded)?)
 }
 
-/// Waits for an advisory lock on the directory that holds a local `target`, where its file system has locks.
+/// Takes an advisory lock on the parent directory of a local `target`, if its file system supports locks.
 fn lock_parent(target: &Location) -> Option<File> {
     let parent = target.as_local()?.parent()?;
     std::fs::create_dir_all(parent).ok()?;

@@ -1,36 +1,41 @@
-//! Who the user is, and which Hadoop cluster they mean.
+//! Works out the user's identity and the Hadoop cluster's settings, from options and environment variables.
 
 use std::env;
 use std::path::PathBuf;
 
 use newt_jobdir::Assignment;
+use newt_protocol::Platform;
 use newt_storage::{Bare, Location, Storage};
 use newt_yarn::Login;
 use newt_yarn_xml::Settings;
 
-use crate::cli::options::General;
+use crate::cli::options::GeneralOptions;
 use crate::error::{ClientError, Result};
 
 pub(crate) struct Environment {
     pub settings: Option<Settings>,
     pub user: String,
     pub storage: Storage,
-    /// The user's proof for the cluster.
+    /// The credentials with which the user authenticates to the cluster.
     pub login: Login,
 }
 
 impl Environment {
-    /// Reads Hadoop's settings, which must exist.
-    pub fn with_cluster(general: &General) -> Result<Environment> {
+    /// The environment for a command that needs a cluster. It is an error if none is configured.
+    pub fn with_cluster(general: &GeneralOptions) -> Result<Environment> {
         Environment::new(Some(settings(general)?))
     }
 
-    /// For a local job, which reads Hadoop's settings only if there are some and one of `paths` needs them.
-    pub fn local<'a>(general: &General, mut paths: impl Iterator<Item = &'a String>) -> Result<Environment> {
-        if conf_dir(general).is_some()
-            && paths
-                .any(|path| ["hdfs:/", "viewfs:/"].iter().any(|scheme| path.to_lowercase().contains(scheme)))
-        {
+    /// The environment for a job. A local job reads Hadoop's settings only if they exist and one of `paths`
+    /// is on HDFS.
+    pub fn for_job<'a>(
+        platform: Platform,
+        general: &GeneralOptions,
+        paths: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Environment> {
+        let is_remote =
+            |path: &String| ["hdfs:/", "viewfs:/"].iter().any(|it| path.to_lowercase().contains(it));
+        if platform == Platform::Yarn || (conf_dir(general).is_some() && paths.into_iter().any(is_remote)) {
             return Environment::with_cluster(general);
         }
         Environment::new(None)
@@ -44,16 +49,15 @@ impl Environment {
             // A container's account may have no name, and a local job needs none.
             (None, Err(_)) if settings.is_none() => String::new(),
             (None, Err(error)) => {
-                return Err(ClientError::Refused(format!(
-                    "cannot tell who you are ({error}): set HADOOP_USER_NAME"
-                )));
+                let message = format!("cannot tell who you are ({error}): set HADOOP_USER_NAME");
+                return Err(ClientError::Refused(message));
             }
         };
         let login = login.unwrap_or_else(|| Login::named(&settings.clone().unwrap_or_default(), &user));
         Ok(Environment { storage: Storage::new(settings.clone(), &user), settings, user, login })
     }
 
-    /// Where the job directories of local jobs go.
+    /// The default parent of local jobs' directories.
     pub fn local_jobs(&self) -> Result<Location> {
         let state = dirs::state_dir().or_else(dirs::data_local_dir).unwrap_or_else(env::temp_dir);
         Ok(self.storage.resolve(&state.join("newt/jobs").to_string_lossy(), Bare::Local)?)
@@ -76,7 +80,7 @@ impl Environment {
 }
 
 /// The cluster's settings, with the user's overrides.
-pub(crate) fn settings(general: &General) -> Result<Settings> {
+pub(crate) fn settings(general: &GeneralOptions) -> Result<Settings> {
     let directory = conf_dir(general).ok_or_else(|| {
         let hint = "set HADOOP_CONF_DIR or --conf-dir to the directory with the cluster's yarn-site.xml";
         ClientError::Refused(format!("no Hadoop cluster is configured: {hint}"))
@@ -88,7 +92,7 @@ pub(crate) fn settings(general: &General) -> Result<Settings> {
     Ok(settings)
 }
 
-pub(crate) fn conf_dir(general: &General) -> Option<PathBuf> {
+pub(crate) fn conf_dir(general: &GeneralOptions) -> Option<PathBuf> {
     let in_distribution = || Some(PathBuf::from(variable("HADOOP_HOME")?).join("etc/hadoop"));
     let named = || ["HADOOP_CONF_DIR", "YARN_CONF_DIR"].into_iter().find_map(variable).map(PathBuf::from);
     general.conf_dir.clone().or_else(named).or_else(in_distribution)

@@ -1,13 +1,13 @@
-//! Why a command did not get as far as a job's own outcome.
+//! The errors of the client itself. A job that runs and fails is not one of them: its summary has the error.
 
-/// An error of the client itself.
+/// Why a command could not do its work.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ClientError {
-    /// The options make no sense. The exit status is 2.
+    /// The options are invalid. The exit status is 2.
     #[error("{0}")]
     Usage(String),
-    /// The request makes sense, but cannot be met.
+    /// The options are valid, but the request cannot be met.
     #[error("{0}")]
     Refused(String),
     /// The user pressed Ctrl-C while following a job on YARN.
@@ -25,9 +25,9 @@ pub enum ClientError {
     /// An input cannot be found or read.
     #[error("--{option}: {cause}")]
     Input {
-        /// The option that names it.
+        /// The option that names the input.
         option: String,
-        /// What storage said.
+        /// The file system's error.
         cause: Box<ClientError>,
     },
     /// A file system failed.
@@ -45,7 +45,7 @@ pub enum ClientError {
     /// The local coordinator failed.
     #[error(transparent)]
     Coordinator(#[from] newt_appmaster::Error),
-    /// This machine failed.
+    /// An operating system call on this machine failed.
     #[error(transparent)]
     System(#[from] std::io::Error),
 }

@@ -1,36 +1,41 @@
-//! Finding the files behind a program's path options, and telling later whether they have changed.
+//! A job's input files: finding them from the program's options, uploading local ones to the cluster, and
+//! checking on resume that they have not changed.
 
 use std::io::{self, BufReader};
 use std::path::Path;
 
 use newt_jobdir::{JobDir, layout};
 use newt_protocol::{FileSpec, INPUT_MARKER, InputSpec};
-use newt_storage::{Bare, Baseline, Entry, Fingerprint, Input, InputFile, Location, Storage};
+use newt_storage::{
+    Bare, Baseline, Entry, Error as StorageError, Fingerprint, Input, InputFile, Location, Storage,
+};
 use serde_json::Value;
 
 use crate::error::{ClientError, Result};
 
-/// Files without a checksum are sampled, but no more than this many, evenly spread.
+/// Of the files that are too large for a full checksum, at most this many are sampled, evenly spread.
 const MAX_FILES_SAMPLED: usize = 32;
-/// How much of an input is checksummed whole. Reading more would hold up the job's start.
+/// The budget for full checksums of one input's files. Reading more would delay the job's start.
 const MAX_CHECKSUMMED_BYTES: u64 = 64 << 20;
-/// Opening a file costs about as much as reading this much of it.
+/// Each file is charged at least this much of the budget, since opening it costs as much as reading these
+/// bytes.
 const MIN_LOCAL_FILE_BYTES: u64 = 64 << 10;
 const MIN_HDFS_FILE_BYTES: u64 = 2 << 20;
 const UPLOAD_BUFFER_BYTES: usize = 1 << 20;
 const MAX_SUFFIX_BYTES: usize = 16;
 
-/// The inputs that a program's serialised options name.
+/// Finds the inputs that a program's serialised options name.
 pub(crate) fn find(storage: &Storage, options: &str, bare: Bare) -> Result<Vec<InputSpec>> {
     let paths = marked_paths(options, INPUT_MARKER)?;
     let find = |(option, given): (String, String)| {
         describe(storage, &option, &given, bare)
-            .map_err(|cause| explain(storage, option, &given, bare, cause))
+            .map_err(|cause| explain(storage, &option, &given, bare, cause))
     };
     paths.into_iter().map(find).collect()
 }
 
-/// The name and the value of each of the serialised options that bears `marker`.
+/// Lists the option and path of each value in the serialised options that is wrapped in the JSON key
+/// `marker`.
 pub(crate) fn marked_paths(options: &str, marker: &str) -> Result<Vec<(String, String)>> {
     let (options, mut paths) = (serde_json::from_str(options).map_err(io::Error::from)?, Vec::new());
     collect_paths(marker, marker.trim_start_matches('$'), &options, &mut paths);
@@ -42,13 +47,9 @@ fn collect_paths(marker: &str, field: &str, value: &Value, paths: &mut Vec<(Stri
         Value::Object(fields) => match fields.get(marker) {
             Some(Value::String(given)) => paths.push((field.replace('_', "-"), given.clone())),
             _ => fields.iter().for_each(|(name, value)| {
-                // A capital marks an enum's variant, which is no option's name.
-                collect_paths(
-                    marker,
-                    if name.starts_with(char::is_uppercase) { field } else { name },
-                    value,
-                    paths,
-                );
+                // A key that starts with a capital letter is an enum's variant, not an option's name.
+                let field = if name.starts_with(char::is_uppercase) { field } else { name };
+                collect_paths(marker, field, value, paths);
             }),
         },
         Value::Array(values) => values.iter().for_each(|value| collect_paths(marker, field, value, paths)),
@@ -56,14 +57,14 @@ fn collect_paths(marker: &str, field: &str, value: &Value, paths: &mut Vec<(Stri
     }
 }
 
-/// The files that `path`, the value of `option`, stands for.
+/// Lists and fingerprints the files that match `path`, which is the value of `option`.
 fn describe(storage: &Storage, option: &str, path: &str, bare: Bare) -> newt_storage::Result<InputSpec> {
     let (pattern, entries) = list(storage, path, bare, Storage::expand)?;
     let (stride, mut budget) = (entries.len().div_ceil(MAX_FILES_SAMPLED), MAX_CHECKSUMMED_BYTES);
     let describe = |(index, entry): (usize, &Entry)| {
         let Entry { location, length, .. } = entry;
-        let least = if location.as_local().is_some() { MIN_LOCAL_FILE_BYTES } else { MIN_HDFS_FILE_BYTES };
-        let left = budget.checked_sub(least.max(*length)).inspect(|&left| budget = left);
+        let min_cost = if location.as_local().is_some() { MIN_LOCAL_FILE_BYTES } else { MIN_HDFS_FILE_BYTES };
+        let left = budget.checked_sub(min_cost.max(*length)).inspect(|&left| budget = left);
         let crc32 = left.map(|_| storage.crc32(location, *length)).transpose()?;
         let is_sampled = crc32.is_none() && index.is_multiple_of(stride);
         let sample = if is_sampled { storage.sample_crc32(location, *length)? } else { 0 };
@@ -73,7 +74,7 @@ fn describe(storage: &Storage, option: &str, path: &str, bare: Bare) -> newt_sto
     Ok(InputSpec { option: option.into(), given: path.into(), pattern, files, blocks: Vec::new() })
 }
 
-/// The complete form of a path, and its files. `expand` lists them, unless the path spans a view's mounts.
+/// Resolves a path and lists its files with `expand`, unless the path spans several ViewFS mount points.
 fn list(
     storage: &Storage,
     path: &str,
@@ -94,14 +95,9 @@ fn file_spec(entry: &Entry, pattern: &str, given: &str, sample: u32, crc32: Opti
     FileSpec { name, location, length: entry.length, sample, fingerprint }
 }
 
-/// A bare path means HDFS for `submit`, which surprises whoever has just used it with `run`.
-fn explain(
-    storage: &Storage,
-    option: String,
-    path: &str,
-    bare: Bare,
-    cause: newt_storage::Error,
-) -> ClientError {
+/// Builds the error for an input that cannot be read. It adds a hint if the path exists locally, because a
+/// path without a scheme is local for `run` but on HDFS for `submit`.
+fn explain(storage: &Storage, option: &str, path: &str, bare: Bare, cause: StorageError) -> ClientError {
     let local = storage.resolve(path, Bare::Local).ok().filter(|local| {
         cause.is_not_found()
             && bare == Bare::DefaultFs
@@ -115,11 +111,11 @@ fn explain(
         )),
         None => cause.into(),
     };
-    ClientError::Input { option, cause: Box::new(cause) }
+    ClientError::Input { option: option.into(), cause: Box::new(cause) }
 }
 
-/// Finds a resumed job's input again, where it was or at `new_path`, and refuses it if it has changed. Says whether
-/// any of its files could be compared only by samples.
+/// Finds a resumed job's input at its old location or at `new_path`, and refuses it if it has changed.
+/// Returns whether any of its files could be compared only by samples.
 pub(crate) fn find_again(
     directory: &JobDir,
     input: &mut InputSpec,
@@ -135,7 +131,7 @@ pub(crate) fn find_again(
         None => (input.pattern.clone(), Bare::Local),
     };
     let (pattern, mut entries) = list(storage, &path, bare, Storage::expand_unchecked).map_err(|cause| {
-        let error = explain(storage, option.clone(), &path, bare, cause);
+        let error = explain(storage, option, &path, bare, cause);
         ClientError::Refused(format!("{error}; if it has moved, give its new path with --{option}"))
     })?;
     // Version 0.1.0 sorted files by the bytes of their paths, and a job keeps the order with which it began.
@@ -153,16 +149,16 @@ pub(crate) fn find_again(
         let was = then.fingerprint.as_deref().map(str::parse::<Fingerprint>).transpose()?;
         let found = file_spec(now, &pattern, &path, then.sample, was.and_then(|was| was.crc32));
         match compare(storage, now, then, was)? {
-            Likeness::Same => {}
-            Likeness::Differs(how) => return Err(changed(format!("{} {how}", found.name))),
-            Likeness::SameSamples if was.is_some() && new_path.is_none() => {
+            Comparison::Same => {}
+            Comparison::Differs(how) => return Err(changed(format!("{} {how}", found.name))),
+            Comparison::SameSamples if was.is_some() && new_path.is_none() => {
                 return Err(changed(format!(
                     "{} was written or replaced, and is too large to compare whole; if it holds what it held, say so \
                      by naming the input again with --{option}",
                     found.name
                 )));
             }
-            Likeness::SameSamples => is_only_sampled |= was.is_some(),
+            Comparison::SameSamples => is_only_sampled |= was.is_some(),
         }
         *then = if new_path.is_some() {
             found
@@ -177,26 +173,26 @@ pub(crate) fn find_again(
     Ok(is_only_sampled)
 }
 
-enum Likeness {
+enum Comparison {
     Same,
-    /// Nothing shows a change, and nothing rules one out.
+    /// The samples match, but a change elsewhere in the file cannot be ruled out.
     SameSamples,
     Differs(String),
 }
 
-fn compare(storage: &Storage, now: &Entry, then: &FileSpec, was: Option<Fingerprint>) -> Result<Likeness> {
-    let differs = || Likeness::Differs("has other contents".into());
+fn compare(storage: &Storage, now: &Entry, then: &FileSpec, was: Option<Fingerprint>) -> Result<Comparison> {
+    let differs = || Comparison::Differs("has other contents".into());
     Ok(match was {
         _ if now.length != then.length => {
-            Likeness::Differs(format!("has {} bytes, and had {}", now.length, then.length))
+            Comparison::Differs(format!("has {} bytes, and had {}", now.length, then.length))
         }
-        Some(was) if was.stamp == now.stamp => Likeness::Same,
+        Some(was) if was.stamp == now.stamp => Comparison::Same,
         Some(was @ Fingerprint { crc32: Some(_), .. }) => {
-            storage.describe_change(now, &was)?.map_or(Likeness::Same, |_| differs())
+            storage.describe_change(now, &was)?.map_or(Comparison::Same, |_| differs())
         }
         _ => match then.sample() {
             Some(sample) if storage.sample_crc32(&now.location, now.length)? != sample => differs(),
-            _ => Likeness::SameSamples,
+            _ => Comparison::SameSamples,
         },
     })
 }
@@ -221,21 +217,20 @@ pub(crate) fn upload(directory: &JobDir, inputs: &mut [InputSpec]) -> Result<()>
     Ok(())
 }
 
-/// Copies a file as it was when the job began, or fails.
+/// Copies a file, and fails if the file has changed since it was fingerprinted.
 fn copy_unchanged(storage: &Storage, file: &FileSpec, from: Location, to: &Location) -> Result<Fingerprint> {
     let fingerprint = file.fingerprint.as_deref().map(str::parse).transpose()?;
     let baseline = fingerprint.map(|fingerprint| Baseline { fingerprint, sample: file.sample() });
     let source = InputFile { name: file.name.clone(), location: from, length: file.length };
     let source = Input::new(storage.clone(), vec![source]).with_baselines(vec![baseline]);
     let mut writer = storage.create(to)?;
-    io::copy(
-        &mut BufReader::with_capacity(UPLOAD_BUFFER_BYTES, source.open_stored(0, 0..u64::MAX)?),
-        &mut writer,
-    )?;
+    let mut reader = BufReader::with_capacity(UPLOAD_BUFFER_BYTES, source.open_stored(0, 0..u64::MAX)?);
+    io::copy(&mut reader, &mut writer)?;
     Ok(storage.fingerprint(to, writer.finish_with_crc32()?)?)
 }
 
-/// A name's last suffix with its dot, which may say how the file is compressed. Empty if it has no usual one.
+/// A file name's extension with its dot, or nothing if it is unusual. An upload keeps it, as it may name a
+/// codec.
 fn suffix(name: &str) -> &str {
     let suffix = name.rfind('.').map(|dot| &name[dot..]);
     let is_usual = |suffix: &&str| {

@@ -1,4 +1,4 @@
-//! The command line: run, submit and watch jobs.
+//! NEWT's command line, which runs jobs locally, submits them to YARN, and follows, stops and resumes them.
 
 mod catalogue;
 mod clean;
@@ -9,11 +9,12 @@ mod environment;
 mod error;
 mod inputs;
 mod job;
-mod output;
-mod output_files;
-mod page;
+mod job_dir;
+mod liveness;
+mod outputs;
 mod print;
 mod remedy;
+mod report;
 mod resume;
 mod spec;
 mod terminal;
@@ -21,6 +22,7 @@ mod time_left;
 mod yarn;
 
 pub use catalogue::{Catalogue, ProgramEntry, VerbEntry};
-pub use cli::{Launch, main};
+pub use cli::main;
 pub use error::ClientError;
+pub use job::Launch;
 pub use spec::local_spec;

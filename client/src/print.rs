@@ -1,4 +1,4 @@
-//! What a command prints at its end. Results go to standard output, and everything else to standard error.
+//! Prints the result of a command. Results go to standard output, and everything else to standard error.
 
 use std::io::{self, ErrorKind, Write, stderr, stdout};
 use std::sync::OnceLock;
@@ -9,12 +9,13 @@ use newt_protocol::{Status, Stored, Summary};
 use serde_json::Value;
 
 use crate::terminal::{Terminal, counted, printable};
-use crate::yarn::Listed;
+use crate::yarn::ListedJob;
 
-/// The first failure to write a result. The command still does the rest of its work.
+/// The first error in writing to standard output. It is reported at the end, so that the command finishes its
+/// work.
 static FAILURE: OnceLock<io::Error> = OnceLock::new();
 
-/// A reader that has gone, such as `head`, is no error.
+/// Writes to standard output. A closed pipe, as after `| head`, is not an error.
 pub(crate) fn print(text: &str) {
     let written = stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush());
     if let Some(error) = written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
@@ -22,7 +23,7 @@ pub(crate) fn print(text: &str) {
     }
 }
 
-/// Why standard output lacks something that was printed, if it does.
+/// The error, if some text could not be written to standard output.
 pub(crate) fn failure() -> Option<&'static io::Error> {
     FAILURE.get()
 }
@@ -39,7 +40,7 @@ pub(crate) fn print_json(summary: &Summary) {
     print(&String::from_utf8_lossy(&summary.to_json()));
 }
 
-/// The end of `run`, `submit`, `resume` and `wait`.
+/// Prints the result of `run`, `submit`, `resume` or `wait`.
 pub(crate) fn print_outcome(summary: &Summary, json: bool, terminal: &mut Terminal) {
     terminal.clear_progress();
     if json {
@@ -56,19 +57,11 @@ pub(crate) fn print_outcome(summary: &Summary, json: bool, terminal: &mut Termin
             Some(tasks) => counted(tasks.inherited + tasks.finished, "task"),
             None => counted(summary.supersteps.unwrap_or(0), "superstep"),
         }];
-        parts
-            .extend(summary.checkpoints.filter(|&count| count > 0).map(|count| counted(count, "checkpoint")));
-        parts.extend(
-            summary
-                .recoveries
-                .filter(|&count| count > 0)
-                .map(|count| format!("recovered {}", counted(count, "time"))),
-        );
-        terminal.say(&format!(
-            "succeeded in {:.2} s: {}",
-            summary.seconds.total.unwrap_or(0.0),
-            parts.join(", ")
-        ));
+        let nonzero = |count: Option<u64>| count.filter(|&count| count > 0);
+        parts.extend(nonzero(summary.checkpoints).map(|count| counted(count, "checkpoint")));
+        parts.extend(nonzero(summary.recoveries).map(|it| format!("recovered {}", counted(it, "time"))));
+        let seconds = summary.seconds.total.unwrap_or(0.0);
+        terminal.say(&format!("succeeded in {seconds:.2} s: {}", parts.join(", ")));
     }
     summary.error.as_deref().inspect(|error| print_error(error));
     print_advice(terminal);
@@ -80,7 +73,7 @@ pub(crate) fn print_advice(terminal: &mut Terminal) {
     }
 }
 
-/// The end of `status` and `kill`.
+/// Prints the result of `status` or `kill`.
 pub(crate) fn print_status(summary: &Summary, json: bool) {
     if json {
         return print_json(summary);
@@ -115,23 +108,16 @@ pub(crate) fn print_status(summary: &Summary, json: bool) {
     print(&table(rows.chain(result_rows(summary)).collect()));
 }
 
-pub(crate) fn print_list(jobs: &[Listed], json: bool) {
+pub(crate) fn print_list(jobs: &[ListedJob], json: bool) {
     if json {
         return print_object(&serde_json::json!({ "jobs": jobs }));
     }
     let header =
         ["APPLICATION", "STATUS", "PROGRESS", "STARTED", "USER", "QUEUE", "NAME"].map(String::from).to_vec();
     let rows = jobs.iter().map(|job| {
-        let Listed { application_id, status, progress, started, user, queue, name } = job.clone();
-        vec![
-            application_id,
-            status.to_string(),
-            format!("{:.0}%", 100.0 * progress),
-            started,
-            user,
-            queue,
-            name.replace('\n', " "),
-        ]
+        let ListedJob { application_id, status, progress, started, user, queue, name } = job.clone();
+        let (progress, name) = (format!("{:.0}%", 100.0 * progress), name.replace('\n', " "));
+        vec![application_id, status.to_string(), progress, started, user, queue, name]
     });
     print(&table([header].into_iter().chain(rows).collect()));
 }
@@ -146,17 +132,15 @@ fn result_rows(summary: &Summary) -> Vec<Vec<String>> {
     }
 }
 
-/// Rows with all columns but the last one padded.
+/// Formats rows as a table, padding every column except the last.
 pub(crate) fn table(rows: Vec<Vec<String>>) -> String {
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.split_last()?.1.get(column)).map(|cell| cell.chars().count()).max()
     };
     let widths: Vec<_> = (0..).map_while(width).collect();
     let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .enumerate()
-            .map(|(column, cell)| format!("{cell:0$}", widths.get(column).copied().unwrap_or(0)));
+        let padded = widths.iter().chain(std::iter::repeat(&0));
+        let cells = row.iter().zip(padded).map(|(cell, &width)| format!("{cell:width$}"));
         printable(cells.collect::<Vec<_>>().join("  ").trim_end()) + "\n"
     };
     rows.iter().map(line).collect()

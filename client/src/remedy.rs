@@ -1,6 +1,9 @@
-//! What to change after an error that Hadoop or a node has put in its own words.
+//! Suggests a remedy for an error message from Hadoop or from a node, which can be recognised only by its
+//! text.
 
-/// Signs of an error in lower case, and its remedy. The first that fits is given.
+use newt_protocol::Summary;
+
+/// Lower-case substrings that identify an error, and its remedy. The first entry that matches is used.
 const REMEDIES: [(&[&str], &str); 15] = [
     (
         &[
@@ -69,17 +72,23 @@ const REMEDIES: [(&[&str], &str); 15] = [
     (&["hdfs has lost a part"], "`hdfs fsck PATH` lists the lost blocks; restore the file from another copy"),
 ];
 
-/// The first meaning of which `text` has a sign, in any letter case.
-pub(crate) fn meaning_of(text: &str, meanings: &[(&[&str], &'static str)]) -> Option<&'static str> {
+/// Returns the text of the first entry in `meanings` that has a substring of `text`, ignoring letter case.
+pub(crate) fn lookup(text: &str, meanings: &[(&[&str], &'static str)]) -> Option<&'static str> {
     let text = text.to_lowercase();
-    meanings
-        .iter()
-        .find(|(signs, _)| signs.iter().any(|sign| text.contains(sign)))
-        .map(|(_, meaning)| *meaning)
+    let found = meanings.iter().find(|(patterns, _)| patterns.iter().any(|pattern| text.contains(pattern)));
+    found.map(|(_, meaning)| *meaning)
 }
 
 pub(crate) fn of(error: &str) -> Option<&'static str> {
-    meaning_of(error, &REMEDIES)
+    lookup(error, &REMEDIES)
+}
+
+/// Adds a remedy to the error of a job on YARN. A local job's error could match only by coincidence.
+pub(crate) fn added_to_summary(mut summary: Summary) -> Summary {
+    if summary.application_id.is_some() {
+        summary.error = summary.error.map(appended_to);
+    }
+    summary
 }
 
 pub(crate) fn appended_to(error: String) -> String {

@@ -1,29 +1,26 @@
-//! Going on with a job that was killed or has failed.
+//! The `resume` command, which continues a killed or failed job from its job directory.
 
 use std::collections::BTreeMap;
-use std::net::TcpStream;
-use std::time::Duration;
 
 use newt_jobdir::{JobDir, layout};
-use newt_protocol::{Claim, Execution, JobSpec, OutputSpec, Platform, Status, Summary, unix_time};
+use newt_protocol::{Execution, JobSpec, OutputSpec, Platform, Status, Summary, unix_time};
 use newt_storage::Bare;
-use rustix::process::{Pid, test_kill_process};
 
-use crate::cli::options::{General, JobOptions, YarnOptions, bare_paths_on, check_ranks};
+use crate::cli::options::{GeneralOptions, JobOptions, YarnOptions, bare_paths_on, check_ranks};
 use crate::cli::site_defaults;
 use crate::environment::Environment;
 use crate::error::{ClientError, Result};
-use crate::job::{self, Home};
+use crate::job_dir::JobDirChoice;
+use crate::liveness::{abandoned, running_as};
 use crate::terminal::{Terminal, counted};
-use crate::yarn::Cluster;
-use crate::{Catalogue, download, inputs, output_files};
+use crate::{Catalogue, download, inputs, job, outputs};
 
-/// What the user asked for.
+/// The arguments of `resume`.
 pub(crate) struct Request {
     pub job_dir: String,
-    /// Without one, the job goes on where it ran.
+    /// By default, the job continues on the platform on which it ran.
     pub platform: Option<Platform>,
-    /// By the program's option.
+    /// New paths for inputs and output files, by the name of the program's option.
     pub new_paths: BTreeMap<String, Vec<String>>,
     pub options: JobOptions,
     pub yarn: YarnOptions,
@@ -32,7 +29,7 @@ pub(crate) struct Request {
 pub(crate) fn resume(
     request: Request,
     catalogue: &Catalogue,
-    general: &General,
+    general: &GeneralOptions,
     terminal: &mut Terminal,
 ) -> Result<Summary> {
     let Request { job_dir, platform, mut new_paths, mut options, yarn } = request;
@@ -44,24 +41,17 @@ pub(crate) fn resume(
     let ran_on_yarn = spec.application_id.is_some() && location.as_local().is_none();
     let platform = platform.unwrap_or(if ran_on_yarn { Platform::Yarn } else { Platform::Local });
     if platform == Platform::Local && yarn != YarnOptions::default() {
-        return Err(ClientError::Usage(
-            "--queue, --name, --detach and the other YARN options need --yarn".into(),
-        ));
+        let message = "--queue, --name, --detach and the other YARN options need --yarn";
+        return Err(ClientError::Usage(message.into()));
     }
-    let environment = if platform == Platform::Yarn {
-        Environment::with_cluster(general)?
-    } else {
-        let old_output = spec.output.iter().map(|output| &output.location);
-        let old_files = spec.output_files.iter().map(|file| &file.location);
-        let old_paths = spec.inputs.iter().map(|input| &input.pattern).chain(old_output).chain(old_files);
-        Environment::local(
-            general,
-            old_paths.chain(new_paths.values().flatten()).chain(&options.output).chain([&job_dir]),
-        )?
-    };
+    let old_paths = spec.inputs.iter().map(|input| &input.pattern).chain(outputs::paths(&spec));
+    let paths = old_paths.chain(new_paths.values().flatten()).chain(&options.output).chain([&job_dir]);
+    let (environment, bare) = (Environment::for_job(platform, general, paths)?, bare_paths_on(platform));
     let directory = JobDir::new(environment.storage.clone(), location.clone());
-    if let Some(runner) = runner(&directory, &spec, summary.as_ref(), general)? {
-        return Err(ClientError::Refused(format!("the job is still running, as {runner}; stop that first")));
+    if let Some(running_as) = running_as(&directory, &spec, summary.as_ref(), general)? {
+        return Err(ClientError::Refused(format!(
+            "the job is still running, as {running_as}; stop that first"
+        )));
     }
 
     for (name, given, fixed) in
@@ -74,19 +64,16 @@ pub(crate) fn resume(
     if platform == Platform::Yarn && spec.run.is_on_yarn() {
         options.encrypt = options.encrypt.or(Some(spec.run.encrypt));
     } else if let Some(settings) = environment.settings.as_ref().filter(|_| platform == Platform::Yarn) {
-        // The job is new to the cluster.
-        spec.run = JobOptions::default().run_options(
-            platform,
-            &site_defaults::for_yarn(settings)?,
-            Some(&spec.run),
-        )?;
+        // The job has not run on the cluster before, so the site's defaults apply.
+        let defaults = site_defaults::for_yarn(settings)?;
+        spec.run = JobOptions::default().run_options(platform, &defaults, Some(&spec.run))?;
     }
     spec.run = options.run_options(platform, &yarn, Some(&spec.run))?;
     check_ranks(spec.ranks, spec.run.containers)?;
     let stored = spec.clone();
     spec.output = match (&options.output, spec.output) {
         (Some(path), _) => {
-            let location = environment.storage.resolve(path, bare_paths_on(platform))?.to_string();
+            let location = environment.storage.resolve(path, bare)?.to_string();
             Some(OutputSpec { location, overwrite: options.overwrite, download: false })
         }
         (None, earlier) => earlier.map(|old| OutputSpec {
@@ -96,7 +83,7 @@ pub(crate) fn resume(
         }),
     };
     let old_output = stored.output.as_ref();
-    output_files::find_again(
+    outputs::find_files_again(
         &environment.storage,
         &mut spec,
         old_output,
@@ -104,15 +91,16 @@ pub(crate) fn resume(
         bare_paths_on(platform),
     )?;
     check_input_options(&spec, &new_paths)?;
-    // A commit needs no input, but must know where one that has moved is, so as not to replace it.
+    // A job that has only its commit left needs no input. A moved input is still looked up first, so that the
+    // commit cannot overwrite it.
     let has_moved_input = !new_paths.is_empty();
     if has_moved_input {
-        find_inputs(&directory, &mut spec, &new_paths, bare_paths_on(platform), terminal)?;
+        find_inputs(&directory, &mut spec, &new_paths, bare, terminal)?;
     }
-    if let Some(summary) = deliver(&directory, (&stored, &spec), summary, terminal)? {
+    if let Some(summary) = finish_output(&directory, (&stored, &spec), summary, terminal)? {
         return Ok(terminal.with_advice(summary, &directory));
     } else if !has_moved_input {
-        find_inputs(&directory, &mut spec, &new_paths, bare_paths_on(platform), terminal)?;
+        find_inputs(&directory, &mut spec, &new_paths, bare, terminal)?;
     }
     if spec.execution == Execution::Bsp && options.containers.is_some_and(|asked| asked > spec.ranks) {
         terminal.say(&format!(
@@ -126,11 +114,11 @@ pub(crate) fn resume(
     if !directory.has_checkpoint()? {
         terminal.say("the job has no checkpoint, so it starts from the beginning");
     }
-    job::launch(platform, environment, spec, Home::Existing(location), (&options, &yarn), terminal)
+    job::launch(platform, environment, spec, JobDirChoice::Existing(location), (&options, &yarn), terminal)
 }
 
-/// Ends a job that has nothing left to do but commit or download its output. Gives `None` for any other.
-fn deliver(
+/// Completes a job that has only the commit or download of its output left. Returns `None` for any other job.
+fn finish_output(
     directory: &JobDir,
     (stored, spec): (&JobSpec, &JobSpec),
     summary: Option<Summary>,
@@ -141,7 +129,7 @@ fn deliver(
     if succeeded.is_none() && directory.finished_output()?.is_none() {
         return Ok(None);
     }
-    job::check_places(directory.storage(), spec, directory.location())?;
+    outputs::check(directory.storage(), spec, directory.location())?;
     if succeeded.is_some() {
         directory.store_spec(spec)?;
         return download::fetch(directory).map(|()| succeeded);
@@ -149,17 +137,16 @@ fn deliver(
     let has_moved =
         location_of(stored) != location_of(spec) || stored.output.as_ref().is_some_and(|it| it.download);
     if has_moved {
-        // A coordinator that died in its commit still holds the output, beside the old place.
+        // A coordinator that died during its commit has left the output beside the old location.
         let ended = summary.clone().filter(|it| it.status.is_over());
         let ended =
             directory.finalize(stored, ended.unwrap_or_else(|| abandoned(summary.unwrap_or_default())))?;
         if ended.status == Status::Succeeded && download::is_due(directory)? {
-            return deliver(directory, (stored, spec), Some(ended), terminal);
+            return finish_output(directory, (stored, spec), Some(ended), terminal);
         } else if ended.status == Status::Succeeded {
             let place = location_of(stored).unwrap_or_default();
-            return Err(ClientError::Refused(format!(
-                "the job has already committed its output, to {place}"
-            )));
+            let message = format!("the job has already committed its output, to {place}");
+            return Err(ClientError::Refused(message));
         }
     }
     directory.store_spec(spec)?;
@@ -169,7 +156,7 @@ fn deliver(
 }
 
 fn read_job(directory: &JobDir) -> Result<(JobSpec, Option<Summary>)> {
-    // The summary is only a help here, and may have been torn by the very crash that ended the job.
+    // An unreadable summary is ignored, since the crash that ended the job may have left it half written.
     let (location, summary) = (directory.location(), directory.summary().ok().flatten());
     if summary.as_ref().is_some_and(|summary| summary.status == Status::Succeeded)
         && !download::is_due(directory)?
@@ -195,64 +182,14 @@ fn check_program(spec: &JobSpec, catalogue: &Catalogue) -> Result<()> {
     Err(ClientError::Refused(format!("the job belongs to a different program: {name}, {why}")))
 }
 
-/// The application or process that is running a job, if any is.
-pub(crate) fn runner(
-    directory: &JobDir,
-    spec: &JobSpec,
-    summary: Option<&Summary>,
-    general: &General,
-) -> Result<Option<String>> {
-    let this_run = summary.filter(|summary| summary.application_id == spec.application_id);
-    if this_run.is_some_and(|summary| summary.status.is_over()) {
-        return Ok(None);
-    }
-    let is_copy = summary.is_some_and(|summary| summary.job_dir != Some(directory.location().to_string()));
-    Ok(match (&spec.application_id, directory.newest_claim()?) {
-        (Some(_), _) if is_copy && directory.location().as_local().is_some() => None,
-        (Some(id), _) => Cluster::connect(general)?.is_live(id.parse()?)?.then(|| id.clone()),
-        (None, Some(claim)) => {
-            is_alive(directory, spec, &claim)?.then(|| format!("process {} on {}", claim.pid, claim.host))
-        }
-        (None, None) => None,
-    })
-}
-
-/// The last summary of a job that nothing runs any more, as that of a job that has ended.
-pub(crate) fn abandoned(summary: Summary) -> Summary {
-    let error = Some("its coordinator was lost before it could say how the job ended".into());
-    Summary { status: Status::Failed, error, warning: None, ..summary }
-}
-
-/// Whether a local coordinator still exists.
-fn is_alive(directory: &JobDir, spec: &JobSpec, claim: &Claim) -> Result<bool> {
-    if whoami::hostname().is_ok_and(|host| host == claim.host) {
-        // Process ids are reused, and a process that nobody has waited for keeps its id, but not its port.
-        let exists = Pid::from_raw(claim.pid as i32)
-            .is_some_and(|pid| test_kill_process(pid) != Err(rustix::io::Errno::SRCH));
-        return Ok(exists
-            && claim.address.ip().is_loopback()
-            && TcpStream::connect_timeout(&claim.address, Duration::from_secs(1)).is_ok());
-    }
-    // On another machine, the only sign of life is that it keeps rewriting the summary.
-    let read = || directory.summary().ok().flatten();
-    let before = read();
-    std::thread::sleep(spec.run.heartbeat_timeout.min(Duration::from_secs(3)));
-    Ok(read() != before)
-}
-
 fn check_input_options(spec: &JobSpec, new_paths: &BTreeMap<String, Vec<String>>) -> Result<()> {
     for (option, paths) in new_paths {
-        match spec.inputs.iter().filter(|input| input.option == *option).count() {
-            0 => {
-                return Err(ClientError::Usage(format!(
-                    "--{option} names no input of this job, and other options cannot change"
-                )));
-            }
-            count if count != paths.len() => {
-                return Err(ClientError::Usage(format!("the job has {count} of --{option}")));
-            }
-            _ => {}
-        }
+        let message = match spec.inputs.iter().filter(|input| input.option == *option).count() {
+            0 => format!("--{option} names no input of this job, and other options cannot change"),
+            count if count != paths.len() => format!("the job has {count} of --{option}"),
+            _ => continue,
+        };
+        return Err(ClientError::Usage(message));
     }
     Ok(())
 }
@@ -269,10 +206,8 @@ fn find_inputs(
     spec.inputs.iter_mut().try_for_each(|input| {
         let new_path = new_paths.get_mut(&input.option).and_then(Iterator::next);
         if inputs::find_again(directory, input, new_path, bare)? {
-            terminal.say(&format!(
-                "--{} is too large to compare whole, so only samples were compared",
-                input.option
-            ));
+            let option = &input.option;
+            terminal.say(&format!("--{option} is too large to compare whole, so only samples were compared"));
         }
         Ok(())
     })

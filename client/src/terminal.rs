@@ -1,4 +1,4 @@
-//! What the user sees on standard error while a job runs: a progress bar on a terminal, plain lines elsewhere.
+//! Shows a running job's progress on standard error: a progress bar on a terminal, and plain lines elsewhere.
 
 use std::io::{IsTerminal, Write, stderr};
 use std::time::{Duration, Instant};
@@ -13,40 +13,38 @@ use crate::time_left::TimeLeft;
 
 const BAR_LENGTH: u64 = 1000;
 const FIRST_LINE_AFTER: Duration = Duration::from_secs(1);
-const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+const MAX_LINE_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(crate) struct Terminal {
-    /// How the user started this executable, for commands that they can paste.
+    /// The name by which the user started this executable, for suggesting commands that they can paste.
     invoked_as: String,
     quiet: bool,
     bar: Option<ProgressBar>,
-    /// Plain progress lines grow rarer, so that a long job's log stays short.
+    /// The time between plain progress lines. It doubles after each, so that a long job's log stays short.
     line_interval: Duration,
     last_line: Instant,
     time_left: TimeLeft,
-    /// A line for after the outcome.
+    /// A hint on how to resume the job, which is printed after the job's result.
     pub advice: Option<String>,
-    /// False where the process is another program's, whose signals are its own.
+    /// False when another program has started the job as a library call, and keeps its own signal handlers.
     pub heeds_signals: bool,
 }
 
 impl Terminal {
     pub fn new(invoked_as: &str, quiet: bool) -> Terminal {
-        let (invoked_as, line_interval, last_line) = (invoked_as.into(), FIRST_LINE_AFTER, Instant::now());
-        let time_left = TimeLeft::default();
         Terminal {
-            invoked_as,
+            invoked_as: invoked_as.into(),
             quiet,
             bar: None,
-            line_interval,
-            last_line,
-            time_left,
+            line_interval: FIRST_LINE_AFTER,
+            last_line: Instant::now(),
+            time_left: TimeLeft::default(),
             advice: None,
             heeds_signals: true,
         }
     }
 
-    /// Prints a line, unless the user asked for quiet.
+    /// Prints a line to standard error, unless the user gave `--quiet`.
     pub fn say(&self, text: &str) {
         // A closed standard error must not end the job.
         let print = || _ = writeln!(stderr(), "{}", printable(text));
@@ -57,7 +55,7 @@ impl Terminal {
         }
     }
 
-    /// A command of this executable, quoted for a shell.
+    /// Formats a command of this executable, quoted for a shell.
     pub fn command(&self, verb: &str, argument: &str) -> String {
         shlex::try_join([&self.invoked_as, verb, argument]).unwrap_or_default()
     }
@@ -66,17 +64,15 @@ impl Terminal {
         let (ranks, containers) =
             (counted(spec.ranks, "rank"), counted(spec.run.containers.min(spec.ranks), "container"));
         let application = spec.application_id.as_ref().map(|id| format!(", as {id}")).unwrap_or_default();
-        self.say(&format!(
-            "{}: {ranks} in {containers}{application}; job directory {job_dir}",
-            spec.program.name
-        ));
+        let program = &spec.program.name;
+        self.say(&format!("{program}: {ranks} in {containers}{application}; job directory {job_dir}"));
     }
 
     pub fn clear_progress(&mut self) {
         self.bar.take().inspect(ProgressBar::finish_and_clear);
     }
 
-    /// Notes how to go on with a job, if it has ended in a way that makes that worthwhile.
+    /// Prepares the hint on how to resume, if the job has ended with work that can be resumed.
     pub fn with_advice(&mut self, summary: Summary, directory: &JobDir) -> Summary {
         let is_worthwhile = match summary.status {
             Status::Killed => true,
@@ -119,11 +115,9 @@ impl Observer for Terminal {
         if self.quiet || summary.status != Status::Running {
             return;
         }
-        let done = summary.progress.as_ref().map(|progress| progress.done);
-        let figure = summary
-            .progress
-            .as_ref()
-            .and_then(|progress| Some(format!("{} {}, ", progress.figure, figure_text(progress.value?))));
+        let progress = summary.progress.as_ref();
+        let done = progress.map(|progress| progress.done);
+        let figure = progress.and_then(|it| Some(format!("{} {}, ", it.figure, figure_text(it.value?))));
         let place = match &summary.tasks {
             Some(tasks) => format!("{}: {} of {} tasks", tasks.stage, tasks.stage_done, tasks.stage_tasks),
             None => format!("superstep {}", summary.supersteps.unwrap_or(0)),
@@ -146,7 +140,7 @@ impl Observer for Terminal {
             bar.set_message(printable(&text));
         } else if self.last_line.elapsed() >= self.line_interval {
             (self.last_line, self.line_interval) =
-                (Instant::now(), (2 * self.line_interval).min(LONGEST_SILENCE));
+                (Instant::now(), (2 * self.line_interval).min(MAX_LINE_INTERVAL));
             let percent = done.map(|done| format!("{:.0}%, ", 100.0 * done)).unwrap_or_default();
             self.say(&format!("{seconds:.0} s: {percent}{text}"));
         }
@@ -159,7 +153,8 @@ impl Drop for Terminal {
     }
 }
 
-/// Text from a file, a program or another user, with what would steer a terminal spelled out.
+/// Escapes control characters, so that text from a file, a program or another user cannot control the
+/// terminal.
 pub(crate) fn printable(text: &str) -> String {
     let is_harmless = |c: char| !c.is_control() || c == '\n' || c == '\t';
     text.chars()
@@ -167,6 +162,7 @@ pub(crate) fn printable(text: &str) -> String {
         .collect()
 }
 
+/// Formats a count with its noun, as in "1 rank" or "2 ranks".
 pub(crate) fn counted(count: impl Into<u64>, noun: &str) -> String {
     let count = count.into();
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -1,4 +1,4 @@
-//! The grammar of the command line, and its help.
+//! Builds the `clap` command for an executable: its subcommands, their options and their help.
 
 use std::collections::BTreeSet;
 
@@ -7,14 +7,15 @@ use newt_protocol::Platform;
 use newt_yarn::ApplicationId;
 
 use super::examples::{example_of, with_example};
-use super::options::{CleanOptions, General, JobOptions, NewJob, TaskOptions, YarnOptions, verb_for};
+use super::options::{CleanOptions, GeneralOptions, JobOptions, NewJob, TaskOptions, YarnOptions, verb_for};
 use crate::{Catalogue, ProgramEntry};
 
+const ABOUT: &str = "Runs fault-tolerant iterative scientific programs, on this machine or on Hadoop YARN";
 pub(super) const APPLICATION: &str = "APP_ID";
 pub(super) const TARGET: &str = "TARGET";
 pub(super) const JOB_DIR: &str = "JOB_DIR";
-/// Our options that a program may have too. Ours is then `--newt-NAME`.
-const YIELDING: [&str; 13] = [
+/// NEWT's options whose names a program may use for its own. NEWT's option is then called `--newt-NAME`.
+const RENAMEABLE: [&str; 13] = [
     "ca-cert",
     "checkpoint-replication",
     "encrypt",
@@ -33,60 +34,51 @@ const YIELDING: [&str; 13] = [
 pub(super) fn command(name: &str, catalogue: &Catalogue) -> Command {
     let with_example = |command, example: &str| with_example(command, name, example);
     let about_a_job = |verb: &'static str, about: &'static str| {
-        let id = Arg::new(APPLICATION).required(true).help("The id that `submit` printed");
+        let id = Arg::new(APPLICATION).required(true).help("The YARN application id that `submit` printed");
         let command = Command::new(verb).arg(id.value_parser(|text: &str| text.parse::<ApplicationId>()));
-        with_example(
-            General::augment_args(command).about(about),
-            &format!("{verb} application_1766690000000_0001"),
-        )
+        let example = format!("{verb} application_1766690000000_0001");
+        with_example(GeneralOptions::augment_args(command).about(about), &example)
     };
     let about = match &catalogue.programs[..] {
         [only] => (only.add_options)(Command::new("")).get_about().cloned().unwrap_or_default(),
-        _ => {
-            "Iterative scientific programs, on this machine or on Hadoop YARN, that finish when machines fail"
-                .into()
-        }
+        _ => ABOUT.into(),
     };
-    let list =
-        General::augment_args(Command::new("list")).about("List the cluster's NEWT jobs, newest first");
-    let verb = |command, about| General::augment_args(command).about(about);
-    let logs = about_a_job("logs", "Print what a submitted job's containers have written")
-        .next_help_heading(None)
-        .arg(flag("follow").short('f').help("Go on printing until the job ends"))
-        .arg(Arg::new("container").long("container").value_name("N").help(
-            "Only the container with this id, or whose id ends in this number. The coordinator's is 1",
-        ));
+    let verb = |command, about| GeneralOptions::augment_args(command).about(about);
+    let list = verb(Command::new("list"), "List the cluster's NEWT jobs, newest first");
+    let logs =
+        about_a_job("logs", "Print the standard output and error of a submitted job's containers")
+            .next_help_heading(None)
+            .arg(flag("follow").short('f').help("Keep printing new output until the job ends"))
+            .arg(Arg::new("container").long("container").value_name("N").help(
+                "Print only one container, given by its id or the id's last number. The coordinator is 1",
+            ));
     let kill =
         about_a_job("kill", "Stop a submitted job after a last checkpoint, from which it can be resumed")
             .next_help_heading(None)
-            .arg(flag("now").help("Stop at once, and lose the work since the last checkpoint"));
+            .arg(flag("now").help("Stop at once, which loses the work since the last checkpoint"));
+    let output = Arg::new("output").long("output").value_name("FILE").help("The HTML file to write");
     let report = Command::new("report")
-        .arg(Arg::new(JOB_DIR).required(true).help("The job's directory, or its application's id"))
-        .arg(
-            Arg::new("output")
-                .long("output")
-                .value_name("FILE")
-                .required(true)
-                .help("The HTML file to write"),
-        );
-    let report = verb(report, "Write a job's status page as one file");
+        .arg(Arg::new(JOB_DIR).required(true).help("The job's directory, or its YARN application id"))
+        .arg(output.required(true));
+    let report = verb(report, "Save a job's status page as a single HTML file");
     let doctor =
-        Command::new("doctor").arg(flag("offline").help("Only show the settings, and connect to nothing"));
+        Command::new("doctor").arg(flag("offline").help("Only show the settings, without connecting"));
     let doctor = YarnOptions::augment_args(doctor).mut_arg("newt.detach", |detach| detach.hide(true));
-    let doctor = verb(doctor, "Show the cluster's settings, check each part of it, and run a tiny job");
+    let doctor = verb(doctor, "Show the cluster's settings, check YARN and HDFS, and run a test job");
     let clean = verb(
         CleanOptions::augment_args(Command::new("clean")),
-        "Remove old job directories, their staging and cached executables, never a running job's",
+        "Remove old job directories, temporary output and cached executables. Running jobs keep theirs",
     );
     let shell = Arg::new(TARGET)
         .value_name("SHELL")
-        .help("Which shell")
+        .help("The shell to print the script for")
         .required(true)
         .value_parser(clap::value_parser!(clap_complete::Shell));
-    let completions = Command::new("completions").about("Print a shell's completions").arg(shell);
+    let completions =
+        Command::new("completions").about("Print a tab-completion script for a shell").arg(shell);
     let man = Command::new("man")
-        .about("Write the manual pages")
-        .arg(Arg::new(TARGET).value_name("DIR").required(true).help("Where to write them"));
+        .about("Write man pages for all commands")
+        .arg(Arg::new(TARGET).value_name("DIR").required(true).help("The directory for the pages"));
     let first = catalogue.programs.first().map(|first| example_of(catalogue, first)).unwrap_or_default();
     with_example(Command::new(name.to_owned()), &format!("run {first}"))
         .version(env!("CARGO_PKG_VERSION"))
@@ -95,11 +87,14 @@ pub(super) fn command(name: &str, catalogue: &Catalogue) -> Command {
         .arg_required_else_help(true)
         .subcommand(start(name, catalogue, Platform::Local).about("Run a job on this machine"))
         .subcommand(
-            start(name, catalogue, Platform::Yarn).about("Run a job on the YARN cluster of HADOOP_CONF_DIR"),
+            start(name, catalogue, Platform::Yarn).about("Run a job on the YARN cluster in HADOOP_CONF_DIR"),
         )
         .subcommand(with_example(resume(catalogue), "resume ./job --containers 4"))
-        .subcommand(about_a_job("status", "Show how a submitted job stands"))
-        .subcommand(about_a_job("wait", "Follow a submitted job to its end, and exit as `submit` would"))
+        .subcommand(about_a_job("status", "Show the state and progress of a submitted job"))
+        .subcommand(about_a_job(
+            "wait",
+            "Wait for a submitted job, download its output, and exit with its status",
+        ))
         .subcommand(kill)
         .subcommand(with_example(list, "list --json"))
         .subcommand(logs)
@@ -115,10 +110,10 @@ fn flag(name: &'static str) -> Arg {
     Arg::new(name).long(name).action(ArgAction::SetTrue)
 }
 
-/// Renames those of our options that have the name of one of `theirs`.
-fn yield_to(theirs: &BTreeSet<String>, command: Command) -> Command {
+/// Adds the prefix `newt-` to each of NEWT's options that has the name of a program's option.
+fn rename_clashing(theirs: &BTreeSet<String>, command: Command) -> Command {
     command.mut_args(|option| match option.get_id().as_str().strip_prefix("newt.") {
-        Some(name) if YIELDING.contains(&name) && theirs.contains(name) => {
+        Some(name) if RENAMEABLE.contains(&name) && theirs.contains(name) => {
             let long = format!("newt-{name}");
             option.long(long)
         }
@@ -128,16 +123,13 @@ fn yield_to(theirs: &BTreeSet<String>, command: Command) -> Command {
 
 pub(super) fn with_job_options(command: Command, platform: Platform) -> Command {
     let command = JobOptions::augment_args(NewJob::augment_args(command));
-    General::augment_args(if platform == Platform::Yarn {
-        YarnOptions::augment_args(command)
-    } else {
-        command
-    })
+    let command = if platform == Platform::Yarn { YarnOptions::augment_args(command) } else { command };
+    GeneralOptions::augment_args(command)
 }
 
-/// `run` or `submit`.
+/// Builds the subcommand `run` or `submit`.
 fn start(name: &str, catalogue: &Catalogue, platform: Platform) -> Command {
-    let exemplified = |command, program: Option<&ProgramEntry>| {
+    let with_program_example = |command, program: Option<&ProgramEntry>| {
         let example = program.map(|program| example_of(catalogue, program)).unwrap_or_default();
         with_example(command, name, &format!("{} {example}", verb_for(platform)))
     };
@@ -145,14 +137,17 @@ fn start(name: &str, catalogue: &Catalogue, platform: Platform) -> Command {
         let own = (program.add_options)(command);
         let (about, long_about) = (own.get_about().cloned(), own.get_long_about().cloned());
         let own = if program.has_tasks { TaskOptions::augment_args(own) } else { own };
-        exemplified(yield_to(&options_of(program), with_job_options(own, platform)), Some(program))
-            .about(about.unwrap_or_default())
-            .long_about(long_about.map_or(clap::builder::Resettable::Reset, Into::into))
+        with_program_example(
+            rename_clashing(&options_of(program), with_job_options(own, platform)),
+            Some(program),
+        )
+        .about(about.unwrap_or_default())
+        .long_about(long_about.map_or(clap::builder::Resettable::Reset, Into::into))
     };
     let verb = Command::new(verb_for(platform));
     match &catalogue.programs[..] {
         [only] => with_options(verb, only),
-        programs => exemplified(verb, programs.first())
+        programs => with_program_example(verb, programs.first())
             .subcommands(
                 programs.iter().map(|program| with_options(Command::new(program.name.clone()), program)),
             )
@@ -165,23 +160,20 @@ fn start(name: &str, catalogue: &Catalogue, platform: Platform) -> Command {
 }
 
 fn resume(catalogue: &Catalogue) -> Command {
+    let help = "The job's directory, a copy of that directory, or its YARN application id";
     let command = Command::new("resume")
-        .arg(
-            Arg::new(JOB_DIR)
-                .required(true)
-                .help("The job's directory, a copy of it, or its application's id"),
-        )
-        .arg(flag("local").help("Go on here, wherever the job ran before"))
-        .arg(flag("yarn").conflicts_with("local").help("Go on on YARN, wherever the job ran before"));
-    let command = General::augment_args(YarnOptions::augment_args(JobOptions::augment_args(command)))
-        .about("Go on with a killed or failed job from its last checkpoint")
+        .arg(Arg::new(JOB_DIR).required(true).help(help))
+        .arg(flag("local").help("Resume on this machine, even if the job ran on YARN"))
+        .arg(flag("yarn").conflicts_with("local").help("Resume on YARN, even if the job ran locally"));
+    let command = GeneralOptions::augment_args(YarnOptions::augment_args(JobOptions::augment_args(command)))
+        .about("Continue a killed or failed job from its last checkpoint")
         .long_about(
-            "Go on with a killed or failed job from its last checkpoint.\n\n\
+            "Continue a killed or failed job from its last checkpoint.\n\n\
              Options that are not given stay as they were, except --time-limit and --chaos. If an input has \
              moved, give its new path with the program's own option, such as --matrix FILE.",
         );
-    let command = yield_to(&program_options(catalogue), command);
-    // Which program it is, only the job directory will tell.
+    let command = rename_clashing(&program_options(catalogue), command);
+    // The job's program is not known until its directory is read, so all programs' options are accepted here.
     let path = |option: String| Arg::new(path_id(&option)).long(option).action(ArgAction::Append).hide(true);
     let is_free = |option: &String| command.get_arguments().all(|taken| taken.get_long() != Some(option));
     let paths: Vec<_> = program_options(catalogue).into_iter().filter(is_free).map(path).collect();
@@ -194,24 +186,20 @@ pub(super) fn program_options(catalogue: &Catalogue) -> BTreeSet<String> {
 }
 
 fn options_of(program: &ProgramEntry) -> BTreeSet<String> {
-    (program.add_options)(Command::new(""))
-        .get_arguments()
-        .map(|argument| {
-            argument.get_long().map_or_else(|| argument.get_id().as_str().replace('_', "-"), Into::into)
-        })
-        .collect()
+    let name = |it: &Arg| it.get_long().map_or_else(|| it.get_id().as_str().replace('_', "-"), Into::into);
+    (program.add_options)(Command::new("")).get_arguments().map(name).collect()
 }
 
-/// The id under which `resume` takes a program's option.
+/// The `clap` id under which `resume` accepts a program's option.
 pub(super) fn path_id(option: &str) -> String {
     format!("program.{option}")
 }
 
-/// A program's option that has the name of one of ours, if there is one.
+/// Finds a program's option that has the name of one of NEWT's options which cannot be renamed.
 pub(super) fn clash(catalogue: &Catalogue) -> Option<String> {
     let ours = with_job_options(TaskOptions::augment_args(Command::new("")), Platform::Yarn);
     program_options(catalogue)
         .into_iter()
-        .filter(|option| !YIELDING.contains(&option.as_str()))
+        .filter(|option| !RENAMEABLE.contains(&option.as_str()))
         .find(|option| ours.get_arguments().any(|taken| taken.get_long() == Some(option)))
 }

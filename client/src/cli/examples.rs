@@ -1,10 +1,10 @@
-//! The example that each page of help ends with.
+//! Builds the example at the end of each command's help.
 
 use clap::{Arg, Command};
 
 use crate::{Catalogue, ProgramEntry};
 
-/// Whatever the command has at the end of its help stays, above the example.
+/// Appends an example to a command's help, below any closing text that the command already has.
 pub(super) fn with_example(command: Command, executable: &str, example: &str) -> Command {
     let ending = |own: Option<&clap::builder::StyledStr>| {
         let own = own.map(|text| format!("{text}\n\n")).unwrap_or_default();
@@ -17,7 +17,7 @@ pub(super) fn with_example(command: Command, executable: &str, example: &str) ->
     }
 }
 
-/// What follows `run`. A program without an example of its own shows the options that it requires.
+/// The arguments after `run` in a program's example. By default they are the program's required options.
 pub(super) fn example_of(catalogue: &Catalogue, program: &ProgramEntry) -> String {
     let options = program.example.clone().unwrap_or_else(|| {
         let command = (program.add_options)(Command::new(""));

@@ -1,28 +1,20 @@
-//! Jobs that Rust code starts, with the options of the command line.
+//! Starts a job from Rust code, which passes the job options as it would on the command line.
 
 use std::ffi::OsString;
 
-use clap::{ArgMatches, Args, Command};
-use newt_protocol::{Execution, Platform, ProgramId, Summary};
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+use newt_protocol::{Platform, Summary};
 
-use super::options::{General, JobOptions, NewJob, TaskOptions, YarnOptions, verb_for};
-use super::{command, parsed, with_remedy, with_site_defaults};
+use super::options::{GeneralOptions, JobOptions, NewJob, TaskOptions, YarnOptions, verb_for};
+use super::{command, site_defaults};
 use crate::error::{ClientError, Result};
-use crate::job::{self, Request};
+use crate::job::{self, Launch, Request};
+use crate::remedy;
 use crate::terminal::Terminal;
 
-/// A program that is ready to run.
-pub struct Launch {
-    /// Which one.
-    pub program: ProgramId,
-    /// Its own options, as JSON.
-    pub options: String,
-    /// How they have it run.
-    pub execution: Execution,
-}
-
 impl Launch {
-    /// Runs the job to its end, and leaves this process's signals alone. `options` are job options.
+    /// Runs the job to its end, without installing signal handlers. `options` are job options, such as
+    /// `--ranks`.
     pub fn start(self, platform: Platform, options: &[String]) -> Result<Summary> {
         let verb =
             command::with_job_options(TaskOptions::augment_args(Command::new(verb_for(platform))), platform);
@@ -30,16 +22,16 @@ impl Launch {
         let words = ["job", verb_for(platform)].into_iter().chain(options.iter().map(String::as_str));
         let arguments: Vec<OsString> = words.map(Into::into).collect();
         let matches =
-            with_site_defaults(command.clone(), command.try_get_matches_from(&arguments)?, arguments)?;
+            site_defaults::apply(command.clone(), command.try_get_matches_from(&arguments)?, arguments)?;
         let matches = matches.subcommand().map_or(&matches, |(_, matches)| matches);
-        let (general, request): (General, _) =
-            (parsed(matches)?, self.request(platform, parsed(matches)?, matches)?);
+        let general = GeneralOptions::from_arg_matches(matches)?;
+        let request = self.request(platform, TaskOptions::from_arg_matches(matches)?, matches)?;
         let run = || {
             let mut terminal = Terminal::new("newt", general.quiet);
             terminal.heeds_signals = false;
-            job::start(request, &general, &mut terminal).map(with_remedy)
+            job::start(request, &general, &mut terminal).map(remedy::added_to_summary)
         };
-        // The caller's thread may belong to an async runtime, within which ours cannot start.
+        // The caller's thread may be inside an async runtime, where the client's own runtime cannot block.
         std::thread::scope(|scope| scope.spawn(run).join())
             .unwrap_or_else(|_| Err(ClientError::Refused("the job's client panicked".into())))
     }
@@ -50,13 +42,14 @@ impl Launch {
         tasks: TaskOptions,
         matches: &ArgMatches,
     ) -> Result<Request> {
+        let is_yarn = platform == Platform::Yarn;
         Ok(Request {
             platform,
             launch: self,
             map_reduce: tasks.into(),
-            job_dir: parsed::<NewJob>(matches)?.job_dir,
-            options: parsed::<JobOptions>(matches)?,
-            yarn: if platform == Platform::Yarn { parsed(matches)? } else { YarnOptions::default() },
+            job_dir: NewJob::from_arg_matches(matches)?.job_dir,
+            options: JobOptions::from_arg_matches(matches)?,
+            yarn: is_yarn.then(|| YarnOptions::from_arg_matches(matches)).transpose()?.unwrap_or_default(),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! From a process's arguments to its exit status.
+//! Parses the command line, dispatches to a command, and turns its result into output and an exit status.
 
 mod command;
 mod examples;
@@ -15,28 +15,27 @@ use clap::{ArgMatches, Command, FromArgMatches};
 use newt_protocol::{Platform, Status, Summary};
 use newt_yarn::ApplicationId;
 
-pub use self::launch::Launch;
-use self::options::{CleanOptions, General, JobOptions, TaskOptions};
+use self::options::{CleanOptions, GeneralOptions, JobOptions, TaskOptions, YarnOptions};
 use crate::error::{ClientError, Result};
 use crate::terminal::Terminal;
 use crate::yarn::Cluster;
-use crate::{Catalogue, clean, doctor, environment, job, page, print, remedy, resume};
+use crate::{Catalogue, Launch, clean, doctor, job, print, remedy, report, resume};
 
 const FAILED: u8 = 1;
 const BAD_USAGE: u8 = 2;
 
-/// Carries out a command line, the executable's name included.
+/// Runs a command line. `arguments` starts with the executable's name.
 pub fn main(catalogue: &Catalogue, arguments: &[OsString]) -> ExitCode {
-    let status = carry_out(catalogue, arguments);
+    let status = execute(catalogue, arguments);
     let Some(error) = print::failure() else { return status };
     print::print_error(&format!("cannot write to standard output: {error}"));
     if status == ExitCode::SUCCESS { ExitCode::from(FAILED) } else { status }
 }
 
-fn carry_out(catalogue: &Catalogue, arguments: &[OsString]) -> ExitCode {
+fn execute(catalogue: &Catalogue, arguments: &[OsString]) -> ExitCode {
     let invoked_as = arguments.first().map_or("newt".into(), |first| first.to_string_lossy());
     let name = Path::new(&*invoked_as).file_name().map_or("newt".into(), |name| name.to_string_lossy());
-    // Looked for by hand, since a script that asked for JSON needs it most when parsing has failed.
+    // `--json` is found without the parser, so that even a usage error is reported as JSON.
     let json = arguments.iter().any(|argument| argument == "--json");
     if let Some(option) = command::clash(catalogue) {
         let error =
@@ -49,7 +48,7 @@ fn carry_out(catalogue: &Catalogue, arguments: &[OsString]) -> ExitCode {
     };
     let command = command::command(&name, catalogue);
     match command.clone().try_get_matches_from(&arguments) {
-        Ok(matches) => with_site_defaults(command, matches, arguments)
+        Ok(matches) => site_defaults::apply(command, matches, arguments)
             .and_then(|matches| match matches.subcommand() {
                 Some((verb @ ("completions" | "man"), matches)) => {
                     describe(command::command(&name, catalogue), verb, matches)
@@ -61,16 +60,15 @@ fn carry_out(catalogue: &Catalogue, arguments: &[OsString]) -> ExitCode {
             let _ = error.print();
             if error.use_stderr() && json {
                 let text = error.render().to_string();
-                print::print_json(&failure(
-                    text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ").into(),
-                ));
+                let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+                print::print_json(&failure(cause.into()));
             }
             ExitCode::from(if error.use_stderr() { BAD_USAGE } else { 0 })
         }
     }
 }
 
-/// The command line, once the program that it starts has rewritten its own part.
+/// Lets the program that `run` or `submit` names rewrite its own part of the arguments.
 fn rewrite_args(catalogue: &Catalogue, arguments: &[OsString]) -> Result<Vec<OsString>, String> {
     let word = |index: usize| arguments.get(index).and_then(|word| word.to_str()).unwrap_or_default();
     let (program, start) = match &catalogue.programs[..] {
@@ -82,26 +80,6 @@ fn rewrite_args(catalogue: &Catalogue, arguments: &[OsString]) -> Result<Vec<OsS
     };
     let (ours, its) = arguments.split_at(start);
     Ok([ours, &(program.respell)(its.into(), word(1) == "submit")?].concat())
-}
-
-fn with_site_defaults(
-    command: Command,
-    matches: ArgMatches,
-    mut arguments: Vec<OsString>,
-) -> Result<ArgMatches> {
-    if !matches!(matches.subcommand_name(), Some("submit" | "doctor")) {
-        return Ok(matches);
-    }
-    let (mut leaf, mut given, mut start) = (&command, &matches, 1);
-    while let Some((inner, matches)) =
-        given.subcommand().and_then(|(name, it)| Some((leaf.find_subcommand(name)?, it)))
-    {
-        (leaf, given, start) = (inner, matches, start + 1);
-    }
-    // Settings that cannot be read are reported later, after any bad usage.
-    let Ok(settings) = environment::settings(&parsed(given)?) else { return Ok(matches) };
-    arguments.splice(start..start, site_defaults::arguments(leaf, given, &settings)?);
-    Ok(command.try_get_matches_from(arguments)?)
 }
 
 fn fail(error: &ClientError, json: bool) -> ExitCode {
@@ -121,11 +99,7 @@ fn failure(error: String) -> Summary {
     Summary { status: Status::Failed, error: Some(error), ..Summary::default() }
 }
 
-fn parsed<T: FromArgMatches>(matches: &ArgMatches) -> Result<T> {
-    Ok(T::from_arg_matches(matches)?)
-}
-
-/// `completions` and `man`.
+/// Runs `completions` or `man`, which both describe the command line itself.
 fn describe(mut command: Command, verb: &str, matches: &ArgMatches) -> Result<ExitCode> {
     if verb == "man" {
         let directory = matches.get_one::<String>(command::TARGET).map_or(".", String::as_str);
@@ -139,14 +113,6 @@ fn describe(mut command: Command, verb: &str, matches: &ArgMatches) -> Result<Ex
     Ok(ExitCode::SUCCESS)
 }
 
-/// The remedies are for a cluster's words, which a local program's error may happen to share.
-fn with_remedy(mut summary: Summary) -> Summary {
-    if summary.application_id.is_some() {
-        summary.error = summary.error.map(remedy::appended_to);
-    }
-    summary
-}
-
 fn dispatch(catalogue: &Catalogue, matches: &ArgMatches, invoked_as: &str) -> Result<ExitCode> {
     let missing = |what: &str| ClientError::Usage(format!("{what} is missing"));
     let (verb, matches) = matches.subcommand().ok_or_else(|| missing("the command"))?;
@@ -157,54 +123,53 @@ fn dispatch(catalogue: &Catalogue, matches: &ArgMatches, invoked_as: &str) -> Re
         Some((name, matches)) => (catalogue.find(name), matches),
         None => (catalogue.programs.first(), matches),
     };
-    let general: General = parsed(matches)?;
+    let general = GeneralOptions::from_arg_matches(matches)?;
     let mut terminal = Terminal::new(invoked_as, general.quiet);
     let application =
         || matches.get_one::<ApplicationId>(command::APPLICATION).copied().ok_or_else(|| missing("APP_ID"));
 
-    let summary = match verb {
+    match verb {
         "run" | "submit" => {
             let platform = if verb == "run" { Platform::Local } else { Platform::Yarn };
             let program = program.ok_or_else(|| missing("the program"))?;
-            let has_output = parsed::<JobOptions>(matches)?.output.is_some();
+            let has_output = JobOptions::from_arg_matches(matches)?.output.is_some();
             let (options, execution) =
                 (program.read_options)(matches, has_output).map_err(ClientError::Usage)?;
-            let tasks = if program.has_tasks { parsed(matches)? } else { TaskOptions::default() };
+            let tasks = if program.has_tasks {
+                TaskOptions::from_arg_matches(matches)?
+            } else {
+                TaskOptions::default()
+            };
             let request =
                 Launch { program: program.id(), options, execution }.request(platform, tasks, matches)?;
-            job::start(request, &general, &mut terminal)?
+            let summary = job::start(request, &general, &mut terminal)?;
+            return Ok(print_job_result(summary, &general, &mut terminal));
         }
-        "resume" => resume::resume(resume_request(catalogue, matches)?, catalogue, &general, &mut terminal)?,
-        "wait" => Cluster::connect(&general)?.wait(application()?, &mut terminal)?,
-        "logs" => {
-            let (only, follows) = (matches.get_one::<String>("container"), matches.get_flag("follow"));
-            Cluster::connect(&general)?.logs(
-                application()?,
-                only.map(String::as_str),
-                follows,
-                general.json,
-                &terminal,
-            )?;
-            return Ok(ExitCode::SUCCESS);
+        "resume" => {
+            let summary =
+                resume::resume(resume_request(catalogue, matches)?, catalogue, &general, &mut terminal)?;
+            return Ok(print_job_result(summary, &general, &mut terminal));
+        }
+        "wait" => {
+            let summary = Cluster::connect(&general)?.wait(application()?, &mut terminal)?;
+            return Ok(print_job_result(summary, &general, &mut terminal));
         }
         "doctor" => {
-            let is_well =
-                doctor::examine(&general, matches.get_flag("offline"), &parsed(matches)?, invoked_as)?;
-            return Ok(ExitCode::from(if is_well { 0 } else { FAILED }));
+            let yarn = YarnOptions::from_arg_matches(matches)?;
+            let passed = doctor::run(&general, matches.get_flag("offline"), &yarn, invoked_as)?;
+            return Ok(ExitCode::from(if passed { 0 } else { FAILED }));
         }
-        "clean" => {
-            clean::clean(&parsed::<CleanOptions>(matches)?, &general, &terminal)?;
-            return Ok(ExitCode::SUCCESS);
+        "logs" => {
+            let only = matches.get_one::<String>("container").map(String::as_str);
+            let follows = matches.get_flag("follow");
+            Cluster::connect(&general)?.logs(application()?, only, follows, general.json, &terminal)?;
         }
+        "clean" => clean::clean(&CleanOptions::from_arg_matches(matches)?, &general, &terminal)?,
         "report" => {
             let text = |id| matches.get_one::<String>(id).ok_or_else(|| missing(id));
-            page::write(text(command::JOB_DIR)?, text("output")?, &general, &terminal)?;
-            return Ok(ExitCode::SUCCESS);
+            report::write(text(command::JOB_DIR)?, text("output")?, &general, &terminal)?;
         }
-        "list" => {
-            print::print_list(&Cluster::connect(&general)?.list()?, general.json);
-            return Ok(ExitCode::SUCCESS);
-        }
+        "list" => print::print_list(&Cluster::connect(&general)?.list()?, general.json),
         _ => {
             let cluster = Cluster::connect(&general)?;
             let mut summary = if verb == "kill" {
@@ -215,12 +180,16 @@ fn dispatch(catalogue: &Catalogue, matches: &ArgMatches, invoked_as: &str) -> Re
             summary.error = summary.error.map(remedy::appended_to);
             print::print_status(&summary, general.json);
             print::print_advice(&mut terminal);
-            return Ok(ExitCode::SUCCESS);
         }
-    };
-    let summary = with_remedy(summary);
-    print::print_outcome(&summary, general.json, &mut terminal);
-    Ok(ExitCode::from(if matches!(summary.status, Status::Failed | Status::Killed) { FAILED } else { 0 }))
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints the result of a command that ran or followed a job, and derives the exit status from the job's.
+fn print_job_result(summary: Summary, general: &GeneralOptions, terminal: &mut Terminal) -> ExitCode {
+    let summary = remedy::added_to_summary(summary);
+    print::print_outcome(&summary, general.json, terminal);
+    ExitCode::from(if matches!(summary.status, Status::Failed | Status::Killed) { FAILED } else { 0 })
 }
 
 fn resume_request(catalogue: &Catalogue, matches: &ArgMatches) -> Result<resume::Request> {
@@ -228,15 +197,12 @@ fn resume_request(catalogue: &Catalogue, matches: &ArgMatches) -> Result<resume:
         let paths = matches.try_get_many::<String>(&command::path_id(&option)).ok()??;
         Some((option, paths.cloned().collect()))
     });
-    let platforms = [("local", Platform::Local), ("yarn", Platform::Yarn)];
+    let flagged = |flag, platform| matches.get_flag(flag).then_some(platform);
     Ok(resume::Request {
         job_dir: matches.get_one::<String>(command::JOB_DIR).cloned().unwrap_or_default(),
-        platform: platforms
-            .into_iter()
-            .find(|(flag, _)| matches.get_flag(flag))
-            .map(|(_, platform)| platform),
+        platform: flagged("local", Platform::Local).or(flagged("yarn", Platform::Yarn)),
         new_paths: new_paths.collect(),
-        options: parsed::<JobOptions>(matches)?,
-        yarn: parsed(matches)?,
+        options: JobOptions::from_arg_matches(matches)?,
+        yarn: YarnOptions::from_arg_matches(matches)?,
     })
 }

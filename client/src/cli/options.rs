@@ -1,6 +1,6 @@
-//! The options that the commands share.
+//! The options that several commands share. Their doc comments are the text of `--help`.
 //!
-//! Their ids have a prefix, so that they cannot clash with the names of a program's fields.
+//! Each option's id starts with `newt.`, so that it cannot clash with the name of a program's field.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,11 +14,11 @@ use newt_storage::Bare;
 use super::values;
 use crate::error::{ClientError, Result};
 
-pub(crate) const MOST_RANKS: u32 = 16_384;
-const MOST_CONTAINERS: i64 = 4096;
-/// More local processes than this are a slip of the finger, and would bring a machine to its knees.
-const MOST_LOCAL_CONTAINERS: u32 = 256;
-const MOST_RANKS_PER_CONTAINER: u32 = 1024;
+pub(crate) const MAX_RANKS: u32 = 16_384;
+const MAX_CONTAINERS: i64 = 4096;
+/// A larger number of local processes is most likely a typing mistake, and would overload the machine.
+const MAX_LOCAL_CONTAINERS: u32 = 256;
+const MAX_RANKS_PER_CONTAINER: u32 = 1024;
 const DEFAULT_YARN_CONTAINERS: u32 = 2;
 const DEFAULT_YARN_MEMORY_MB: u64 = 2048;
 
@@ -35,32 +35,34 @@ pub(crate) fn bare_paths_on(platform: Platform) -> Bare {
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "General options")]
 #[group(skip)]
-pub(crate) struct General {
-    /// Print one JSON object on standard output, on failure too
+pub(crate) struct GeneralOptions {
+    /// Print the result as one JSON object on standard output, even if the command fails
     #[arg(long = "json", id = "newt.json")]
     pub json: bool,
-    /// Print only the result and errors
+    /// Print only the result and errors, without progress
     #[arg(long = "quiet", id = "newt.quiet")]
     pub quiet: bool,
-    /// The directory with Hadoop's *-site.xml files [default: $HADOOP_CONF_DIR]
+    /// Read Hadoop's settings (core-site.xml, yarn-site.xml and so on) from this directory [default:
+    /// $HADOOP_CONF_DIR]
     #[arg(long = "conf-dir", id = "newt.conf-dir", value_name = "DIR")]
     pub conf_dir: Option<PathBuf>,
-    /// Override a Hadoop setting
+    /// Override one Hadoop setting. May be given several times
     #[arg(short = 'D', id = "newt.settings", value_name = "KEY=VALUE", value_parser = values::setting)]
     pub settings: Vec<(String, String)>,
-    /// Log in to Kerberos as this principal, with --keytab [default: the ticket from kinit]
+    /// Log in to Kerberos as this principal. Needs --keytab [default: use the ticket from kinit]
     #[arg(long = "principal", id = "newt.principal", value_name = "NAME")]
     principal: Option<String>,
-    /// That principal's keys, which stay on this machine
+    /// Read the keys of --principal from this keytab. The file is never sent to the cluster
     #[arg(long = "keytab", id = "newt.keytab", value_name = "FILE")]
     keytab: Option<String>,
-    /// The authority to trust for HTTPS to YARN, as PEM [default: the system's]
+    /// Trust the certificate authority in this PEM file for HTTPS connections to YARN [default: the system's
+    /// authorities]
     #[arg(long = "ca-cert", id = "newt.ca-cert", value_name = "FILE")]
     ca_cert: Option<String>,
 }
 
-impl General {
-    /// The settings that these options stand for.
+impl GeneralOptions {
+    /// The Hadoop settings that these options override.
     pub fn overrides(&self) -> Vec<(String, String)> {
         let named = [
             ("newt.principal", &self.principal),
@@ -76,31 +78,38 @@ impl General {
 #[command(next_help_heading = "Job options")]
 #[group(skip)]
 pub(crate) struct JobOptions {
-    /// Processes that run ranks [default: 1 locally, 2 on YARN]
-    #[arg(long = "containers", id = "newt.containers", value_name = "N", value_parser = value_parser!(u32).range(1..=MOST_CONTAINERS))]
+    /// Run the job in this many worker processes. On YARN, each is a container [default: 1 locally, 2 on
+    /// YARN]
+    #[arg(long = "containers", id = "newt.containers", value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_CONTAINERS))]
     pub containers: Option<u32>,
-    /// Cores per container [default: a share of this machine's, 1 on YARN]
-    #[arg(long = "cores", id = "newt.cores", value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MOST_RANKS_PER_CONTAINER)))]
+    /// Give each container this many CPU cores [default: an equal share of this machine's cores locally, 1 on
+    /// YARN]
+    #[arg(long = "cores", id = "newt.cores", value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_RANKS_PER_CONTAINER)))]
     pub cores: Option<u32>,
-    /// Memory per container, enforced on YARN only [default: 2G]
+    /// Give each container this much memory, such as 512M or 4G. Only YARN enforces the limit [default: 2G]
     #[arg(long = "memory", id = "newt.memory", value_name = "SIZE", value_parser = values::memory)]
     pub memory_mb: Option<u64>,
-    /// Logical ranks. The same number gives the same bits on any containers [default: containers x cores]
-    #[arg(long = "ranks", id = "newt.ranks", value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MOST_RANKS)))]
+    /// Divide the work into this many ranks (parallel parts), which the containers share. Results are
+    /// deterministic: the same number of ranks gives bit-identical output on any number of containers
+    /// [default: containers x cores]
+    #[arg(long = "ranks", id = "newt.ranks", value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_RANKS)))]
     pub ranks: Option<u32>,
-    /// Seed of the ranks' random streams [default: 0]
+    /// Seed the program's random numbers. The same seed and --ranks make a run reproducible [default: 0]
     #[arg(long = "seed", id = "newt.seed", value_name = "N")]
     pub seed: Option<u64>,
-    /// Directory for the part files. It appears whole, or not at all
+    /// Write the output files (part-00000 and so on) to this directory. It appears atomically when the job
+    /// succeeds
     #[arg(long = "output", id = "newt.output", value_name = "DIR")]
     pub output: Option<String>,
-    /// Replace an existing output directory once the job has succeeded
+    /// Replace the --output directory if it exists. The old one stays until the job has succeeded
     #[arg(long = "overwrite", id = "newt.overwrite")]
     pub overwrite: bool,
-    /// Use TLS between the job's processes [default: if the cluster's settings ask for privacy]
+    /// Encrypt the traffic between the job's processes with TLS [default: on if the cluster encrypts its own
+    /// traffic]
     #[arg(long = "encrypt", id = "newt.encrypt", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", ignore_case = true)]
     pub encrypt: Option<bool>,
-    /// Serve a local job's status page on loopback. On YARN the page is always at the tracking URL
+    /// Serve a local job's status page (web UI) at 127.0.0.1, on PORT or else any free port. On YARN, the
+    /// page is always at the application's tracking URL
     #[arg(long = "ui", id = "newt.ui", value_name = "PORT", num_args = 0..=1, default_missing_value = "0")]
     pub ui: Option<u16>,
     #[command(flatten)]
@@ -111,34 +120,41 @@ pub(crate) struct JobOptions {
 #[command(next_help_heading = "Recovery options")]
 #[group(skip)]
 pub(crate) struct Recovery {
-    /// auto, never, a time (30s) or a count of supersteps (100steps) [default: auto]
+    /// Choose how often the job saves a checkpoint to recover from: after a time (30s), after a number of
+    /// supersteps (100steps), never, or auto, which adapts the interval to the measured cost of a checkpoint
+    /// [default: auto]
     #[arg(long = "checkpoint-every", id = "newt.checkpoint-every", value_name = "WHEN", value_parser = values::checkpoint_every)]
     checkpoint_every: Option<CheckpointEvery>,
-    /// Copies of each checkpoint on HDFS [default: dfs.replication]
+    /// Keep this many replicas of each checkpoint on HDFS [default: the setting dfs.replication]
     #[arg(long = "checkpoint-replication", id = "newt.checkpoint-replication", value_name = "N", value_parser = value_parser!(u32).range(1..=512))]
     checkpoint_replication: Option<u32>,
-    /// The fewest containers to start or go on with [default: 1]
+    /// Never run on fewer containers than this, either at the start or after a failure [default: 1]
     #[arg(long = "min-containers", id = "newt.min-containers", value_name = "N", value_parser = value_parser!(u32).range(1..))]
     min_containers: Option<u32>,
-    /// Standby containers that take over at once from a lost one [default: 0]
-    #[arg(long = "spares", id = "newt.spares", value_name = "N", value_parser = value_parser!(u32).range(..=MOST_CONTAINERS))]
+    /// Keep this many extra containers idle, so that a lost container is replaced without waiting for a new
+    /// one [default: 0]
+    #[arg(long = "spares", id = "newt.spares", value_name = "N", value_parser = value_parser!(u32).range(..=MAX_CONTAINERS))]
     spares: Option<u32>,
-    /// How long to wait for all containers before starting with fewer [default: 60s]
+    /// Wait this long for all containers, and then start with those that have arrived [default: 60s]
     #[arg(long = "start-timeout", id = "newt.start-timeout", value_name = "TIME", value_parser = values::time)]
     start_timeout: Option<Duration>,
-    /// How long a container or connection may be silent before it counts as lost [default: 10s]
+    /// Treat a container or connection as failed after it has been silent for this long [default: 10s]
     #[arg(long = "heartbeat-timeout", id = "newt.heartbeat-timeout", value_name = "TIME", value_parser = values::heartbeat_timeout)]
     heartbeat_timeout: Option<Duration>,
-    /// How long a worker waits for a new coordinator before it exits [default: 5m]
+    /// If the job's coordinator (YARN's ApplicationMaster) dies, let the workers wait this long for a new one
+    /// before they exit [default: 5m]
     #[arg(long = "orphan-timeout", id = "newt.orphan-timeout", value_name = "TIME", value_parser = values::time)]
     orphan_timeout: Option<Duration>,
-    /// How many failures to survive. Preemption does not count [default: 20, or 2 per container if that is more]
+    /// Recover from at most this many failures, and then fail the job. Containers that YARN preempts do not
+    /// count [default: 20, or 2 per container if that is more]
     #[arg(long = "max-failures", id = "newt.max-failures", value_name = "N")]
     max_failures: Option<u32>,
-    /// Take a checkpoint and stop after running this long, to go on later with `resume`
+    /// Save a checkpoint and stop the job after it has run this long. `resume` continues it later
     #[arg(long = "time-limit", id = "newt.time-limit", value_name = "TIME", value_parser = values::time)]
     time_limit: Option<Duration>,
-    /// Kill containers at seeded supersteps, to check that the program recovers to the same output
+    /// Test fault tolerance by killing up to six of the job's containers while it runs. SEED is any number,
+    /// and determines which containers are killed and when. A correct program still gives the same output as
+    /// without this option
     #[arg(long = "chaos", id = "newt.chaos", value_name = "SEED")]
     chaos: Option<u64>,
 }
@@ -147,37 +163,41 @@ pub(crate) struct Recovery {
 #[command(next_help_heading = "YARN options")]
 #[group(skip)]
 pub(crate) struct YarnOptions {
-    /// The scheduler's queue
+    /// Submit the job to this YARN queue
     #[arg(long = "queue", id = "newt.queue", value_name = "QUEUE")]
     pub queue: Option<String>,
-    /// The application's name [default: the program's]
+    /// Show the job under this name in YARN [default: the program's name]
     #[arg(long = "name", id = "newt.name", value_name = "NAME")]
     pub name: Option<String>,
-    /// Print the application id and return, instead of following the job
+    /// Print the application id and exit, instead of waiting for the job. `wait` and `status` take that id
     #[arg(long = "detach", id = "newt.detach")]
     pub detach: bool,
-    /// The ports that the job's processes may listen on [default: any]
+    /// Listen only on this range of TCP ports, such as 40000-40100, to suit a firewall [default: any port]
     #[arg(long = "ports", id = "newt.ports", value_name = "A-B", value_parser = values::ports)]
     pub ports: Option<PortRange>,
-    /// Higher goes first within the queue, up to the cluster's limit [default: 0]
+    /// Set the job's priority within its queue. Higher numbers go first, up to the cluster's maximum
+    /// [default: 0]
     #[arg(long = "priority", id = "newt.priority", value_name = "N", value_parser = value_parser!(u32).range(..=i64::from(i32::MAX)))]
     priority: Option<u32>,
-    /// Run on the nodes with this label [default: the queue's]
+    /// Run only on nodes that have this YARN node label [default: the queue's default label]
     #[arg(long = "node-label", id = "newt.node-label", value_name = "LABEL")]
     node_label: Option<String>,
-    /// A tag for YARN's listings; repeat it for more
+    /// Tag the application, so that it can be found in YARN's listings. May be given several times
     #[arg(long = "tag", id = "newt.tag", value_name = "TAG", value_delimiter = ',', value_parser = values::tag)]
     tags: Vec<String>,
-    /// Who else may see the job and its logs: "user,user group,group" or "*"
+    /// Let others see the job and its logs. LIST has users, then a space, then groups ("ann,bob staff"), or
+    /// is "*" for everyone
     #[arg(long = "view-acl", id = "newt.view-acl", value_name = "LIST")]
     view_acl: Option<String>,
-    /// Who else may kill the job
+    /// Let others kill the job. LIST has the same form as for --view-acl
     #[arg(long = "modify-acl", id = "newt.modify-acl", value_name = "LIST")]
     modify_acl: Option<String>,
-    /// Withdraw the job if YARN has not started it by then [default: wait]
+    /// Cancel the job if YARN has not started it after this long. Has no effect with --detach [default: wait
+    /// indefinitely]
     #[arg(long = "queue-timeout", id = "newt.queue-timeout", value_name = "TIME", value_parser = values::time)]
     pub queue_timeout: Option<Duration>,
-    /// Ship this build of the same program, made for the cluster's nodes [default: this executable]
+    /// Send this executable to the cluster instead of the running one. It must be a build of the same
+    /// program, for nodes with another architecture or glibc
     #[arg(long = "executable", id = "newt.executable", value_name = "FILE")]
     pub executable: Option<PathBuf>,
 }
@@ -186,7 +206,8 @@ pub(crate) struct YarnOptions {
 #[command(next_help_heading = "Job options")]
 #[group(skip)]
 pub(crate) struct NewJob {
-    /// Directory for checkpoints and the event log [default: .newt/ID in your HDFS home, or a local state folder]
+    /// Keep the job's checkpoints and event log in this directory, which `resume` takes [default:
+    /// .newt/APP_ID in your HDFS home, or ~/.local/state/newt/jobs/JOB_ID locally]
     #[arg(long = "job-dir", id = "newt.job-dir", value_name = "DIR")]
     pub job_dir: Option<String>,
 }
@@ -195,16 +216,19 @@ pub(crate) struct NewJob {
 #[command(next_help_heading = "MapReduce options")]
 #[group(skip)]
 pub(crate) struct TaskOptions {
-    /// Input per map task [default: from 4M to 128M, by the size of the input]
+    /// Give each map task this much input. On the batch engine, a task that is much slower than the others is
+    /// also started a second time (speculative execution) [default: 4M to 128M, depending on the input's
+    /// size]
     #[arg(long = "split-size", id = "newt.split-size", value_name = "SIZE", value_parser = values::split_size)]
     split_size: Option<u64>,
-    /// Reduce tasks per job [default: the number of ranks]
+    /// Run this many reduce tasks in each MapReduce job [default: the number of ranks]
     #[arg(long = "reducers", id = "newt.reducers", value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_TASKS)))]
     reducers: Option<u32>,
-    /// Memory for sorting, per running task [default: 64M]
+    /// Let each running task use this much memory for sorting, before it spills to disk [default: 64M]
     #[arg(long = "sort-memory", id = "newt.sort-memory", value_name = "SIZE", value_parser = values::sort_memory)]
     sort_memory: Option<u64>,
-    /// Copies on HDFS of the data between tasks; 1 writes least, but a lost node then costs its finished tasks [default: dfs.replication]
+    /// Keep this many HDFS replicas of the intermediate data between tasks. 1 is fastest, but if a node is
+    /// lost, the tasks whose output it held must run again [default: the setting dfs.replication]
     #[arg(long = "intermediate-replication", id = "newt.intermediate-replication", value_name = "N", value_parser = value_parser!(u32).range(1..=512))]
     intermediate_replication: Option<u32>,
 }
@@ -230,7 +254,8 @@ impl From<TaskOptions> for MapReduceOptions {
 }
 
 impl JobOptions {
-    /// What these options ask for. What they leave open is as in the `earlier` run, or else the default.
+    /// Builds a run's options. An option that was not given keeps its value from the `earlier` run, or its
+    /// default.
     pub fn run_options(
         &self,
         platform: Platform,
@@ -240,7 +265,7 @@ impl JobOptions {
         let is_yarn = platform == Platform::Yarn;
         let containers = self.containers.or(earlier.map(|earlier| earlier.containers));
         let containers = containers.unwrap_or(if is_yarn { DEFAULT_YARN_CONTAINERS } else { 1 });
-        // Only a run on YARN has a memory limit, and only then are its sizes those of containers.
+        // The cores and memory of an earlier run carry over only from YARN to YARN.
         let earlier_on_yarn = earlier.filter(|earlier| is_yarn && earlier.is_on_yarn());
         let machine_cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         let cores = self.cores.or(earlier_on_yarn.map(|earlier| earlier.cores));
@@ -272,14 +297,14 @@ impl JobOptions {
             token_limit: None,
         };
         if options.min_containers > containers {
+            let min = options.min_containers;
             return Err(ClientError::Usage(format!(
-                "--min-containers {} is above --containers {containers}",
-                options.min_containers
+                "--min-containers {min} is above --containers {containers}"
             )));
         }
-        if !is_yarn && containers + options.spares > MOST_LOCAL_CONTAINERS {
+        if !is_yarn && containers + options.spares > MAX_LOCAL_CONTAINERS {
             return Err(ClientError::Usage(format!(
-                "a local job can have {MOST_LOCAL_CONTAINERS} --containers, spares included"
+                "a local job can have {MAX_LOCAL_CONTAINERS} --containers, spares included"
             )));
         }
         Ok(options)
@@ -288,10 +313,10 @@ impl JobOptions {
 
 /// Refuses a number of ranks that is too high for the job or for its containers.
 pub(crate) fn check_ranks(ranks: u32, containers: u32) -> Result<()> {
-    if ranks > MOST_RANKS || ranks.div_ceil(containers) > MOST_RANKS_PER_CONTAINER {
+    if ranks > MAX_RANKS || ranks.div_ceil(containers) > MAX_RANKS_PER_CONTAINER {
         return Err(ClientError::Usage(format!(
-            "{ranks} ranks in {containers} containers are too many: a job can have {MOST_RANKS}, and a container \
-             {MOST_RANKS_PER_CONTAINER}"
+            "{ranks} ranks in {containers} containers are too many: a job can have {MAX_RANKS}, and a container \
+             {MAX_RANKS_PER_CONTAINER}"
         )));
     }
     Ok(())
@@ -300,10 +325,10 @@ pub(crate) fn check_ranks(ranks: u32, containers: u32) -> Result<()> {
 #[derive(Args, Debug)]
 #[group(skip)]
 pub(crate) struct CleanOptions {
-    /// Remove what has not changed for this long
+    /// Remove only what has not been modified for this long, such as 12h or 30d
     #[arg(long, value_name = "TIME", default_value = "7d", value_parser = values::age)]
     pub older_than: Duration,
-    /// Only list what would be removed
+    /// List what would be removed, but remove nothing
     #[arg(long)]
     pub dry_run: bool,
 }

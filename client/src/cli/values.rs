@@ -1,13 +1,13 @@
-//! Reading the values of options.
+//! Parsers for the values of options. Each error says what was expected.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use newt_protocol::{CheckpointEvery, PortRange};
 
-const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 86_400);
+const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
 
-/// Bytes, within `range`. Units are powers of 1024, as in Hadoop.
+/// Parses a size into bytes, which must be within `range`. Units are powers of 1024, as in Hadoop.
 fn size(text: &str, range: RangeInclusive<u64>) -> Option<u64> {
     let lower = text.trim().to_lowercase();
     let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
@@ -17,7 +17,7 @@ fn size(text: &str, range: RangeInclusive<u64>) -> Option<u64> {
     Some(bytes.ceil() as u64).filter(|bytes| range.contains(bytes))
 }
 
-/// Mebibytes.
+/// Parses a size into mebibytes. A unit is required.
 pub(super) fn memory(text: &str) -> Result<u64, String> {
     let bytes = size(text, 64 << 20..=1 << 49).filter(|_| text.contains(char::is_alphabetic));
     Ok(bytes.ok_or("expected a size of at least 64M with its unit, such as 512M or 2G")?.div_ceil(1 << 20))
@@ -31,17 +31,17 @@ pub(super) fn sort_memory(text: &str) -> Result<u64, String> {
     size(text, 64 << 10..=2 << 30).ok_or("expected a size from 64K to 2G, such as 256M".into())
 }
 
-/// A bare number is seconds.
+/// Parses a duration above zero. A number without a unit is in seconds.
 pub(crate) fn time(text: &str) -> Result<Duration, String> {
     let parsed = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
     };
     let expected = "expected a time above zero, such as 500ms, 30s, 5m or 2h";
-    parsed.filter(|time| !time.is_zero() && *time <= LONGEST_TIME).ok_or(expected.into())
+    parsed.filter(|time| !time.is_zero() && *time <= MAX_DURATION).ok_or(expected.into())
 }
 
-/// A time that may be zero.
+/// Parses a duration that may be zero.
 pub(super) fn age(text: &str) -> Result<Duration, String> {
     if humantime::parse_duration(text) == Ok(Duration::ZERO) { Ok(Duration::ZERO) } else { time(text) }
 }
@@ -64,7 +64,7 @@ pub(super) fn checkpoint_every(text: &str) -> Result<CheckpointEvery, String> {
         _ if lower == "auto" => Some(CheckpointEvery::Auto),
         _ if lower == "never" => Some(CheckpointEvery::Never),
         Some(count) => count.trim().parse().ok().filter(|&count| count > 0).map(CheckpointEvery::Supersteps),
-        // A bare number could be seconds or steps.
+        // A number without a unit is refused, because it could mean seconds or supersteps.
         None => time(text).ok().filter(|_| text.parse::<f64>().is_err()).map(CheckpointEvery::Interval),
     };
     every.ok_or("expected auto, never, a time such as 30s, or a count such as 100steps".into())

@@ -1,28 +1,30 @@
-//! The checks of `doctor`, in an order in which each may count on those before it.
+//! The checks of `doctor` for the login, YARN and a test job. Each check may rely on the ones before it.
 
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use newt_protocol::{Platform, Status};
+use newt_storage::Bare;
 use newt_yarn::{Queue, RestClient};
 use newt_yarn_xml::Settings;
 
-use super::{Findings, Verdict, hdfs};
-use crate::cli::options::{General, JobOptions, YarnOptions, bare_paths_on};
+use super::findings::{CheckStatus, Findings};
+use super::hdfs;
+use crate::cli::options::{GeneralOptions, JobOptions, YarnOptions};
 use crate::environment::Environment;
 use crate::error::{ClientError, Result};
-use crate::job::{self, Home};
+use crate::job_dir::JobDirChoice;
 use crate::terminal::{Terminal, counted};
-use crate::yarn::base_of;
-use crate::{Catalogue, spec};
+use crate::yarn::base_dir;
+use crate::{Catalogue, job, spec};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(60);
 const PROBE_MEMORY_MB: u64 = 512;
-/// With fewer, a few lost machines end a long job.
-const ENOUGH_ATTEMPTS: u32 = 4;
+/// If YARN allows fewer ApplicationMaster attempts than this, a few lost machines can end a long job.
+const MIN_SAFE_ATTEMPTS: u32 = 4;
 
 pub(super) fn run(
-    general: &General,
+    general: &GeneralOptions,
     settings: &Settings,
     yarn: &YarnOptions,
     invoked_as: &str,
@@ -39,24 +41,23 @@ pub(super) fn run(
     if hdfs::check(settings, &environment.storage, findings) {
         let detail =
             "not tried: a NodeManager that fetches a job's files may wait minutes for the silent NameNode";
-        findings.add("A tiny job", Verdict::Warning, detail.into(), "run `doctor` again once that answers");
-    } else if findings.are_good() {
-        findings.check(
+        findings.add(
             "A tiny job",
-            tiny_job(environment, yarn, invoked_as),
-            "`logs` with the application's id shows what its containers said",
+            CheckStatus::Warning,
+            detail.into(),
+            "run `doctor` again once that answers",
         );
+    } else if findings.none_failed() {
+        let remedy = "`logs` with the application's id shows what its containers said";
+        findings.check("A tiny job", run_test_job(environment, yarn, invoked_as), remedy);
     }
     Ok(())
 }
 
 async fn check_yarn(rest: &RestClient, queue: Option<&str>, findings: &mut Findings) {
     let info = rest.info().await.map(|info| format!("{} runs Hadoop {}", info.peer, info.version));
-    if !findings.check(
-        "ResourceManager",
-        info.map_err(Into::into),
-        "check its address above, and that this machine can reach that port",
-    ) {
+    let remedy = "check its address above, and that this machine can reach that port";
+    if !findings.check("ResourceManager", info.map_err(Into::into), remedy) {
         return;
     }
     let nodes = async {
@@ -65,17 +66,11 @@ async fn check_yarn(rest: &RestClient, queue: Option<&str>, findings: &mut Findi
         let detail = format!("{}, with {free} free", counted(nodes.len() as u64, "running node"));
         if nodes.is_empty() { Err(ClientError::Refused(detail)) } else { Ok(detail) }
     };
-    findings.check(
-        "Nodes",
-        nodes.await,
-        "an operator has to start NodeManagers, or see why they are unhealthy",
-    );
+    let remedy = "an operator has to start NodeManagers, or see why they are unhealthy";
+    findings.check("Nodes", nodes.await, remedy);
     let limits = rest.new_application().await.map(|new| {
-        format!(
-            "a container may have {} and {}",
-            ByteSize::mib(new.maximum.memory_mb),
-            counted(new.maximum.cores, "core")
-        )
+        let (memory, cores) = (ByteSize::mib(new.maximum.memory_mb), counted(new.maximum.cores, "core"));
+        format!("a container may have {memory} and {cores}")
     });
     findings.check("Limits", limits.map_err(Into::into), "the ResourceManager must let you submit over REST");
     check_queue(rest, queue, findings).await;
@@ -88,10 +83,8 @@ async fn check_yarn(rest: &RestClient, queue: Option<&str>, findings: &mut Findi
     };
     let cap = cap.map(|cap| {
         let cap = cap.and_then(|cap| cap.trim().parse().ok()).unwrap_or(2);
-        (
-            cap >= ENOUGH_ATTEMPTS,
-            format!("YARN gives a job up to {} within ten minutes", counted(cap, "coordinator")),
-        )
+        let detail = format!("YARN gives a job up to {} within ten minutes", counted(cap, "coordinator"));
+        (cap >= MIN_SAFE_ATTEMPTS, detail)
     });
     let recovers = rest.setting(recovery).await.map(|value| {
         match value.is_some_and(|it| it.trim().eq_ignore_ascii_case("true")) {
@@ -99,20 +92,11 @@ async fn check_yarn(rest: &RestClient, queue: Option<&str>, findings: &mut Findi
             false => (false, "a restart of the ResourceManager ends every job".into()),
         }
     });
-    for (name, outcome, remedy) in [
-        (
-            "AM attempts",
-            cap,
-            "`resume` goes on after that; an operator can raise yarn.resourcemanager.am.max-attempts",
-        ),
-        (
-            "RM recovery",
-            recovers,
-            "`resume` goes on after that; an operator can set yarn.resourcemanager.recovery.enabled",
-        ),
-    ] {
+    let raise = "`resume` goes on after that; an operator can raise yarn.resourcemanager.am.max-attempts";
+    let enable = "`resume` goes on after that; an operator can set yarn.resourcemanager.recovery.enabled";
+    for (name, outcome, remedy) in [("AM attempts", cap, raise), ("RM recovery", recovers, enable)] {
         let (is_good, detail) = outcome.unwrap_or_else(|error| (false, format!("unknown: {error}")));
-        findings.add(name, if is_good { Verdict::Ok } else { Verdict::Warning }, detail, remedy);
+        findings.add(name, if is_good { CheckStatus::Ok } else { CheckStatus::Warning }, detail, remedy);
     }
 }
 
@@ -126,47 +110,34 @@ async fn check_queue(rest: &RestClient, chosen: Option<&str>, findings: &mut Fin
                     let label =
                         queue.default_label.as_ref().map(|it| format!(", and the default label {it}"));
                     let (used, label) = (ByteSize::mib(queue.used_mb), label.unwrap_or_default());
-                    (Verdict::Ok, format!("{name} has {used} in use{label}; the queues are {all}"))
+                    (CheckStatus::Ok, format!("{name} has {used} in use{label}; the queues are {all}"))
                 }
-                Some(_) => (Verdict::Failed, format!("{name} is stopped; the queues are {all}")),
-                // A scheduler may make a queue on demand, which the tiny job will show.
-                None => (Verdict::Warning, format!("there is no queue {name}; the queues are {all}")),
+                Some(_) => (CheckStatus::Failed, format!("{name} is stopped; the queues are {all}")),
+                // This is only a warning, since a scheduler may create queues on demand. The test job will
+                // tell.
+                None => (CheckStatus::Warning, format!("there is no queue {name}; the queues are {all}")),
             }
         }
-        Err(error) => (Verdict::Warning, format!("unknown: {error}")),
+        Err(error) => (CheckStatus::Warning, format!("unknown: {error}")),
     };
     findings.add("Queue", status, detail, "give --queue, or set newt.queue in yarn-site.xml");
 }
 
-fn tiny_job(environment: Environment, yarn: &YarnOptions, invoked_as: &str) -> Result<String> {
+fn run_test_job(environment: Environment, yarn: &YarnOptions, invoked_as: &str) -> Result<String> {
     let (options, storage) = (JobOptions::default(), environment.storage.clone());
     let mut yarn = yarn.clone();
-    (yarn.detach, yarn.queue_timeout) = (false, yarn.queue_timeout.or(Some(PATIENCE)));
+    (yarn.detach, yarn.queue_timeout) = (false, yarn.queue_timeout.or(Some(QUEUE_TIMEOUT)));
     let mut run = options.run_options(Platform::Yarn, &yarn, None)?;
     (run.memory_mb, run.max_failures, run.min_containers) = (Some(PROBE_MEMORY_MB), 0, run.containers);
-    let spec = spec::new_spec(
-        (&storage, bare_paths_on(Platform::Yarn)),
-        Catalogue::probe(),
-        "{}".into(),
-        run.containers,
-        run,
-    )?;
-    let summary = job::launch(
-        Platform::Yarn,
-        environment,
-        spec,
-        Home::New(None),
-        (&options, &yarn),
-        &mut Terminal::new(invoked_as, true),
-    )?;
+    let spec =
+        spec::new_spec(&storage, Bare::DefaultFs, Catalogue::probe(), "{}".into(), run.containers, run)?;
+    let (dir_choice, terminal) = (JobDirChoice::New(None), &mut Terminal::new(invoked_as, true));
+    let summary = job::launch(Platform::Yarn, environment, spec, dir_choice, (&options, &yarn), terminal)?;
     let id = summary.application_id.unwrap_or_default();
     if summary.status != Status::Succeeded {
         return Err(ClientError::Refused(format!("{id}: {}", summary.error.unwrap_or_default())));
     }
-    storage.remove(&base_of(&storage)?.join(&id))?;
-    let ranks = summary.result.unwrap_or_default();
-    Ok(format!(
-        "{ranks} containers reached each other, in {:.1} s, as {id}",
-        summary.seconds.total.unwrap_or(0.0)
-    ))
+    storage.remove(&base_dir(&storage)?.join(&id))?;
+    let (ranks, seconds) = (summary.result.unwrap_or_default(), summary.seconds.total.unwrap_or(0.0));
+    Ok(format!("{ranks} containers reached each other, in {seconds:.1} s, as {id}"))
 }

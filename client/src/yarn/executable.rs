@@ -1,4 +1,4 @@
-//! The executable that a job ships: checking it, and keeping it on the cluster.
+//! Checks that the cluster's nodes can run a job's executable, and uploads it to a cache on HDFS.
 
 use std::path::Path;
 
@@ -10,7 +10,8 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{ClientError, Result};
 
-/// Reads the `chosen` executable or this one, and refuses it if the site's nodes are known not to run it.
+/// Reads the `chosen` executable or the running one. Refuses it if the site's settings say that the nodes
+/// have another architecture or an older glibc.
 pub(super) fn read(chosen: Option<&Path>, settings: &Settings) -> Result<Vec<u8>> {
     let name = chosen.map_or("this executable".into(), |path| format!("--executable {}", path.display()));
     let refuse = |why| {
@@ -47,18 +48,19 @@ fn numbers(version: &str) -> Vec<u32> {
     version.split('.').map_while(|number| number.parse().ok()).collect()
 }
 
-/// Puts an executable into `cache` under the hash of its contents, unless it is there.
+/// Uploads an executable into `cache` under the hash of its contents, unless it is already there.
 pub(super) fn upload(storage: &Storage, cache: &Location, contents: &[u8]) -> Result<Location> {
     let target = cache.join(hex::encode(Sha256::digest(contents)));
     if storage.stat(&target)?.is_some() {
         return Ok(target);
     }
-    let draft = cache.join(format!(".upload-{:016x}", getrandom::u64().map_err(std::io::Error::other)?));
+    let staged = cache.join(format!(".upload-{:016x}", getrandom::u64().map_err(std::io::Error::other)?));
     storage.create_dir_all(cache)?;
-    storage.write(&draft, contents)?;
-    match storage.rename(&draft, &target) {
-        // Another submission was quicker. Replacing its file would break its job, which knows the file's time.
-        Err(error) if error.is_already_exists() => storage.remove(&draft)?,
+    storage.write(&staged, contents)?;
+    match storage.rename(&staged, &target) {
+        // Another submission was first. Replacing its file would break its job, as YARN checks the file's
+        // time.
+        Err(error) if error.is_already_exists() => storage.remove(&staged)?,
         other => other?,
     }
     Ok(target)

@@ -1,4 +1,4 @@
-//! Watching a submitted job until it ends.
+//! Follows a submitted job until it ends, by polling YARN and the job directory.
 
 use std::time::{Duration, Instant};
 
@@ -13,40 +13,36 @@ use crate::download;
 use crate::error::{ClientError, Result};
 use crate::terminal::Terminal;
 
-/// The pause between looks is this share of the time so far, so it never adds much to a job of any length.
-const PAUSE_SHARE: u32 = 100;
-const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// The pause between polls is the elapsed time divided by this, so polling delays any job by at most about
+/// 1%.
+const POLL_DIVISOR: u32 = 100;
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(25);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// The coordinator writes to the job directory about once a second.
 const FILE_INTERVAL: Duration = Duration::from_millis(500);
 const EXPLAIN_WAIT_AFTER: Duration = Duration::from_secs(5);
-/// A summary that has not changed for this long cannot be written, since a coordinator renews it every second.
+/// A coordinator rewrites its summary every second, so one that is unchanged for this long cannot be written.
 const STALE_AFTER: Duration = Duration::from_secs(3);
 
-/// What the user has seen of a job.
+/// The events and the summary that have been shown to the user, so that nothing is shown twice.
 struct Seen {
     events: usize,
     log_length: u64,
-    /// Those that came by way of YARN's proxy, and are not in the stored log yet.
+    /// The events that came through YARN's proxy before they reached the stored log.
     early_events: Vec<LoggedEvent>,
     /// The time of the last event in the stored log.
     logged_until: f64,
-    /// The last stored summary, and when there was last news.
+    /// The last stored summary, and when it last changed or the proxy was last asked.
     summary: (Option<Summary>, Instant),
 }
 
 impl Seen {
     fn new(events: usize) -> Seen {
-        Seen {
-            events,
-            log_length: 0,
-            early_events: Vec::new(),
-            logged_until: 0.0,
-            summary: (None, Instant::now()),
-        }
+        let summary = (None, Instant::now());
+        Seen { events, log_length: 0, early_events: Vec::new(), logged_until: 0.0, summary }
     }
 
-    /// Shows the events that are new. If the log cannot be read just now, the next call makes up for it.
+    /// Shows the new events in the stored log. If the log cannot be read, a later call shows them.
     fn catch_up(&mut self, directory: &JobDir, terminal: &mut Terminal) {
         let log = directory.storage().stat(&directory.location().join(layout::EVENTS));
         if let Ok(Some(log)) = log
@@ -60,7 +56,8 @@ impl Seen {
         }
     }
 
-    /// Shows a stored summary if it is new, and says whether the job directory has fallen behind.
+    /// Shows a stored summary if it is new. Returns whether the job directory is stale and the proxy should
+    /// be asked.
     fn is_stale(&mut self, summary: Option<Summary>, terminal: &mut Terminal) -> bool {
         if let Some(summary) = summary.filter(|summary| self.summary.0.as_ref() != Some(summary)) {
             terminal.status(&summary);
@@ -74,7 +71,7 @@ impl Seen {
         is_stale
     }
 
-    /// Shows what the coordinator could not store.
+    /// Shows the events and the summary from the proxy, which the coordinator could not store.
     fn take_live(&mut self, live: LiveStatus, terminal: &mut Terminal) {
         for event in live.events {
             if event.time > self.logged_until && !self.early_events.contains(&event) {
@@ -86,17 +83,22 @@ impl Seen {
     }
 }
 
-/// How far a job has come towards its start.
-struct Start {
+/// The state of the wait for YARN to start a job.
+struct QueueWait {
     since: Instant,
     queue_timeout: Option<Duration>,
-    /// The last cause of waiting that the user was told.
+    /// The last reason for the wait that was shown to the user.
     cause: Option<String>,
     has_run: bool,
 }
 
 impl Cluster {
-    fn watch_start(&self, report: &ApplicationReport, start: &mut Start, terminal: &Terminal) -> Result<()> {
+    fn watch_start(
+        &self,
+        report: &ApplicationReport,
+        start: &mut QueueWait,
+        terminal: &Terminal,
+    ) -> Result<()> {
         if report.state == ApplicationState::Running && !std::mem::replace(&mut start.has_run, true) {
             report.tracking_url.as_ref().inspect(|url| terminal.say(&format!("status page: {url}")));
         }
@@ -118,8 +120,8 @@ impl Cluster {
         self.follow(id, &self.find(id)?.1, 0, None, terminal, |_| {})
     }
 
-    /// Follows an application from after `earlier_events` to its end, and downloads its output. `greet` is
-    /// called once Ctrl-C is safe to press.
+    /// Follows an application to its end, and downloads its output. The first `earlier_events` events belong
+    /// to earlier runs, and are not shown. `announce` is called once the handler for Ctrl-C is installed.
     pub(super) fn follow(
         &self,
         id: ApplicationId,
@@ -127,7 +129,7 @@ impl Cluster {
         earlier_events: usize,
         queue_timeout: Option<Duration>,
         terminal: &mut Terminal,
-        greet: impl FnOnce(&Terminal),
+        announce: impl FnOnce(&Terminal),
     ) -> Result<Summary> {
         let listen = || self.runtime.block_on(async { signal(SignalKind::interrupt()) });
         let mut interrupts = terminal.heeds_signals.then(listen).transpose()?;
@@ -137,16 +139,16 @@ impl Cluster {
                 None => std::future::pending().await,
             }
         });
-        greet(terminal);
+        announce(terminal);
         let (started, mut files_read) = (Instant::now(), Instant::now());
         let mut seen = Seen::new(earlier_events);
-        let (mut start, mut is_cut_off) =
-            (Start { since: started, queue_timeout, cause: None, has_run: false }, false);
+        let (mut start, mut is_unreachable) =
+            (QueueWait { since: started, queue_timeout, cause: None, has_run: false }, false);
         let mut running = None;
         let report = loop {
             match self.report(id) {
                 Ok(Some(report)) if !report.state.is_over() => {
-                    is_cut_off = false;
+                    is_unreachable = false;
                     self.watch_start(&report, &mut start, terminal)?;
                     running = Some(report);
                 }
@@ -156,7 +158,7 @@ impl Cluster {
                     break None;
                 }
                 Err(error) => {
-                    if !std::mem::replace(&mut is_cut_off, true) {
+                    if !std::mem::replace(&mut is_unreachable, true) {
                         terminal.say(&format!("{error}; still waiting"));
                     }
                 }
@@ -170,14 +172,14 @@ impl Cluster {
                 }
                 files_read = Instant::now();
             }
-            let pause = (started.elapsed() / PAUSE_SHARE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            let pause = (started.elapsed() / POLL_DIVISOR).clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL);
             if self.runtime.block_on(async { tokio::time::timeout(pause, &mut ctrl_c).await }).is_ok() {
                 terminal.clear_progress();
                 let [wait, kill] = ["wait", "kill"].map(|verb| terminal.command(verb, &id.to_string()));
                 return Err(ClientError::Detached { id, wait, kill });
             }
         };
-        // From here on there is no job to leave running, and a long download must be stoppable.
+        // The job has ended, so Ctrl-C has nothing to detach from. It exits instead, to stop a long download.
         self.runtime.spawn(async move {
             ctrl_c.await;
             std::process::exit(1);
@@ -186,7 +188,7 @@ impl Cluster {
         terminal.clear_progress();
         let mut summary = self.final_summary(id, report.as_ref(), directory);
         if let Some(error) = summary.error.as_mut().filter(|_| summary.status == Status::Failed) {
-            error.extend(self.stderr_behind(error, id, directory));
+            error.extend(self.stderr_excerpt(error, id, directory));
         }
         if summary.status == Status::Succeeded
             && report.is_none_or(|report| report.user == self.environment.user)

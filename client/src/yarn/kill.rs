@@ -1,4 +1,4 @@
-//! `kill`: having a job save its work and stop, and ending it through YARN if it does not.
+//! The `kill` command. It asks a job to save a checkpoint and stop, and kills it through YARN if that fails.
 
 use std::time::{Duration, Instant};
 
@@ -11,16 +11,16 @@ use super::Cluster;
 use crate::error::Result;
 use crate::terminal::Terminal;
 
-/// How long a coordinator may take to notice the request. It looks once a second.
-const ACKNOWLEDGEMENT_TIME: Duration = Duration::from_secs(15);
-/// A coordinator bounds its own wait for the checkpoint, so this is only for one that hangs.
-const CHECKPOINT_TIME: Duration = Duration::from_secs(600);
+/// How long a coordinator may take to notice the request, for which it polls once a second.
+const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(15);
+/// A coordinator limits its own wait for the last checkpoint, so this timeout matters only if it hangs.
+const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(600);
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 impl Cluster {
-    /// Stops a job, after a last checkpoint unless it is to stop `at_once`.
+    /// Stops a job, after a last checkpoint unless `at_once` is set.
     pub fn kill(&self, id: ApplicationId, at_once: bool, terminal: &mut Terminal) -> Result<Summary> {
-        // Finding it first makes sure that it is one of ours.
+        // `find` refuses an application that is not a NEWT job, which must not be killed.
         let (report, directory) = self.find(id)?;
         if !at_once
             && report.is_some_and(|report| report.state == ApplicationState::Running)
@@ -35,7 +35,8 @@ impl Cluster {
         Ok(terminal.with_advice(summary, &directory))
     }
 
-    /// Asks the coordinator to stop, and waits until the application has ended. The error says why it has not.
+    /// Asks the coordinator to stop, and waits for the application to end. The error says why it has not
+    /// ended.
     fn await_stop(
         &self,
         id: ApplicationId,
@@ -45,22 +46,22 @@ impl Cluster {
         let mut shown = directory.events().map_err(|error| error.to_string())?.len();
         directory.request_stop(&id.to_string()).map_err(|error| error.to_string())?;
         terminal.say("stopping after a last checkpoint; `kill --now` stops at once");
-        let (asked, mut patience) = (Instant::now(), ACKNOWLEDGEMENT_TIME);
+        let (asked, mut timeout) = (Instant::now(), ACKNOWLEDGEMENT_TIMEOUT);
         loop {
             let is_live = self.is_live(id).map_err(|error| error.to_string())?;
             let events = directory.events().unwrap_or_default();
             events.iter().skip(shown).for_each(|event| terminal.event(event));
             shown = shown.max(events.len());
-            // It may have been stopping before it was asked.
+            // The coordinator may have been stopping before this request, so all of its events are searched.
             let mut latest =
                 events.iter().rev().take_while(|it| !matches!(it.event, Event::CoordinatorStarted { .. }));
             if latest.any(|logged| matches!(logged.event, Event::StopRequested { .. })) {
-                patience = CHECKPOINT_TIME;
+                timeout = CHECKPOINT_TIMEOUT;
             }
             if !is_live {
                 return Ok(());
-            } else if asked.elapsed() > patience {
-                return Err(format!("its coordinator has not stopped within {} s", patience.as_secs()));
+            } else if asked.elapsed() > timeout {
+                return Err(format!("its coordinator has not stopped within {} s", timeout.as_secs()));
             }
             std::thread::sleep(POLL_INTERVAL);
         }

@@ -1,4 +1,4 @@
-//! Finding the machines that hold a batch job's input, and choosing those to ask for containers on.
+//! Data locality: finds the hosts that store a batch job's input, and chooses where to ask for containers.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
@@ -12,15 +12,17 @@ use newt_yarn::{Node, Resources};
 
 use super::Cluster;
 
-/// What is not known by then is done without.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// With this many wanted files, it is cheaper to list their directory than to ask for each.
-const FILES_TO_LIST: usize = 8;
-/// Less input than this is read from afar sooner than a given node would answer.
-const BYTES_WORTH_A_CONTAINER: u64 = 16 << 20;
+/// Locality is only an optimisation, so block locations that have not arrived by then are ignored.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
+/// From this many files in one directory, listing the directory is cheaper than asking for each file.
+const MIN_FILES_TO_LIST: usize = 8;
+/// Less input than this is read over the network faster than YARN would grant a container on a particular
+/// node.
+const MIN_BYTES_PER_CONTAINER: u64 = 16 << 20;
 
 impl Cluster {
-    /// Notes in the spec where the input is. A failure only loses locality.
+    /// Records the input's block locations and the preferred hosts in the spec. A failure only loses
+    /// locality.
     pub(super) fn locate(&self, spec: &mut JobSpec, job_dir: &Location) {
         if spec.execution != Execution::Batch || spec.inputs.is_empty() {
             return;
@@ -29,14 +31,15 @@ impl Cluster {
         let all = spec.inputs.iter().flat_map(|input| &input.files);
         let wanted = all.map(|file| locate(&file.location)).collect();
         let (storage, (sender, found)) = (self.environment.storage.clone(), mpsc::channel());
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + LOOKUP_TIMEOUT;
         let finder = move || find_blocks(&storage, wanted, |file, blocks| sender.send((file, blocks)).ok());
         let _ = std::thread::Builder::new().name("locality".into()).spawn(finder);
-        let nodes = self.runtime.block_on(async { tokio::time::timeout(PATIENCE, self.rest.nodes()).await });
+        let nodes =
+            self.runtime.block_on(async { tokio::time::timeout(LOOKUP_TIMEOUT, self.rest.nodes()).await });
         let next = || found.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok();
         let files: BTreeMap<Location, Vec<Block>> = std::iter::from_fn(next).collect();
         drop(found);
-        // Without YARN's names for the machines, no read could be told to be local.
+        // Without YARN's names for the hosts, no block could be matched to a container.
         let Ok(Ok(nodes)) = nodes else { return };
         let mut names = BTreeMap::new();
         for input in &mut spec.inputs {
@@ -61,7 +64,7 @@ impl Cluster {
     }
 }
 
-/// Gives each file's blocks to `take`, until that or a NameNode fails.
+/// Passes each file's blocks to `take`, until `take` returns `None` or a NameNode fails.
 fn find_blocks(
     storage: &Storage,
     files: BTreeSet<Location>,
@@ -72,7 +75,7 @@ fn find_blocks(
         directories.entry(file.parent()?).or_default().push(file);
     }
     for (directory, mut wanted) in directories {
-        let mut after = (wanted.len() >= FILES_TO_LIST).then(String::new);
+        let mut after = (wanted.len() >= MIN_FILES_TO_LIST).then(String::new);
         while let Some(name) = after.filter(|_| !wanted.is_empty()) {
             let mut page = storage.block_locations(&directory, &name).ok()?;
             after = page.keys().next_back().cloned();
@@ -89,7 +92,8 @@ fn find_blocks(
     Some(())
 }
 
-/// What YARN calls a DataNode's machine. The two may differ in case, or one may give an address or no domain.
+/// Finds YARN's name for a DataNode's host. The names may differ in letter case, or one may be an address or
+/// lack the domain.
 fn yarn_name(holder: &DataNode, nodes: &[Node]) -> String {
     let plain = |name: &str| name.trim_end_matches('.').to_ascii_lowercase();
     let is_short_for = |short: &str, long: &str| {
@@ -102,7 +106,8 @@ fn yarn_name(holder: &DataNode, nodes: &[Node]) -> String {
     exact.or_else(only_alike).unwrap_or(&holder.host).clone()
 }
 
-/// Shares containers out among the nodes in proportion to the input that each holds, as far as they have room.
+/// Assigns containers to nodes in proportion to the input that each node stores, as far as the nodes have
+/// room.
 fn choose_hosts(
     inputs: &[InputSpec],
     nodes: &[Node],
@@ -120,7 +125,7 @@ fn choose_hosts(
     let mut queue: BinaryHeap<_> =
         (0..).zip(nodes).map(|(index, node)| (bytes(node), Reverse(index), 1)).collect();
     let (mut chosen, mut left) = (BTreeMap::<_, u32>::new(), containers);
-    while let Some((BYTES_WORTH_A_CONTAINER.., Reverse(index), nth)) = queue.pop().filter(|_| left > 0) {
+    while let Some((MIN_BYTES_PER_CONTAINER.., Reverse(index), nth)) = queue.pop().filter(|_| left > 0) {
         let node: &Node = &nodes[index];
         if nth <= room(node) {
             *chosen.entry((&node.host, &node.rack)).or_default() += 1;

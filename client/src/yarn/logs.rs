@@ -1,4 +1,5 @@
-//! Containers' logs: from their NodeManagers while those have them, and then from YARN's archives.
+//! The `logs` command. It reads containers' logs from the NodeManagers, or from YARN's aggregated log
+//! archives.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{IsTerminal, Write, stdout};
@@ -16,13 +17,13 @@ use crate::print::print_object;
 use crate::terminal::{Terminal, printable};
 
 const FILES: [&str; 2] = ["stdout", "stderr"];
-/// What one request for a file may bring.
-const MOST_BYTES: u64 = 128 << 20;
+/// The largest tail of a log file that one request fetches.
+const MAX_TAIL_BYTES: u64 = 128 << 20;
 const FOLLOW_BYTES: u64 = 64 << 10;
 const EXCERPT_BYTES: u64 = 2000;
-const PAUSE: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// How long NodeManagers get to finish their archives.
-const ARCHIVE_PATIENCE: Duration = Duration::from_secs(30);
+const AGGREGATION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Each container's NodeManager, and whether the container is known to have run.
 type Nodes = BTreeMap<ContainerId, (String, bool)>;
@@ -31,8 +32,8 @@ type File = (ContainerId, &'static str);
 /// Prints each byte of each file once.
 struct Printer<'a> {
     terminal: &'a Terminal,
-    /// With `--json`, the text so far.
-    kept: Option<BTreeMap<File, Vec<u8>>>,
+    /// With `--json`, the text is collected here instead of being printed.
+    collected: Option<BTreeMap<File, Vec<u8>>>,
     printed: BTreeMap<File, u64>,
     current: Option<File>,
 }
@@ -44,8 +45,8 @@ impl Printer<'_> {
             self.terminal.say(&format!("note: {gap} bytes of the {} of {} are left out", file.1, file.0));
         }
         let bytes = &tail.bytes[tail.bytes.len().saturating_sub(new)..];
-        if let Some(kept) = &mut self.kept {
-            kept.entry(file).or_default().extend(bytes);
+        if let Some(collected) = &mut self.collected {
+            collected.entry(file).or_default().extend(bytes);
         } else if !bytes.is_empty() {
             let mut out = stdout().lock();
             if let previous = self.current.replace(file)
@@ -64,7 +65,7 @@ impl Printer<'_> {
 }
 
 impl Cluster {
-    /// `logs`.
+    /// Prints an application's logs, or with `only` those of one container.
     pub fn logs(
         &self,
         id: ApplicationId,
@@ -73,8 +74,12 @@ impl Cluster {
         json: bool,
         terminal: &Terminal,
     ) -> Result<()> {
-        let mut printer =
-            Printer { terminal, kept: json.then(BTreeMap::new), printed: BTreeMap::new(), current: None };
+        let mut printer = Printer {
+            terminal,
+            collected: json.then(BTreeMap::new),
+            printed: BTreeMap::new(),
+            current: None,
+        };
         let missing = match self.print_logs(id, only, follows, &mut printer) {
             Err(ClientError::System(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => {
                 return Ok(());
@@ -88,8 +93,8 @@ impl Cluster {
             return Err(ClientError::Refused(format!("there are no logs of {id}: {why}")));
         }
         missing.iter().for_each(|why| terminal.say(&format!("note: these logs are partial, without {why}")));
-        if let Some(kept) = printer.kept {
-            let logs = kept.iter().map(|((container, file), bytes)| {
+        if let Some(collected) = printer.collected {
+            let logs = collected.iter().map(|((container, file), bytes)| {
                 json!({ "container": container.to_string(), "file": file, "text": String::from_utf8_lossy(bytes) })
             });
             print_object(&json!({ "logs": Vec::from_iter(logs), "missing": missing }));
@@ -97,7 +102,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// Gives the containers whose logs could not be had, and why.
+    /// Prints the logs, and returns the containers whose logs could not be read, each with the reason.
     fn print_logs(
         &self,
         id: ApplicationId,
@@ -112,11 +117,11 @@ impl Cluster {
         let mut over_since = None;
         loop {
             let (nodes, mut missing) = (self.nodes(id, &directory), BTreeMap::new());
-            // A dead node costs its timeout once, and not for each file.
-            let mut silent = BTreeMap::<&String, String>::new();
+            // Unreachable nodes are remembered, so that each costs one timeout rather than one per file.
+            let mut unreachable = BTreeMap::<&String, String>::new();
             for (container, (node, _)) in nodes.iter().filter(|(container, _)| is_wanted(container)) {
                 for file in FILES.map(|name| (*container, name)) {
-                    if let Some(why) = silent.get(node) {
+                    if let Some(why) = unreachable.get(node) {
                         missing.insert(file, why.clone());
                         continue;
                     }
@@ -124,7 +129,7 @@ impl Cluster {
                         Ok(Some(tail)) => printer.take(file, &tail)?,
                         Ok(None) => _ = missing.insert(file, "its node has deleted them".into()),
                         Err(error) => {
-                            silent.extend(error.is_transient().then(|| (node, error.to_string())));
+                            unreachable.extend(error.is_transient().then(|| (node, error.to_string())));
                             missing.insert(file, error.to_string());
                         }
                     }
@@ -133,9 +138,8 @@ impl Cluster {
             let is_over = report.as_ref().is_none_or(|report| report.state.is_over());
             if is_over && (!missing.is_empty() || report.is_none()) {
                 let archived = self.archived(id, report.as_ref()).unwrap_or_else(|error| {
-                    missing
-                        .values_mut()
-                        .for_each(|why| *why = format!("YARN's archive is unreadable: {error}"));
+                    let reason = format!("YARN's archive is unreadable: {error}");
+                    missing.values_mut().for_each(|why| why.clone_from(&reason));
                     BTreeMap::new()
                 });
                 for (file, tail) in archived.into_iter().filter(|(file, _)| is_wanted(&file.0)) {
@@ -148,12 +152,12 @@ impl Cluster {
                 && report.as_ref().is_some_and(|report| {
                     ["NOT_START", "RUNNING"].contains(&&*report.log_aggregation_status)
                 })
-                && over_since.get_or_insert_with(Instant::now).elapsed() < ARCHIVE_PATIENCE;
+                && over_since.get_or_insert_with(Instant::now).elapsed() < AGGREGATION_TIMEOUT;
             if !is_archiving && (is_over || !follows) {
                 missing.retain(|(container, _), _| nodes[container].1);
                 return Ok(missing.into_iter().map(|((container, _), why)| (container, why)).collect());
             }
-            std::thread::sleep(PAUSE);
+            std::thread::sleep(POLL_INTERVAL);
             match self.report(id) {
                 Err(error) if error.is_transient() => {}
                 newer => report = newer?,
@@ -161,7 +165,7 @@ impl Cluster {
         }
     }
 
-    /// At least what has been added since the file had `known` bytes.
+    /// Fetches a tail of the file that covers what was added since the file had `known` bytes.
     fn fetch(
         &self,
         node: &str,
@@ -169,17 +173,17 @@ impl Cluster {
         known: Option<u64>,
     ) -> newt_yarn::Result<Option<LogTail>> {
         let tail = |bytes| self.runtime.block_on(self.rest.log_tail(node, container, name, bytes));
-        let Some(known) = known else { return tail(MOST_BYTES) };
+        let Some(known) = known else { return tail(MAX_TAIL_BYTES) };
         match tail(FOLLOW_BYTES)? {
             Some(short) if short.length > known + FOLLOW_BYTES => {
-                tail(MOST_BYTES.min(2 * (short.length - known)))
+                tail(MAX_TAIL_BYTES.min(2 * (short.length - known)))
             }
             enough => Ok(enough),
         }
     }
 
     fn nodes(&self, id: ApplicationId, directory: &JobDir) -> Nodes {
-        // Another user's event log is closed.
+        // The event log is unreadable if the job is another user's. YARN still lists the coordinators then.
         let events = directory.events().unwrap_or_default();
         let started = events.iter().filter_map(|logged| match &logged.event {
             Event::ContainerStarted { container, .. } => Some(container),
@@ -199,7 +203,7 @@ impl Cluster {
         logged.chain(masters).filter(|(container, _)| container.application() == id).collect()
     }
 
-    /// Where YARN gathers the logs of ended applications, if it does.
+    /// The directory in which YARN aggregates the logs of ended applications, if log aggregation is on.
     pub(super) fn log_archives(&self) -> Option<Location> {
         let root = self.settings.get_trimmed("yarn.nodemanager.remote-app-log-dir");
         let root = root.filter(|_| self.settings.has_value("yarn.log-aggregation-enable", "true"))?;
@@ -223,30 +227,29 @@ impl Cluster {
             };
             for archive in archives.iter().filter(|entry| !entry.location.name().ends_with(".tmp")) {
                 for log in read_log_archive(&storage.read(&archive.location)?)? {
-                    let file =
-                        FILES.into_iter().find(|name| *name == log.name).map(|name| (log.container, name));
-                    files.extend(
-                        file.map(|file| (file, LogTail { length: log.bytes.len() as u64, bytes: log.bytes })),
-                    );
+                    let Some(name) = FILES.into_iter().find(|name| *name == log.name) else { continue };
+                    let tail = LogTail { length: log.bytes.len() as u64, bytes: log.bytes };
+                    files.insert((log.container, name), tail);
                 }
             }
         }
         Ok(files)
     }
 
-    /// The end of the standard error of the first container that an error names, unless YARN has quoted that.
-    pub(super) fn stderr_behind(&self, error: &str, id: ApplicationId, directory: &JobDir) -> Option<String> {
+    /// The end of the standard error of the first container that `error` names, unless YARN has already
+    /// quoted it.
+    pub(super) fn stderr_excerpt(
+        &self,
+        error: &str,
+        id: ApplicationId,
+        directory: &JobDir,
+    ) -> Option<String> {
         let words = error.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        let container: ContainerId = words
-            .filter_map(|word| word.parse().ok())
-            .next()
-            .filter(|_| !error.contains("bytes of stderr"))?;
+        let container = words.filter_map(|word| word.parse::<ContainerId>().ok()).next();
+        let container = container.filter(|_| !error.contains("bytes of stderr"))?;
         let (node, _) = self.nodes(id, directory).remove(&container)?;
-        let tail = self
-            .runtime
-            .block_on(self.rest.log_tail(&node, container, "stderr", EXCERPT_BYTES))
-            .ok()
-            .flatten()?;
+        let request = self.rest.log_tail(&node, container, "stderr", EXCERPT_BYTES);
+        let tail = self.runtime.block_on(request).ok()??;
         let text = String::from_utf8_lossy(tail.bytes.trim_ascii());
         (!text.is_empty()).then(|| format!("\nthe end of the stderr of {container}:\n{text}"))
     }

@@ -1,4 +1,5 @@
-//! Jobs on YARN. Everything here needs only the ResourceManager and HDFS, never a connection to the job.
+//! The client's side of jobs on YARN. It talks only to Hadoop's daemons, and never directly to a job's
+//! processes.
 
 mod executable;
 mod follow;
@@ -19,19 +20,19 @@ use newt_yarn_xml::Settings;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 
-use crate::cli::options::General;
+use crate::cli::options::GeneralOptions;
 use crate::environment::Environment;
 use crate::error::{ClientError, Result};
 use crate::terminal::Terminal;
 
 const APPLICATION_TYPE: &str = "NEWT";
-/// Below a user's [`base_of`].
+/// The subdirectories of [`base_dir`] for uploaded executables, and for [`link`] files.
 pub(crate) const EXECUTABLES: &str = "executables";
 pub(crate) const LINKS: &str = "links";
 
 /// One line of `list`.
 #[derive(Clone, Serialize)]
-pub(crate) struct Listed {
+pub(crate) struct ListedJob {
     pub application_id: String,
     pub status: Status,
     pub progress: f32,
@@ -41,16 +42,16 @@ pub(crate) struct Listed {
     pub name: String,
 }
 
-/// The part of a status page's JSON that the job directory has too.
+/// The part of the status page's JSON that the job directory also stores.
 #[derive(Deserialize)]
 struct LiveStatus {
     #[serde(flatten)]
     summary: Summary,
-    /// The latest ones.
+    /// Only the most recent events.
     events: Vec<LoggedEvent>,
 }
 
-/// The user's cluster.
+/// A connection to the user's cluster, with blocking methods.
 pub(crate) struct Cluster {
     environment: Environment,
     settings: Settings,
@@ -59,7 +60,7 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    pub fn connect(general: &General) -> Result<Cluster> {
+    pub fn connect(general: &GeneralOptions) -> Result<Cluster> {
         Cluster::new(Environment::with_cluster(general)?)
     }
 
@@ -70,10 +71,10 @@ impl Cluster {
         Ok(Cluster { environment, settings, rest, runtime })
     }
 
-    pub fn list(&self) -> Result<Vec<Listed>> {
+    pub fn list(&self) -> Result<Vec<ListedJob>> {
         let mut reports = self.runtime.block_on(self.rest.applications(APPLICATION_TYPE))?;
         reports.sort_by_key(|report| std::cmp::Reverse((report.started_ms, report.id)));
-        let listed = reports.into_iter().map(|report| Listed {
+        let listed = reports.into_iter().map(|report| ListedJob {
             application_id: report.id.to_string(),
             status: status_of(&report),
             progress: report.progress,
@@ -86,7 +87,7 @@ impl Cluster {
         Ok(listed.collect())
     }
 
-    /// The user's own applications that have not ended.
+    /// Lists the user's own applications that have not ended.
     pub fn live_jobs(&self) -> Result<Vec<(ApplicationId, JobDir)>> {
         let reports = self.runtime.block_on(self.rest.applications(APPLICATION_TYPE))?;
         let live =
@@ -106,11 +107,7 @@ impl Cluster {
         })
     }
 
-    pub fn job_dir(&self, id: ApplicationId) -> Result<JobDir> {
-        Ok(self.find(id)?.1)
-    }
-
-    /// What a running job's coordinator shows through YARN's web proxy. That works when the job directory does not.
+    /// Asks a running job's coordinator through YARN's web proxy, which works even if HDFS cannot be written.
     fn live_status(&self, report: &ApplicationReport) -> Option<LiveStatus> {
         if report.state != ApplicationState::Running {
             return None;
@@ -124,7 +121,7 @@ impl Cluster {
         Ok(self.report(id)?.is_some_and(|report| !report.state.is_over()))
     }
 
-    /// `None` if the ResourceManager does not know the application, or no longer.
+    /// Returns `None` if the ResourceManager has never known the application, or has forgotten it.
     fn report(&self, id: ApplicationId) -> Result<Option<ApplicationReport>, newt_yarn::Error> {
         match self.runtime.block_on(self.rest.application(id)) {
             Err(newt_yarn::Error::UnknownApplication(_)) => Ok(None),
@@ -132,7 +129,8 @@ impl Cluster {
         }
     }
 
-    fn find(&self, id: ApplicationId) -> Result<(Option<ApplicationReport>, JobDir)> {
+    /// Finds an application's report, unless YARN has forgotten it, and its job directory.
+    pub fn find(&self, id: ApplicationId) -> Result<(Option<ApplicationReport>, JobDir)> {
         let Environment { storage, settings, user, .. } = &self.environment;
         let report = self.report(id)?;
         if let Some(kind) =
@@ -141,7 +139,7 @@ impl Cluster {
             return Err(ClientError::Refused(format!("{id} is a {kind} application, not a NEWT job")));
         }
         let owner = report.as_ref().map_or(user, |report| &report.user);
-        let base = base_of(&Storage::new(settings.clone(), owner))?;
+        let base = base_dir(&Storage::new(settings.clone(), owner))?;
         let linked = target_of(storage, &link(&base, id));
         let directory = JobDir::new(storage.clone(), linked.unwrap_or_else(|| base.join(id.to_string())));
         if report.is_none() && storage.stat(directory.location())?.is_none() {
@@ -150,7 +148,8 @@ impl Cluster {
         Ok((report, directory))
     }
 
-    /// The summary of an application that has ended. If its coordinator did not live to clear up, this does.
+    /// The summary of an application that has ended. If the coordinator died before it could finalize the job
+    /// directory, this method does that.
     fn final_summary(
         &self,
         id: ApplicationId,
@@ -161,7 +160,7 @@ impl Cluster {
         if stored_summary(id, directory).is_some_and(|stored| stored.status.is_over()) {
             return summary;
         }
-        // Another run may have taken the directory over, and another user's is not ours to change.
+        // The directory is left alone if a later run has taken it over, or if it belongs to another user.
         let is_ours = report.is_none_or(|report| report.user == self.environment.user);
         let spec = directory.spec().ok().flatten();
         let spec = spec.filter(|spec| is_ours && spec.application_id == summary.application_id);
@@ -169,12 +168,12 @@ impl Cluster {
     }
 }
 
-/// Where a user's job directories and executables are.
-pub(crate) fn base_of(storage: &Storage) -> Result<Location> {
+/// The directory that holds a user's job directories and uploaded executables: `.newt` in their HDFS home.
+pub(crate) fn base_dir(storage: &Storage) -> Result<Location> {
     Ok(storage.home()?.join(".newt"))
 }
 
-/// The file that names an application's job directory, where that is not in the default place.
+/// The file that holds the path of an application's job directory, if the user chose that with `--job-dir`.
 pub(crate) fn link(base: &Location, id: ApplicationId) -> Location {
     base.join(LINKS).join(id.to_string())
 }
@@ -193,7 +192,7 @@ fn status_of(report: &ApplicationReport) -> Status {
     }
 }
 
-/// What this application's coordinator wrote last, if that can be read.
+/// The last summary that this application's coordinator wrote, if it can be read.
 fn stored_summary(id: ApplicationId, directory: &JobDir) -> Option<Summary> {
     let summary = directory.summary().ok()??;
     (summary.application_id == Some(id.to_string())).then_some(summary)

@@ -1,4 +1,4 @@
-//! Putting a job's files on the cluster, and handing it to the ResourceManager.
+//! Uploads a job's files to the cluster, and submits the job to the ResourceManager.
 
 use std::collections::BTreeSet;
 
@@ -10,15 +10,15 @@ use newt_protocol::{JobSpec, Summary};
 use newt_storage::{Location, Storage};
 use newt_yarn::{Resources, Submission};
 
-use super::{APPLICATION_TYPE, Cluster, EXECUTABLES, base_of, executable, link};
+use super::{APPLICATION_TYPE, Cluster, EXECUTABLES, base_dir, executable, link};
 use crate::cli::options::YarnOptions;
 use crate::error::{ClientError, Result};
-use crate::inputs;
-use crate::job::Home;
+use crate::job_dir::JobDirChoice;
 use crate::terminal::Terminal;
+use crate::{inputs, outputs};
 
 const APP_MASTER: Resources = Resources { memory_mb: 512, cores: 1 };
-/// YARN lowers this to the cluster's own limit.
+/// YARN lowers this number to the cluster's own limit.
 const APP_MASTER_ATTEMPTS: u32 = 10;
 
 impl Cluster {
@@ -26,29 +26,29 @@ impl Cluster {
     pub fn submit(
         &self,
         mut spec: JobSpec,
-        home: Home,
+        dir_choice: JobDirChoice,
         yarn: &YarnOptions,
         terminal: &mut Terminal,
     ) -> Result<Summary> {
         let storage = &self.environment.storage;
-        let base = base_of(storage)?;
-        // A cluster whose default file system is local shares that with the client.
-        let is_out_of_reach =
+        let base = base_dir(storage)?;
+        // The cluster cannot see local paths, unless its default file system is local and thus shared.
+        let is_client_local =
             |location: &Location| location.as_local().is_some() && base.as_local().is_none();
-        if let Home::Existing(location) | Home::New(Some(location)) = &home
-            && is_out_of_reach(location)
+        if let JobDirChoice::Existing(location) | JobDirChoice::New(Some(location)) = &dir_choice
+            && is_client_local(location)
         {
             return Err(ClientError::Refused(format!(
                 "the job directory {location} is on this machine, where the cluster cannot see it: put it on HDFS"
             )));
         }
         if let Some(output) = &mut spec.output {
-            output.download = is_out_of_reach(&output.location.parse()?);
+            output.download = is_client_local(&output.location.parse()?);
         }
         for file in &mut spec.output_files {
-            file.download = is_out_of_reach(&file.location.parse()?);
+            file.download = is_client_local(&file.location.parse()?);
         }
-        if let Home::Existing(location) | Home::New(Some(location)) = &home {
+        if let JobDirChoice::Existing(location) | JobDirChoice::New(Some(location)) = &dir_choice {
             storage.check_usable_in_containers(location)?;
         }
         check_usable_in_containers(storage, &spec, &base)?;
@@ -58,7 +58,7 @@ impl Cluster {
         let (id, default_dir) = (application.id, base.join(application.id.to_string()));
         spec.application_id = Some(id.to_string());
 
-        let directory = home.prepare(storage, &spec, || Ok(default_dir.clone()))?;
+        let directory = dir_choice.prepare(storage, &spec, || Ok(default_dir.clone()))?;
         let earlier_events = directory.events()?.len();
         if *directory.location() != default_dir {
             let link = link(&base, id);
@@ -78,12 +78,8 @@ impl Cluster {
             ..self.environment.assignment(directory.location())
         };
         let scheduling = &spec.run.scheduling;
-        let launch = YarnAssignment::store(job, &directory, &uploaded)?.launch(
-            &directory,
-            Role::AppMaster,
-            credentials,
-            scheduling,
-        )?;
+        let assignment = YarnAssignment::store(job, &directory, &uploaded)?;
+        let launch = assignment.launch(&directory, Role::AppMaster, credentials, scheduling)?;
         self.runtime.block_on(self.rest.submit(&Submission {
             id,
             name: yarn.name.clone().unwrap_or_else(|| spec.program.name.clone()),
@@ -110,22 +106,21 @@ impl Cluster {
 /// Refuses an encryption zone whose keys the containers could not get, before anything is uploaded.
 fn check_usable_in_containers(storage: &Storage, spec: &JobSpec, base: &Location) -> Result<()> {
     let inputs = spec.inputs.iter().flat_map(|input| &input.files);
-    let outputs =
-        spec.output.iter().map(|it| &it.location).chain(spec.output_files.iter().map(|it| &it.location));
-    let files = inputs.map(|file| &file.location).chain(outputs).filter_map(|it| it.parse::<Location>().ok());
+    let paths = inputs.map(|file| &file.location).chain(outputs::paths(spec));
+    let files = paths.filter_map(|path| path.parse::<Location>().ok());
     let directories: BTreeSet<_> = files.filter_map(|file| file.parent()).chain([base.clone()]).collect();
     Ok(directories.iter().try_for_each(|directory| storage.check_usable_in_containers(directory))?)
 }
 
 fn check_size(spec: &JobSpec, maximum: Resources) -> Result<()> {
-    let (memory, most_memory) =
+    let (memory, max_memory) =
         (ByteSize::mib(spec.run.memory_mb.unwrap_or(0)), ByteSize::mib(maximum.memory_mb));
-    let (asked, most) = match spec.run.cores {
-        _ if memory > most_memory => (format!("--memory {memory}"), most_memory.to_string()),
+    let (asked, max) = match spec.run.cores {
+        _ if memory > max_memory => (format!("--memory {memory}"), max_memory.to_string()),
         cores if cores > maximum.cores => (format!("--cores {cores}"), maximum.cores.to_string()),
         _ => return Ok(()),
     };
     Err(ClientError::Refused(format!(
-        "{asked} is above the cluster's maximum of {most} per container; use more --containers instead"
+        "{asked} is above the cluster's maximum of {max} per container; use more --containers instead"
     )))
 }

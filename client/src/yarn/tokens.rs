@@ -1,4 +1,4 @@
-//! The HDFS tokens that stand in for the user's Kerberos ticket in a job's containers.
+//! Gets the HDFS delegation tokens that a job's containers use instead of the user's Kerberos ticket.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
@@ -7,16 +7,19 @@ use newt_protocol::{JobSpec, unix_time};
 use newt_storage::{Bare, Location};
 use newt_yarn::Credentials;
 
-use super::{Cluster, base_of};
+use super::{Cluster, base_dir};
 use crate::cli::values;
 use crate::error::{ClientError, Result};
+use crate::outputs;
 use crate::terminal::Terminal;
 
-/// The time for a last checkpoint, unless that is over a tenth of the tokens' life.
+/// How long before its tokens expire a job stops to save a checkpoint. A tenth of their lifetime is used if
+/// less.
 const DEFAULT_MARGIN: Duration = Duration::from_secs(3600);
 
 impl Cluster {
-    /// Gets or borrows a token for each HDFS that the job uses, and has the job stop before the first of them ends.
+    /// Gets a token for each HDFS that the job uses, or copies the login's own. Also sets the job's
+    /// `token_limit`, so that the job stops before the first token expires.
     pub(super) fn tokens(
         &self,
         spec: &mut JobSpec,
@@ -28,10 +31,9 @@ impl Cluster {
             return Ok(credentials);
         }
         let inputs = spec.inputs.iter().flat_map(|input| &input.files).map(|file| &file.location);
-        let outputs =
-            spec.output.iter().map(|it| &it.location).chain(spec.output_files.iter().map(|it| &it.location));
-        let mut places: Vec<Location> = inputs.chain(outputs).filter_map(|path| path.parse().ok()).collect();
-        places.extend([job_dir.clone(), base_of(&environment.storage)?]);
+        let paths = inputs.chain(outputs::paths(spec));
+        let mut places: Vec<Location> = paths.filter_map(|path| path.parse().ok()).collect();
+        places.extend([job_dir.clone(), base_dir(&environment.storage)?]);
         places.extend(self.log_archives());
         for path in settings.get_list("newt.file-systems") {
             places.push(environment.storage.resolve(path, Bare::DefaultFs)?);
@@ -42,7 +44,7 @@ impl Cluster {
                 tokens.into_iter().for_each(|token| credentials.add_token(token));
             }
         }
-        // NodeManagers let nobody act for another, so the ticket's owner reads the logs in their own name.
+        // NodeManagers do not support proxy users, so the real user needs access to read the logs.
         if let Some(real_user) = environment.login.real_user() {
             let acl = &mut spec.run.scheduling.view_acl;
             *acl = Some(with_user(acl.as_deref().unwrap_or_default(), real_user));
@@ -54,9 +56,8 @@ impl Cluster {
         let margin = margin.unwrap_or(DEFAULT_MARGIN.min(life / 10));
         if margin >= life {
             let life = humantime::format_duration(Duration::from_secs(life.as_secs()));
-            return Err(ClientError::Refused(format!(
-                "newt.token-margin leaves no time: the tokens last {life}"
-            )));
+            let message = format!("newt.token-margin leaves no time: the tokens last {life}");
+            return Err(ClientError::Refused(message));
         }
         let so_far = Duration::try_from_secs_f64(unix_time() - spec.submitted).unwrap_or_default();
         spec.run.token_limit = Some(so_far + life.saturating_sub(margin));
@@ -68,7 +69,7 @@ impl Cluster {
         Ok(credentials)
     }
 
-    /// The ResourceManager's principal.
+    /// The principal that renews the tokens, which is the ResourceManager's.
     fn renewer(&self) -> Result<String> {
         const KEY: &str = "yarn.resourcemanager.principal";
         let missing =
@@ -79,7 +80,7 @@ impl Cluster {
     }
 }
 
-/// An access list, `user,user group,group`, that includes `user`.
+/// Adds `user` to an access list of the form `user,user group,group`, unless the list already covers them.
 fn with_user(list: &str, user: &str) -> String {
     let users = list.split(' ').next().unwrap_or_default();
     match users {

@@ -1,10 +1,11 @@
-//! Why YARN has not started an application.
+//! Explains why YARN has not started an application yet.
 
 use newt_yarn::{ApplicationReport, ApplicationState};
 
-use crate::remedy::meaning_of;
+use crate::remedy::lookup;
 
-/// Signs in the scheduler's diagnostics, in lower case, and what they mean.
+/// Lower-case substrings of the scheduler's diagnostics, and what each means. The last entry matches any
+/// text.
 const CAUSES: [(&[&str], &str); 5] = [
     (
         &["am container is launched", "scheduler has assigned a container"],
@@ -22,13 +23,13 @@ const CAUSES: [(&[&str], &str); 5] = [
     (&[""], "the queue is full, or no node has room; wait, or use another --queue"),
 ];
 
-/// `None` unless the application waits for its ApplicationMaster. YARN's own words come on a second line.
+/// Explains the wait, if the application is waiting for its ApplicationMaster. A second line quotes YARN.
 pub(super) fn explain(report: &ApplicationReport) -> Option<String> {
     let diagnostics =
         Some(report.diagnostics.trim()).filter(|_| report.state == ApplicationState::Accepted)?;
     let cause = match diagnostics {
         "" => "YARN gives no reason yet".into(),
-        _ => format!("{}\n  YARN says: {diagnostics}", meaning_of(diagnostics, &CAUSES)?),
+        _ => format!("{}\n  YARN says: {diagnostics}", lookup(diagnostics, &CAUSES)?),
     };
     Some(format!("waiting for YARN to start the job's coordinator in queue {}: {cause}", report.queue))
 }
