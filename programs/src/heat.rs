@@ -203,7 +203,7 @@ impl Heat {
         comm: &mut Comm,
         out: &mut Output,
     ) -> Result<()> {
-        let (size, side, z) = (self.size, self.size.min(newt_plot::MAX_SIDE), self.size / 2);
+        let (size, side, z) = (self.size, self.size.min(newt_plot::MAX_SIDE_CELLS), self.size / 2);
         let cells = (0..side).map(|cell| Blocks::new(size, side).range(cell));
         let shown: Vec<usize> = cells.clone().map(|cell| cell.start.midpoint(cell.end)).collect();
         let own = stencil.layout().partition().range(comm.rank());

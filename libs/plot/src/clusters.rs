@@ -1,4 +1,4 @@
-//! Points in the colours of their clusters.
+//! The scatter plot of a clustering: points in the colours of their clusters.
 
 use std::io::{self, Write};
 
@@ -7,11 +7,11 @@ use crate::colour::Colour;
 use crate::figure::Figure;
 use crate::projection::Projection;
 
-/// How large a sample to bring to [`clusters`].
+/// The most points that a caller should give [`clusters`]. Of more, it should give a sample.
 pub const MAX_POINTS: usize = 10_000;
 
 /// With more clusters than this, their numbers would hide the points.
-const MOST_NUMBERED: usize = 64;
+const MAX_NUMBERED_CLUSTERS: usize = 64;
 
 /// What [`clusters`] draws.
 #[derive(Clone, Copy, Debug)]
@@ -26,47 +26,29 @@ pub struct Clusters<'a> {
     pub clusters: &'a [u32],
     /// The medoids, as `[column][cluster]`.
     pub medoids: &'a [Vec<f64>],
-    /// How many points the sample stands for.
+    /// How many points the sample was drawn from.
     pub total_points: u64,
 }
 
-/// The points and the medoids in two dimensions.
-struct View {
-    points: [Vec<f64>; 2],
-    medoids: [Vec<f64>; 2],
-    axes: [Axis; 2],
-}
-
-impl View {
-    fn framed(points: [Vec<f64>; 2], medoids: [Vec<f64>; 2], titles: [String; 2]) -> View {
-        let axes = [0, 1].map(|i| Axis::around(&titles[i], points[i].iter().chain(&medoids[i]).copied()));
-        View { points, medoids, axes }
-    }
-
-    fn of(plot: &Clusters) -> View {
-        let name = |column: usize| plot.names.get(column).cloned().unwrap_or_default();
-        match (plot.columns, plot.medoids) {
-            ([x], [centres]) => {
-                let rows = plot.clusters.iter().copied().map(f64::from).collect();
-                let medoids = [centres.clone(), (0..centres.len()).map(|cluster| cluster as f64).collect()];
-                let mut view = View::framed([x.clone(), rows], medoids, [0, 1].map(name));
-                view.axes[1] = Axis::whole("cluster", -0.5, centres.len() as f64 - 0.5);
-                view
-            }
-            ([x, y], [centre_x, centre_y]) => {
-                View::framed([x.clone(), y.clone()], [centre_x.clone(), centre_y.clone()], [0, 1].map(name))
-            }
-            (columns, medoids) => {
-                let projection = Projection::of(columns);
-                let titles = [0, 1].map(|i| {
-                    format!(
-                        "principal component {} ({:.0}% of the variance)",
-                        i + 1,
-                        100.0 * projection.shares[i]
-                    )
-                });
-                View::framed(projection.apply(columns), projection.apply(medoids), titles)
-            }
+/// The points and the medoids in two dimensions, each as `[dimension][point]`, and the titles of those dimensions.
+fn flatten(plot: &Clusters) -> ([Vec<f64>; 2], [Vec<f64>; 2], [String; 2]) {
+    let name = |column: usize| plot.names.get(column).cloned().unwrap_or_default();
+    match (plot.columns, plot.medoids) {
+        ([x], [medoid_x]) => {
+            let y = plot.clusters.iter().copied().map(f64::from).collect();
+            let medoid_y = (0..medoid_x.len()).map(|cluster| cluster as f64).collect();
+            ([x.clone(), y], [medoid_x.clone(), medoid_y], [name(0), "cluster".into()])
+        }
+        ([x, y], [medoid_x, medoid_y]) => {
+            ([x.clone(), y.clone()], [medoid_x.clone(), medoid_y.clone()], [0, 1].map(name))
+        }
+        (columns, medoids) => {
+            let projection = Projection::of(columns);
+            let title = |i: usize| {
+                let percent = 100.0 * projection.shares[i];
+                format!("principal component {} ({percent:.0}% of the variance)", i + 1)
+            };
+            (projection.apply(columns), projection.apply(medoids), [0, 1].map(title))
         }
     }
 }
@@ -85,13 +67,17 @@ fn note(plot: &Clusters) -> String {
 /// Draws clusters and their medoids. One column is drawn against the cluster's number, and more than two are
 /// projected on their first two principal components.
 pub fn clusters(out: &mut dyn Write, plot: &Clusters) -> io::Result<()> {
-    let View { points, medoids, axes: [x, y] } = View::of(plot);
-    let figure =
-        Figure { title: plot.title, note: &note(plot), x, y, frame_width: 720.0, beside_frame: 40.0 };
+    let (points, medoids, [x_title, y_title]) = flatten(plot);
+    let mut axes = [0, 1].map(|i| Axis::around(points[i].iter().chain(&medoids[i]).copied()));
+    if let ([_], [medoid_x]) = (plot.columns, plot.medoids) {
+        axes[1] = Axis::whole(-0.5, medoid_x.len() as f64 - 0.5);
+    }
+    let (chart, note) = (Figure::chart(axes, 720.0), &note(plot));
+    let figure = Figure { title: plot.title, note, axis_titles: [&x_title, &y_title], right_margin: 40.0 };
     let places = |[x, y]: &[Vec<f64>; 2]| -> Vec<_> {
-        x.iter().zip(y).map(|(&x, &y)| (figure.page_x(x), figure.page_y(y))).collect()
+        x.iter().zip(y).map(|(&x, &y)| (chart.x(x), chart.y(y))).collect()
     };
-    figure.write(out, |out| {
+    figure.write(out, &chart, |out| {
         let radius = if plot.clusters.len() > 1000 { 1.8 } else { 3.2 };
         writeln!(out, r#"<g fill-opacity="0.75">"#)?;
         for ((x, y), &cluster) in places(&points).into_iter().zip(plot.clusters) {
@@ -110,7 +96,7 @@ fn write_medoids(out: &mut dyn Write, places: &[(f64, f64)]) -> io::Result<()> {
             out,
             r##"<path class="medoid" d="M{x:.1} {y:.1}m0 -7l7 7 -7 7 -7 -7z" fill="{colour}" stroke="#000" stroke-width="1.5"/>"##
         )?;
-        if places.len() <= MOST_NUMBERED {
+        if places.len() <= MAX_NUMBERED_CLUSTERS {
             let text = format!(r#"<text x="{:.1}" y="{:.1}" font-weight="bold""#, x + 8.0, y - 6.0);
             writeln!(
                 out,

@@ -1,14 +1,16 @@
-//! A field on the unit square, as a colour map.
+//! The plot of a field on the unit square, as a colour map.
 
 use std::io::{self, Write};
 
 use crate::axis::{Axis, extent};
+use crate::chart::Chart;
 use crate::colour::Colour;
-use crate::figure::{FRAME_HEIGHT, Figure, TOP, page_y, write_upright_title};
+use crate::figure::{CHART_HEIGHT, Figure, write_vertical_title};
 
 /// The most cells to draw along a side.
-pub const MAX_SIDE: usize = 160;
+pub const MAX_SIDE_CELLS: usize = 160;
 
+/// How many colours the map has.
 const LEVELS: usize = 128;
 const SCALE_WIDTH: f64 = 18.0;
 
@@ -18,11 +20,11 @@ pub struct Field<'a> {
     pub title: &'a str,
     /// A second, smaller line. It is not escaped, so it must hold no text from a user.
     pub note: &'a str,
-    /// What the values are.
+    /// The title of the colour scale.
     pub quantity: &'a str,
     /// Where the cells start and end, along both axes.
     pub edges: &'a [f64],
-    /// Row after row, from the least y.
+    /// The cells' values, row after row from the bottom.
     pub values: &'a [f64],
 }
 
@@ -39,36 +41,40 @@ fn write_patch(
 /// Draws a field as a colour map, with its scale beside it.
 pub fn field(out: &mut dyn Write, plot: &Field) -> io::Result<()> {
     let (low, high) = extent(plot.values.iter().copied());
-    let scale = Axis::linear(plot.quantity, low, high);
+    let scale = Axis::linear(low, high);
     let level = |value: &f64| ((scale.fraction(*value) * LEVELS as f64) as usize).min(LEVELS - 1);
-    let [x, y] = ["x", "y"].map(|name| Axis::linear(name, 0.0, 1.0));
-    let beside_frame = 88.0 + scale.label_width();
-    let figure = Figure { title: plot.title, note: plot.note, x, y, frame_width: FRAME_HEIGHT, beside_frame };
-    figure.write(out, |out| {
-        writeln!(out, r#"<g shape-rendering="crispEdges">"#)?;
-        for (row, ends) in plot.values.chunks(plot.edges.len() - 1).zip(plot.edges.windows(2)) {
-            let mut start = 0;
-            for run in row.chunk_by(|a, b| level(a) == level(b)) {
-                let across = [start, start + run.len()].map(|edge| figure.page_x(plot.edges[edge]));
-                write_patch(out, across, [ends[0], ends[1]].map(|y| figure.page_y(y)), level(&run[0]))?;
-                start += run.len();
+    let chart = Figure::chart([Axis::linear(0.0, 1.0), Axis::linear(0.0, 1.0)], CHART_HEIGHT);
+    let right_margin = 88.0 + scale.label_width();
+    Figure { title: plot.title, note: plot.note, axis_titles: ["x", "y"], right_margin }.write(
+        out,
+        &chart,
+        |out| {
+            writeln!(out, r#"<g shape-rendering="crispEdges">"#)?;
+            for (row, ends) in plot.values.chunks(plot.edges.len() - 1).zip(plot.edges.windows(2)) {
+                let mut start = 0;
+                for run in row.chunk_by(|a, b| level(a) == level(b)) {
+                    let across = [start, start + run.len()].map(|edge| chart.x(plot.edges[edge]));
+                    write_patch(out, across, [ends[0], ends[1]].map(|y| chart.y(y)), level(&run[0]))?;
+                    start += run.len();
+                }
             }
-        }
-        write_scale(out, figure.page_x(1.0) + 24.0, &scale)?;
-        writeln!(out, "</g>")
-    })
+            write_scale(out, &chart, &scale, plot.quantity)?;
+            writeln!(out, "</g>")
+        },
+    )
 }
 
-fn write_scale(out: &mut dyn Write, left: f64, scale: &Axis) -> io::Result<()> {
+fn write_scale(out: &mut dyn Write, chart: &Chart, scale: &Axis, title: &str) -> io::Result<()> {
+    let left = chart.x(1.0) + 24.0;
     let right = left + SCALE_WIDTH;
     for level in 0..LEVELS {
-        let ends = [level, level + 1].map(|edge| TOP + FRAME_HEIGHT * (1.0 - edge as f64 / LEVELS as f64));
+        let ends = [level, level + 1].map(|edge| chart.y_at(edge as f64 / LEVELS as f64));
         write_patch(out, [left, right], ends, level)?;
     }
-    for (value, label) in &scale.ticks {
-        let y = page_y(scale, *value);
+    for (fraction, label) in &scale.ticks {
+        let y = chart.y_at(*fraction);
         writeln!(out, r##"<path d="M{right} {y:.1}h5" stroke="#555"/>"##)?;
         writeln!(out, r#"<text x="{}" y="{:.1}">{label}</text>"#, right + 8.0, y + 4.0)?;
     }
-    write_upright_title(out, right + scale.label_width() + 30.0, scale)
+    write_vertical_title(out, chart, right + scale.label_width() + 30.0, title)
 }

@@ -4,11 +4,13 @@ use crate::axis::extent;
 use crate::colour::GOLDEN;
 
 /// Iteration is slow only between directions of almost equal variance, and a picture may use either.
-const MOST_ITERATIONS: usize = 60;
-const SETTLED: f64 = 1e-10;
+const MAX_ITERATIONS: usize = 60;
+/// Iteration stops when the variance changes by less than this fraction.
+const TOLERANCE: f64 = 1e-10;
 /// A direction with less than this share of the variance shows only rounding errors.
-const NEGLIGIBLE: f64 = 1e-14;
+const MIN_VARIANCE_SHARE: f64 = 1e-14;
 
+/// The map from any number of columns to the two principal components.
 pub(crate) struct Projection {
     means: Vec<f64>,
     /// The largest distance from a mean. Dividing by it keeps squares in range.
@@ -32,23 +34,23 @@ fn combine(columns: &[Vec<f64>], weights: &[f64]) -> Vec<f64> {
     sums
 }
 
-/// The direction of most variance at right angles to `earlier`, and its share of the variance.
+/// The direction of greatest variance that is orthogonal to `earlier`, and its share of the variance.
 fn component(centred: &[Vec<f64>], earlier: &[f64]) -> (Vec<f64>, f64) {
     let total: f64 = centred.iter().map(|column| dot(column, column)).sum();
     let offset = if earlier.is_empty() { 0.25 } else { 0.5 };
     let mut direction: Vec<f64> = (1..=centred.len()).map(|i| (i as f64 * GOLDEN).fract() - offset).collect();
     let mut variance = 0.0;
-    for _ in 0..MOST_ITERATIONS {
+    for _ in 0..MAX_ITERATIONS {
         let scores = combine(centred, &direction);
         let mut next: Vec<f64> = centred.iter().map(|column| dot(column, &scores)).collect();
         let overlap = dot(&next, earlier);
         next.iter_mut().zip(earlier).for_each(|(next, earlier)| *next -= overlap * earlier);
         let length = dot(&next, &next).sqrt();
-        if length <= NEGLIGIBLE * total {
+        if length <= MIN_VARIANCE_SHARE * total {
             return (vec![0.0; centred.len()], 0.0);
         }
         direction = next.iter().map(|value| value / length).collect();
-        if (length - std::mem::replace(&mut variance, length)).abs() <= SETTLED * length {
+        if (length - std::mem::replace(&mut variance, length)).abs() <= TOLERANCE * length {
             break;
         }
     }
@@ -62,11 +64,11 @@ impl Projection {
         let offsets =
             columns.iter().zip(&means).flat_map(|(column, mean)| column.iter().map(move |x| x - mean));
         let scale = extent(offsets.map(f64::abs)).1.max(f64::MIN_POSITIVE);
-        let unturned = Projection { means, scale, directions: Default::default(), shares: [0.0; 2] };
-        let centred = unturned.centred(columns);
+        let centring = Projection { means, scale, directions: Default::default(), shares: [0.0; 2] };
+        let centred = centring.centred(columns);
         let first = component(&centred, &[]);
         let second = component(&centred, &first.0);
-        Projection { directions: [first.0, second.0], shares: [first.1, second.1], ..unturned }
+        Projection { directions: [first.0, second.0], shares: [first.1, second.1], ..centring }
     }
 
     fn centred(&self, columns: &[Vec<f64>]) -> Vec<Vec<f64>> {
