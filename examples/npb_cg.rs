@@ -24,7 +24,7 @@ struct Estimate {
     iterations: u32,
 }
 
-const SMALLEST_WEIGHT: f64 = 0.1;
+const MIN_WEIGHT: f64 = 0.1;
 const OUTER_ITERATIONS: u32 = 15;
 const INNER_ITERATIONS: u64 = 25;
 
@@ -67,9 +67,9 @@ impl Program for Cg {
     fn start(&self, comm: &mut Comm) -> Result<(Matrix, Estimate, ())> {
         let (size, _, shift) = self.shape();
         let own = Blocks::new(size, comm.ranks()).range(comm.rank());
-        let mut rows = Vec::from_iter(own.clone().map(|row| vec![(row, shift - SMALLEST_WEIGHT)]));
+        let mut rows = Vec::from_iter(own.clone().map(|row| vec![(row, shift - MIN_WEIGHT)]));
         for (index, vector) in self.vectors().iter().enumerate() {
-            let weight = libm::pow(SMALLEST_WEIGHT, index as f64 / size as f64);
+            let weight = libm::pow(MIN_WEIGHT, index as f64 / size as f64);
             for &(row, left) in vector.iter().filter(|entry| own.contains(&entry.0)) {
                 rows[row - own.start]
                     .extend(vector.iter().map(|&(column, right)| (column, -weight * (left * right))));

@@ -9,11 +9,11 @@ use clap::Args;
 use newt::{Blocks, Comm, InputPath, Next, Output, OutputPath, Program, Result};
 use newt_formats::output::{self, OutputFormat};
 use newt_formats::vector::{self, VectorOptions};
+use newt_linalg::cg::{self, Cube, Operator, RightHandSide, Solver, Stencil, StoppingCriteria};
 use newt_parallel::memory;
 use serde::{Deserialize, Serialize};
 
 use crate::plot_option::svg_path;
-use newt_linalg::cg::{self, Cube, Operator, RightHandSide, Solver, Stencil, StoppingCriteria};
 
 /// What starting and checking a solve costs, counted in iterations.
 const STEP_OVERHEAD: u64 = 4;
@@ -21,12 +21,12 @@ const STEP_OVERHEAD: u64 = 4;
 /// With a smaller h²/dt, a step changes the field so much that zero is the better first guess.
 const MIN_SHIFT_TO_REUSE: f64 = 1e-3;
 
-/// Steps with a greater h²/dt are joined into one with about this. Rounding would lose more of their changes than
-/// the longer step differs from them, which is under a hundred-millionth of the change.
+/// Steps with a greater h²/dt are merged into one step with about this value. Taken singly, they would lose more to
+/// rounding than merging costs, which is under a hundred-millionth of the change.
 const MAX_SHIFT: f64 = 1e9;
 
-/// A step is small if its h²/dt is greater than this, or if it changes the field by fewer times the tolerance than
-/// this. The errors of small steps would add up, so the tolerance applies to their change instead of the field.
+/// A step is *small* if its h²/dt exceeds the first constant, or if its relative change is less than the second
+/// times the tolerance. The errors of small steps would add up, so the tolerance applies to their change instead.
 const MAX_ORDINARY_SHIFT: f64 = 1e3;
 const MIN_ORDINARY_CHANGE: f64 = 100.0;
 
@@ -123,7 +123,7 @@ impl Heat {
         self.dt.map_or(1.0, |dt| h * h / dt)
     }
 
-    /// How many steps the solve after `done` steps takes at once.
+    /// How many time steps the next solve merges, after `done` steps. No solve goes past a snapshot.
     fn steps_at_once(&self, done: u64) -> u64 {
         let to_snapshot = self.snapshot_every.map_or(u64::MAX, |every| every - done % every);
         ((self.shift() / MAX_SHIFT) as u64).clamp(1, to_snapshot.min(self.steps - done))
@@ -166,17 +166,17 @@ impl Heat {
         }
         *solving = true;
         solver.begin(comm, operator, RightHandSide::Given(b))?;
-        solver.course.set_tolerance(self.step_tolerance(shift, solver.course.relative_residual()));
+        solver.state.set_tolerance(self.step_tolerance(shift, solver.state.relative_residual()));
         Ok(())
     }
 
     fn end_step(&self, comm: &mut Comm, stencil: &Stencil, simulation: &mut Simulation) -> Result<()> {
         let Simulation { solver, b, solving, steps, cg_iterations } = simulation;
         *steps += self.steps_at_once(*steps);
-        if let Some(failure) = solver.course.failure() {
+        if let Some(failure) = solver.state.failure() {
             bail!("time step {steps}: {failure}");
         }
-        *cg_iterations += solver.course.iterations();
+        *cg_iterations += solver.state.iterations();
         *solving = false;
         b.clear();
         if self.snapshot_every.is_some_and(|every| steps.is_multiple_of(every)) {
@@ -194,15 +194,9 @@ impl Heat {
         output::write_vector(out, self.output_format, first_row as u64, field)
     }
 
-    /// Gathers the middle slice on rank 0, which draws it. Of a large one, a cell shows its middle point.
-    fn draw(
-        &self,
-        path: &OutputPath,
-        stencil: &Stencil,
-        field: &[f64],
-        comm: &mut Comm,
-        out: &mut Output,
-    ) -> Result<()> {
+    /// With `--plot`, gathers the middle slice on rank 0, which draws it. In a large slice, a cell shows its middle point.
+    fn draw(&self, stencil: &Stencil, field: &[f64], comm: &mut Comm, out: &mut Output) -> Result<()> {
+        let Some(path) = &self.plot else { return Ok(()) };
         let (size, side, z) = (self.size, self.size.min(newt_plot::MAX_SIDE_CELLS), self.size / 2);
         let cells = (0..side).map(|cell| Blocks::new(size, side).range(cell));
         let shown: Vec<usize> = cells.clone().map(|cell| cell.start.midpoint(cell.end)).collect();
@@ -248,19 +242,13 @@ impl Program for Heat {
 
     fn start(&self, comm: &mut Comm) -> Result<(Stencil, Simulation, Stage)> {
         let cube = Cube { side: self.size };
-        memory::require(
-            comm,
-            (cube.points() / comm.ranks()) as u64 * 5 * 8,
-            &format!("--size {}", self.size),
-        )?;
-        let stencil = Stencil::new(comm, cube, self.shift())?;
+        let bytes = (cube.points() / comm.ranks()) as u64 * 5 * 8;
+        memory::require(comm, bytes, &format!("--size {}", self.size))?;
+        let (mut stencil, requests) = Stencil::plan(comm.rank(), comm.ranks(), cube, self.shift());
+        stencil.connect(comm, &requests)?;
         let field = self.initial_field(comm, &stencil)?;
-        let goal = StoppingCriteria {
-            tolerance: self.tolerance,
-            max_iterations: 100 * cube.points() as u64,
-            exact: false,
-        };
-        let mut solver = Solver::new(stencil.layout(), goal);
+        let criteria = StoppingCriteria::converge(self.tolerance, cube.points());
+        let mut solver = Solver::new(stencil.layout(), criteria);
         solver.x_mut().copy_from_slice(&field);
         let simulation = Simulation { solver, b: Vec::new(), solving: false, steps: 0, cg_iterations: 0 };
         Ok((stencil, simulation, Stage::Diffuse))
@@ -280,19 +268,16 @@ impl Program for Heat {
             if !state.solving {
                 self.begin_step(comm, &operator, shift, state)?;
             }
-            let before = state.solver.course.iterations();
+            let before = state.solver.state.iterations();
             if state.solver.advance(comm, &operator, RightHandSide::Given(&state.b), budget)?.is_none() {
                 break;
             }
-            budget = budget.saturating_sub(state.solver.course.iterations() - before + STEP_OVERHEAD);
+            budget = budget.saturating_sub(state.solver.state.iterations() - before + STEP_OVERHEAD);
             self.end_step(comm, stencil, state)?;
         }
-        comm.progress(
-            state.steps as f64 / self.steps.max(1) as f64,
-            "residual",
-            state.solver.course.relative_residual(),
-        );
-        Ok(if state.steps == self.steps { Next::Finish } else { Next::Stage(Stage::Diffuse) })
+        let done = state.steps as f64 / self.steps.max(1) as f64;
+        comm.progress(done, "residual", state.solver.state.relative_residual());
+        Ok(Next::stage_if(state.steps < self.steps, Stage::Diffuse))
     }
 
     fn finish(&self, stencil: &Stencil, state: &Simulation, comm: &mut Comm, out: &mut Output) -> Result<()> {
@@ -300,9 +285,7 @@ impl Program for Heat {
         let hottest = field.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let max_temperature = comm.all_reduce(hottest, f64::max)?;
         out.result(&Summary { steps: state.steps, cg_iterations: state.cg_iterations, max_temperature })?;
-        if let Some(path) = &self.plot {
-            self.draw(path, stencil, field, comm, out)?;
-        }
+        self.draw(stencil, field, comm, out)?;
         if out.wanted() {
             out.set_part_suffix(self.output_format.suffix())?;
             self.write_field(out, stencil, comm.rank(), field)?;

@@ -47,7 +47,7 @@ enum Test {
     AllReduce,
     /// Each rank swaps a double with the ranks before and after it, in a ring.
     Exchange,
-    /// Each rank sends this many doubles to rank 0, and all meet at a barrier.
+    /// Each rank sends this many doubles to rank 0, and then all enter a barrier.
     Send(usize),
 }
 
@@ -62,9 +62,9 @@ pub enum Stage {
 pub struct Cost {
     /// The median of rank 0's timings.
     seconds: f64,
-    /// The most that any container sent.
+    /// The greatest number of frames that any container sent.
     frames: f64,
-    /// The most that any container had at the end.
+    /// The greatest number of connections that any container had at the end.
     connections: u64,
 }
 
@@ -88,6 +88,7 @@ impl SyncBenchmark {
         TESTS.iter().filter(|test| !(self.no_arrays && matches!(test, Test::Send(_)))).count()
     }
 
+    /// Times `calls` calls, once to warm up and then `--repeats` times.
     fn measure(
         &self,
         comm: &mut Comm,
@@ -106,10 +107,10 @@ impl SyncBenchmark {
         }
         let warm = &mut seconds[1..];
         warm.sort_by(f64::total_cmp);
-        let mut most = [frames, comm.network_use().connections];
-        comm.all_reduce_slice(&mut most, u64::max)?;
+        let mut maxima = [frames, comm.network_use().connections];
+        comm.all_reduce_slice(&mut maxima, u64::max)?;
         let seconds = comm.broadcast(0, Some(warm[warm.len() / 2]))? / calls as f64;
-        Ok(Cost { seconds, frames: most[0] as f64 / calls as f64, connections: most[1] })
+        Ok(Cost { seconds, frames: maxima[0] as f64 / calls as f64, connections: maxima[1] })
     }
 
     fn superstep(&self, comm: &mut Comm, array: &[f64]) -> Result<()> {
@@ -132,7 +133,7 @@ impl SyncBenchmark {
 
 impl Program for SyncBenchmark {
     type Fixed = ();
-    /// One for each finished test.
+    /// The cost of each finished test, in the order of [`TESTS`].
     type State = Vec<Cost>;
     type Stage = Stage;
 
@@ -160,14 +161,14 @@ impl Program for SyncBenchmark {
                 })?
             }
             Test::Send(doubles) => {
-                // Not zeros, which the system would serve from one shared page.
+                // The array holds ones, because the system would serve zeros from one shared page.
                 let array = vec![1.0; doubles];
                 self.measure(comm, SUPERSTEPS, |comm| self.superstep(comm, &array))?
             }
         };
         costs.push(cost);
         comm.progress(costs.len() as f64 / self.tests() as f64, "seconds", cost.seconds);
-        Ok(if costs.len() == self.tests() { Next::Finish } else { Next::Stage(Stage::Measure) })
+        Ok(Next::stage_if(costs.len() < self.tests(), Stage::Measure))
     }
 
     fn finish(&self, _: &(), costs: &Vec<Cost>, _: &mut Comm, out: &mut Output) -> Result<()> {

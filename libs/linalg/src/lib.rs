@@ -3,7 +3,6 @@
 //! [`matrix_market`] reads a matrix into [`sparse`] rows, and [`linear`] solves a system with them. [`cg`] has the
 //! parts of that solver, for programs that need another operator or that run as MapReduce jobs.
 
-#[allow(missing_docs)]
 pub mod cg;
 pub mod linear;
 pub mod matrix_market;

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use newt::{Comm, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::cg::{self, Operator, Outcome, RightHandSide, StoppingCriteria, StoredMatrix};
+use crate::cg::{self, Operator, RightHandSide, StoppingCriteria, StoredMatrix};
 use crate::sparse::{Partition, SparseRows, checks};
 
 /// This rank's rows of a symmetric positive definite matrix, stored for fast products.
 #[derive(Serialize, Deserialize)]
 pub struct Matrix(StoredMatrix);
 
-/// What speeds up convergence.
+/// How A is preconditioned, to speed up convergence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Preconditioner {
@@ -28,9 +28,9 @@ pub enum Preconditioner {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Stop {
-    /// When the norm of b - Ax is at most this times that of b. It fails if it does not get there.
+    /// When the norm of b - Ax is at most this times that of b. A solve that does not get there fails.
     Tolerance(f64),
-    /// After so many iterations.
+    /// After exactly this many iterations, converged or not.
     Iterations(u64),
 }
 
@@ -46,14 +46,17 @@ impl Matrix {
     ///
     /// Cost: each entry travels once to its mirror image's rank.
     pub fn new(comm: &mut Comm, rows: &SparseRows, preconditioner: Preconditioner) -> Result<Matrix> {
-        let (partition, jacobi) = (rows.partition().clone(), preconditioner == Preconditioner::Jacobi);
+        let (partition, jacobi) = (rows.partition(), preconditioner == Preconditioner::Jacobi);
         let widest = rows.own().filter_map(|row| rows.row(row).0.last()).max().copied();
         let widest = comm.all_reduce(widest, newt::max)?;
         ensure!(widest.is_none_or(|column| (column as usize) < partition.rows()), "the matrix is not square");
         if let Some(fault) = checks::on_ranks(comm, rows, false)? {
             bail!(fault);
         }
-        Ok(Matrix(StoredMatrix::new(comm, partition, jacobi, |row, to| rows.copy_row(row, to))?))
+        let (mut matrix, requests) =
+            StoredMatrix::plan(comm.rank(), partition.clone(), jacobi, |row, to| rows.copy_row(row, to));
+        matrix.connect(comm, &requests)?;
+        Ok(Matrix(matrix))
     }
 
     /// Which rank owns which rows, and so which entries of b and x.
@@ -69,20 +72,16 @@ impl Solver {
     pub fn new(comm: &mut Comm, a: &Matrix, b: Vec<f64>, stop: Stop) -> Result<Solver> {
         let (given, rows) = (b.len(), a.partition().range(comm.rank()).len());
         ensure!(given == rows, "b has {given} entries here, but this rank owns {rows} rows");
-        let goal = match stop {
+        let criteria = match stop {
             Stop::Tolerance(tolerance) => {
                 ensure!(tolerance > 0.0 && tolerance < 1.0, "the tolerance must be above 0 and below 1");
-                StoppingCriteria {
-                    tolerance,
-                    max_iterations: 100 * a.partition().rows() as u64,
-                    exact: false,
-                }
+                StoppingCriteria::converge(tolerance, a.partition().rows())
             }
             Stop::Iterations(max_iterations) => {
-                StoppingCriteria { tolerance: f64::EPSILON, max_iterations, exact: true }
+                StoppingCriteria { tolerance: f64::EPSILON, max_iterations, run_to_limit: true }
             }
         };
-        let mut inner = cg::Solver::new(a.0.layout(), goal);
+        let mut inner = cg::Solver::new(a.0.layout(), criteria);
         inner.begin(comm, &a.0, RightHandSide::Given(&b))?;
         Ok(Solver { inner, b: Arc::new(b) })
     }
@@ -91,10 +90,13 @@ impl Solver {
     ///
     /// Cost per iteration: one neighbour exchange and one all-reduce.
     pub fn advance(&mut self, comm: &mut Comm, a: &Matrix) -> Result<Option<&[f64]>> {
-        Ok(self.iterate(comm, a, cg::iterations_per_stage(&a.0))?.map(|_| self.inner.x()))
+        self.inner.advance(comm, &a.0, RightHandSide::Given(&self.b), cg::iterations_per_stage(&a.0))?;
+        self.inner.state.failure().map_or(Ok(self.solution()), |failure| bail!(failure))
     }
 
     /// Iterates to the end, with no checkpoint on the way, and gives this rank's entries of x.
+    ///
+    /// Cost per iteration: as for [`Solver::advance`].
     pub fn solve(&mut self, comm: &mut Comm, a: &Matrix) -> Result<&[f64]> {
         while self.advance(comm, a)?.is_none() {}
         Ok(self.inner.x())
@@ -102,21 +104,16 @@ impl Solver {
 
     /// This rank's entries of x, if the solve has ended.
     pub fn solution(&self) -> Option<&[f64]> {
-        self.inner.course.outcome().map(|_| self.inner.x())
+        self.inner.state.outcome().map(|_| self.inner.x())
     }
 
     /// The iterations so far.
     pub fn iterations(&self) -> u64 {
-        self.inner.course.iterations()
+        self.inner.state.iterations()
     }
 
     /// The norm of b - Ax over that of b.
     pub fn relative_residual(&self) -> f64 {
-        self.inner.course.relative_residual()
-    }
-
-    fn iterate(&mut self, comm: &mut Comm, a: &Matrix, budget: u64) -> Result<Option<Outcome>> {
-        let outcome = self.inner.advance(comm, &a.0, RightHandSide::Given(&self.b), budget)?;
-        self.inner.course.failure().map_or(Ok(outcome), |failure| bail!(failure))
+        self.inner.state.relative_residual()
     }
 }

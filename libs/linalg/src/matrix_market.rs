@@ -28,6 +28,8 @@ pub struct MatrixFile {
 
 impl MatrixFile {
     /// Reads the header. A complex matrix is refused.
+    ///
+    /// Cost: rank 0 reads, and then one broadcast.
     pub fn open(comm: &mut Comm, path: &InputPath) -> Result<Self> {
         let input = comm.input(path)?;
         Ok(Self { entries: on_first_rank(comm, || Entries::matrix(&input, path.as_str()))?, input })
@@ -64,7 +66,7 @@ impl MatrixFile {
         self.entries.refuse(reason)
     }
 
-    /// Refuses sizes that the file does not bear out, or that `parts` cannot hold with `memory` each.
+    /// Refuses a header that declares far more rows than entries, or more entries than `parts` with `memory` each hold.
     fn check_size(&self, memory: Option<u64>, parts: usize) -> Result<()> {
         self.entries.check_rows()?;
         let Header { entries, format, .. } = self.entries.header;
@@ -76,7 +78,9 @@ impl MatrixFile {
         Ok(())
     }
 
-    /// Reads the whole matrix, both triangles included, giving each rank about as many rows.
+    /// Reads the whole matrix, both triangles included, giving each rank about the same number of rows.
+    ///
+    /// Cost: each entry travels once to the owner of its row, and a mirrored entry also to the owner of its column.
     pub fn read(&self, comm: &mut Comm) -> Result<SparseRows> {
         self.check_size(comm.memory_limit(), comm.ranks())?;
         let partition = Partition::even(self.rows(), comm.ranks());
@@ -88,12 +92,8 @@ impl MatrixFile {
         }
     }
 
-    /// Like [`Self::read`] for a square matrix, with as many parts as there are reducers.
-    pub fn read_by_jobs(
-        &self,
-        jobs: &mut Jobs,
-        path: &InputPath,
-    ) -> Result<(Partitioned<SparseRows>, Partition)> {
+    /// Like [`Self::read`] for a square matrix, whose rows are divided among the reducers by [`Partition::even`].
+    pub fn read_by_jobs(&self, jobs: &mut Jobs, path: &InputPath) -> Result<Partitioned<SparseRows>> {
         self.check_size(jobs.memory_limit(), jobs.reducers())?;
         let (owners, splits) = (Partition::even(self.rows(), jobs.reducers()), jobs.lines(path)?);
         let read = self.entries.by_jobs(jobs, &splits, &owners, identity, |part, batches| {
@@ -103,11 +103,10 @@ impl MatrixFile {
         if let Some(flaw) = flaws.into_iter().flatten().min() {
             bail!(self.explain(flaw)?);
         }
-        let rows = Partitioned::from_fn(jobs, "keep the rows", |part| match &*read.get(part)? {
+        Partitioned::from_fn(jobs, "keep the rows", |part| match &*read.get(part)? {
             Ok(rows) => Ok(rows.clone()),
             Err(_) => bail!("{path} changed while it was being read"),
-        })?;
-        Ok((rows, owners))
+        })
     }
 
     /// Reads, on this thread, a square matrix that has at least as many entries as rows.
@@ -118,7 +117,7 @@ impl MatrixFile {
         }
         let mut given = Vec::new();
         self.entries.for_each(&self.input, |_, entry| given.push(entry))?;
-        // Rows take memory, so the header's word for their number is not enough.
+        // Each row takes memory, so a short file must not be able to declare a huge number of them.
         if entries < rows as u64 {
             return Err(self.refuse(&format!("{entries} entries cannot fill the diagonal of {rows} rows")));
         }
@@ -126,16 +125,12 @@ impl MatrixFile {
             .or_else(|flaw| bail!(self.explain(flaw)?))
     }
 
-    /// The message for a flaw, for which this thread may read the file again.
+    /// The error message for a flaw. To find the lines at fault, this thread may read the whole file again.
     fn explain(&self, flaw: Flaw) -> Result<String> {
         let (row, column) = match flaw {
             Flaw::Overflow((i, j)) => {
-                return Ok(format!(
-                    "{}: the sum of the entries at ({}, {}) overflows",
-                    self.name(),
-                    i + 1,
-                    j + 1
-                ));
+                let (name, i, j) = (self.name(), i + 1, j + 1);
+                return Ok(format!("{name}: the sum of the entries at ({i}, {j}) overflows"));
             }
             Flaw::BothTriangles(place) => place,
         };

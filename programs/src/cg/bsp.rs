@@ -2,47 +2,30 @@
 
 use std::time::Instant;
 
-use anyhow::bail;
 use newt::{Comm, InputPath, Next, Output, Program, Result};
 use newt_formats::{output, vector};
-use newt_parallel::memory;
+use newt_linalg::cg::{self, Solver};
+use newt_linalg::matrix_market::MatrixFile;
+use newt_linalg::sparse::{SparseRows, checks};
 use serde::{Deserialize, Serialize};
 
-use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square};
-use newt_linalg::cg::{self, Cube, Solver, Stencil, StoredMatrix};
-use newt_linalg::matrix_market::MatrixFile;
-use newt_linalg::sparse::checks;
+use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square, with_operator};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Stage {
     Iterate,
 }
 
-impl Cg {
-    fn read_matrix(&self, comm: &mut Comm, path: &InputPath) -> Result<System> {
-        let started = Instant::now();
-        let file = MatrixFile::open(comm, path)?;
-        require_square(&file)?;
-        let matrix = file.read(comm)?;
-        let read_seconds = Some(comm.all_reduce(started.elapsed().as_secs_f64(), f64::max)?);
-        let matrix = matrix.balanced(comm)?;
-        refuse_for(&file, checks::on_ranks(comm, &matrix, file.is_declared_symmetric())?)?;
-        let partition = matrix.partition().clone();
-        let stored = StoredMatrix::new(comm, partition, self.jacobi(), |row, to| matrix.copy_row(row, to))?;
-        Ok(System { matrix: Matrix::Stored(stored), b: None, read_seconds })
-    }
-
-    fn laplacian(&self, comm: &mut Comm, cube: Cube) -> Result<Matrix> {
-        let (bytes, what) = self.laplacian_need(cube, comm.ranks());
-        memory::require(comm, bytes, &what)?;
-        if !self.assembled {
-            return Ok(Matrix::Stencil(Stencil::new(comm, cube, 0.0)?));
-        }
-        let partition = cube.partition(comm.ranks());
-        let stored =
-            StoredMatrix::new(comm, partition, self.jacobi(), |row, to| cube.laplacian_row(row, to))?;
-        Ok(Matrix::Stored(stored))
-    }
+/// Reads, balances and checks the matrix. Also returns the seconds that the slowest rank spent reading.
+fn read_matrix(comm: &mut Comm, path: &InputPath) -> Result<(SparseRows, f64)> {
+    let started = Instant::now();
+    let file = MatrixFile::open(comm, path)?;
+    require_square(&file)?;
+    let rows = file.read(comm)?;
+    let read_seconds = comm.all_reduce(started.elapsed().as_secs_f64(), f64::max)?;
+    let rows = rows.balanced(comm)?;
+    refuse_for(&file, checks::on_ranks(comm, &rows, file.is_declared_symmetric())?)?;
+    Ok((rows, read_seconds))
 }
 
 impl Program for Cg {
@@ -57,45 +40,42 @@ impl Program for Cg {
     }
 
     fn start(&self, comm: &mut Comm) -> Result<(System, Solver, Stage)> {
-        let mut system = match (&self.matrix, self.laplace) {
-            (Some(path), _) => self.read_matrix(comm, path)?,
-            (None, Some(side)) => {
-                System { matrix: self.laplacian(comm, Cube { side })?, b: None, read_seconds: None }
-            }
-            (None, None) => bail!("give --matrix or --laplace"),
+        let (rows, read_seconds) =
+            self.matrix.as_ref().map(|path| read_matrix(comm, path)).transpose()?.unzip();
+        let owners = match &rows {
+            Some(rows) => rows.partition().clone(),
+            None => self.partition_laplacian(comm.memory_limit(), comm.ranks())?,
         };
-        if let Some(path) = &self.rhs {
-            system.b = Some(vector::read(comm, path, system.layout().partition(), &self.rhs_format)?);
-        }
+        let (mut matrix, requests) = self.plan(rows.as_ref(), &owners, comm.rank())?;
+        with_operator!(&mut matrix, |a| a.connect(comm, &requests))?;
+        // Free the rows before the vectors are allocated.
+        drop((rows, requests));
+        let b = self.rhs.as_ref().map(|path| vector::read(comm, path, &owners, &self.rhs_format));
+        let system = System { matrix, b: b.transpose()?, read_seconds };
 
-        let mut solver = Solver::new(system.layout(), self.goal(system.layout().partition().rows()));
-        match &system.matrix {
-            Matrix::Stored(matrix) => solver.begin(comm, matrix, system.b())?,
-            Matrix::Stencil(stencil) => solver.begin(comm, stencil, system.b())?,
-        }
-        self.check_row_sums(&solver.course)?;
+        let mut solver = Solver::new(system.layout(), self.criteria(owners.rows()));
+        with_operator!(&system.matrix, |a| solver.begin(comm, a, system.b()))?;
+        self.check_row_sums(&solver.state)?;
         if self.plot.is_some() && comm.rank() == 0 {
-            solver.course.keep_history();
+            solver.state.keep_history();
         }
         Ok((system, solver, Stage::Iterate))
     }
 
     fn step(&self, _: Stage, system: &System, solver: &mut Solver, comm: &mut Comm) -> Result<Next<Stage>> {
-        let outcome = match &system.matrix {
-            Matrix::Stored(a) => solver.advance(comm, a, system.b(), cg::iterations_per_stage(a))?,
-            Matrix::Stencil(a) => solver.advance(comm, a, system.b(), cg::iterations_per_stage(a))?,
-        };
-        comm.progress(self.fraction_done(&solver.course), "residual", solver.course.relative_residual());
+        let budget = with_operator!(&system.matrix, |a| cg::iterations_per_stage(a));
+        let outcome = with_operator!(&system.matrix, |a| solver.advance(comm, a, system.b(), budget))?;
+        comm.progress(self.fraction_done(&solver.state), "residual", solver.state.relative_residual());
         Ok(Next::stage_if(outcome.is_none(), Stage::Iterate))
     }
 
     fn finish(&self, system: &System, solver: &Solver, comm: &mut Comm, out: &mut Output) -> Result<()> {
-        let (course, unknowns) = (&solver.course, system.layout().partition().rows());
-        let mut most = [cg::largest(solver.x()), course.time().as_secs_f64()];
-        comm.all_reduce_slice(&mut most, f64::max)?;
-        conclude(course, unknowns, most, system.read_seconds, |summary| out.result(summary))?;
+        let (state, unknowns) = (&solver.state, system.layout().partition().rows());
+        let mut maxima = [cg::max_norm(solver.x()), state.time().as_secs_f64()];
+        comm.all_reduce_slice(&mut maxima, f64::max)?;
+        conclude(state, unknowns, maxima, system.read_seconds, |summary| out.result(summary))?;
         if let Some(path) = self.plot.as_ref().filter(|_| comm.rank() == 0) {
-            out.write_to(path, |svg| self.draw(svg, course, unknowns))?;
+            out.write_to(path, |svg| self.draw(svg, state, unknowns))?;
         }
         if out.wanted() {
             out.set_part_suffix(self.output_format.suffix())?;

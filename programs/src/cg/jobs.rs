@@ -1,56 +1,47 @@
-//! `cg` as MapReduce jobs. An iteration is one that carries the direction to the neighbouring parts and multiplies
-//! there, and one that brings back the inner products.
+//! `cg` as MapReduce jobs. An iteration takes two jobs. The first sends the direction to the neighbouring parts and
+//! multiplies there, and the second collects the inner products.
 
-use anyhow::bail;
 use newt::Result;
 use newt::mapreduce::{Iterative, Jobs, Round, Text};
 use newt_formats::{output, vector};
-use newt_parallel::engine::EngineName;
-use newt_parallel::memory;
-use newt_parallel::partitioned::Partitioned;
-use serde::{Deserialize, Serialize};
-
-use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square};
 use newt_linalg::cg::{
-    self, CgState, CgVectors, Cube, Operator, Product, ScaledResidual, Stencil, StoredMatrix, Vectors, Wanted,
+    self, CgState, CgVectors, GhostRequests, Operator, Product, ScaledResidual, SweepKind, Vectors,
 };
 use newt_linalg::matrix_market::MatrixFile;
 use newt_linalg::sparse::{Partition, SparseRows, checks};
+use newt_parallel::engine::EngineName;
+use newt_parallel::partitioned::Partitioned;
+use serde::{Deserialize, Serialize};
 
-/// Evaluates an expression with a system's matrix as its own type of operator.
-macro_rules! with_operator {
-    ($system:expr, |$operator:ident| $expression:expr) => {
-        match &$system.matrix {
-            Matrix::Stored($operator) => $expression,
-            Matrix::Stencil($operator) => $expression,
-        }
-    };
-}
+use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square, with_operator};
 
+/// The data that stays the same during the solve.
 #[derive(Serialize, Deserialize)]
 pub struct Problem {
     unknowns: usize,
     blocks: Partitioned<Block>,
-    /// Apart from the blocks, so that a map need not load the matrix.
+    /// Kept apart from the blocks, so that a map task need not load the matrix.
     borders: Partitioned<Vec<Border>>,
 }
 
+/// One part's rows, and the ghosts that they need.
 #[derive(Serialize, Deserialize)]
 struct Block {
     system: System,
-    wanted: Wanted,
+    requests: GhostRequests,
 }
 
-/// The rows of a part that one neighbour needs, each with its preconditioner.
+/// The rows of a part that one neighbour needs, each with its entry of the preconditioner.
 #[derive(Serialize, Deserialize)]
 struct Border {
     neighbour: usize,
     rows: Vec<(u32, f64)>,
 }
 
+/// The data that each round changes.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Solve {
-    course: CgState,
+    state: CgState,
     pieces: Partitioned<Piece>,
 }
 
@@ -62,11 +53,7 @@ struct Piece {
     terms: [f64; 5],
 }
 
-enum Origin {
-    Rows(Partitioned<SparseRows>),
-    Laplacian(Cube),
-}
-
+/// The vectors in all parts, on which each operation is a job.
 struct Parts<'a, 'j> {
     program: &'a Cg,
     jobs: &'a mut Jobs<'j>,
@@ -75,8 +62,8 @@ struct Parts<'a, 'j> {
 }
 
 impl Parts<'_, '_> {
-    /// Makes new pieces: each is a copy that is `prepare`d, gets `entry` of its neighbours' rows as the ghosts of
-    /// p, and is `finish`ed.
+    /// Runs a job that replaces the pieces. Each part sends `entry(piece, row, weight)` for the rows on its borders.
+    /// It then copies its piece, calls `prepare`, stores what it received as the ghosts of p, and calls `finish`.
     fn step(
         &mut self,
         name: &str,
@@ -91,10 +78,8 @@ impl Parts<'_, '_> {
             |part, post| {
                 let piece = pieces.get(part)?;
                 borders.get(part)?.iter().try_for_each(|Border { neighbour, rows }| {
-                    post(
-                        *neighbour,
-                        rows.iter().map(|&(row, weight)| entry(&piece, row as usize, weight)).collect(),
-                    )
+                    let values = rows.iter().map(|&(row, weight)| entry(&piece, row as usize, weight));
+                    post(*neighbour, values.collect())
                 })
             },
             |part, ghosts: Vec<(usize, Vec<f64>)>| {
@@ -116,9 +101,9 @@ impl CgVectors for Parts<'_, '_> {
         self.step(
             "compute the residual",
             |piece, row, _| piece.vectors.x()[row],
-            |system, piece| with_operator!(system, |a| piece.vectors.load(a, system.b())),
+            |system, piece| with_operator!(&system.matrix, |a| piece.vectors.load(a, system.b())),
             |system, piece| {
-                with_operator!(system, |a| piece.vectors.subtract_product(a, scale, &mut piece.s))
+                with_operator!(&system.matrix, |a| piece.vectors.subtract_product(a, scale, &mut piece.s))
             },
         )
     }
@@ -128,8 +113,8 @@ impl CgVectors for Parts<'_, '_> {
             "update and multiply",
             |piece, row, weight| piece.vectors.next_direction((alpha, beta), &piece.s, row, weight),
             |_, _| {},
-            |system, piece| {
-                piece.terms = with_operator!(system, |a| piece.vectors.sweep(a, (alpha, beta), &mut piece.s));
+            |System { matrix, .. }, Piece { vectors, s, terms }| {
+                *terms = with_operator!(matrix, |a| vectors.sweep(a, (alpha, beta), s, SweepKind::Whole));
             },
         )?;
         let terms = self.pieces.map_collect(self.jobs, "sum the inner products", |piece| piece.terms)?;
@@ -138,85 +123,58 @@ impl CgVectors for Parts<'_, '_> {
 
     fn scaled_residual(&mut self, scale: f64) -> Result<Option<ScaledResidual>> {
         let Cg { laplace, assembled, engine, journals_scaled_residual, .. } = *self.program;
-        if (laplace.is_some() && !assembled) || (engine == EngineName::Mapreduce && !journals_scaled_residual)
-        {
+        // A stencil has no scaled residual, and a resumed batch job must run only the jobs that its journal has.
+        let is_stencil = laplace.is_some() && !assembled;
+        if is_stencil || (engine == EngineName::Mapreduce && !journals_scaled_residual) {
             return Ok(None);
         }
         let (blocks, pieces) = (&self.problem.blocks, &*self.pieces);
         let parts = Partitioned::from_fn(self.jobs, "scale the residual", |part| {
             let (system, vectors) = (&blocks.get(part)?.system, &pieces.get(part)?.vectors);
-            Ok(with_operator!(system, |a| vectors.scaled_residual(a, system.b(), scale)))
+            Ok(with_operator!(&system.matrix, |a| vectors.scaled_residual(a, system.b(), scale)))
         })?;
         Ok(parts.collect(self.jobs)?.into_iter().flatten().reduce(ScaledResidual::merge))
     }
 }
 
 impl Cg {
-    fn origin(&self, jobs: &mut Jobs) -> Result<(Origin, Partition)> {
-        match (&self.matrix, self.laplace) {
-            (Some(path), _) => {
-                let file = MatrixFile::open_for_jobs(jobs, path)?;
-                require_square(&file)?;
-                let (rows, owners) = file.read_by_jobs(jobs, path)?;
-                refuse_for(&file, checks::by_jobs(jobs, &rows, &owners, file.is_declared_symmetric())?)?;
-                Ok((Origin::Rows(rows), owners))
-            }
-            (None, Some(side)) => {
-                let cube = Cube { side };
-                let (bytes, what) = self.laplacian_need(cube, jobs.reducers());
-                memory::require_within(jobs.memory_limit(), bytes, &what)?;
-                Ok((Origin::Laplacian(cube), cube.partition(jobs.reducers())))
-            }
-            (None, None) => bail!("give --matrix or --laplace"),
-        }
-    }
-
-    fn plan(&self, origin: &Origin, owners: &Partition, part: usize) -> Result<(Matrix, Wanted)> {
-        let (matrix, wanted) = match origin {
-            Origin::Rows(rows) => {
-                let rows = rows.get(part)?;
-                StoredMatrix::plan(part, owners.clone(), self.jacobi(), |row, to| rows.copy_row(row, to))
-            }
-            Origin::Laplacian(cube) if self.assembled => {
-                StoredMatrix::plan(part, owners.clone(), self.jacobi(), |row, to| cube.laplacian_row(row, to))
-            }
-            Origin::Laplacian(cube) => {
-                let (stencil, wanted) = Stencil::plan(part, owners.ranks(), *cube, 0.0);
-                return Ok((Matrix::Stencil(stencil), wanted));
-            }
+    /// Reads and checks the rows of `--matrix`, if it is given, and partitions the unknowns.
+    fn read_rows(&self, jobs: &mut Jobs) -> Result<(Option<Partitioned<SparseRows>>, Partition)> {
+        let Some(path) = &self.matrix else {
+            return Ok((None, self.partition_laplacian(jobs.memory_limit(), jobs.reducers())?));
         };
-        Ok((Matrix::Stored(matrix), wanted))
+        let file = MatrixFile::open_for_jobs(jobs, path)?;
+        require_square(&file)?;
+        let (rows, owners) = (file.read_by_jobs(jobs, path)?, Partition::even(file.rows(), jobs.reducers()));
+        refuse_for(&file, checks::by_jobs(jobs, &rows, &owners, file.is_declared_symmetric())?)?;
+        Ok((Some(rows), owners))
     }
 
     fn problem(&self, jobs: &mut Jobs) -> Result<Problem> {
-        let (origin, owners) = self.origin(jobs)?;
-        let b = self
-            .rhs
-            .as_ref()
-            .map(|path| vector::read_by_jobs(jobs, path, &owners, &self.rhs_format))
-            .transpose()?;
+        let (rows, owners) = self.read_rows(jobs)?;
+        let b = self.rhs.as_ref().map(|path| vector::read_by_jobs(jobs, path, &owners, &self.rhs_format));
+        let b = b.transpose()?;
         let blocks = Partitioned::from_fn(jobs, "store the matrix", |part| {
-            let (matrix, wanted) = self.plan(&origin, &owners, part)?;
+            let rows = rows.as_ref().map(|rows| rows.get(part)).transpose()?;
+            let (matrix, requests) = self.plan(rows.as_deref(), &owners, part)?;
             let b = b.as_ref().map(|b| b.get(part)).transpose()?.map(|b| b.to_vec());
-            Ok(Block { system: System { matrix, b, read_seconds: None }, wanted })
+            Ok(Block { system: System { matrix, b, read_seconds: None }, requests })
         })?;
         let borders = Partitioned::exchange(
             jobs,
             "find the neighbours",
             |part, post| {
                 let block = blocks.get(part)?;
-                let wanted = block.wanted.iter().enumerate().filter(|(_, rows)| !rows.is_empty());
-                { wanted }.try_for_each(|(owner, rows)| post(owner, rows.clone()))
+                let mut requests = block.requests.iter().enumerate().filter(|(_, rows)| !rows.is_empty());
+                requests.try_for_each(|(owner, rows)| post(owner, rows.clone()))
             },
-            |part, requests: Vec<(usize, Vec<u32>)>| {
+            |part, received: Vec<(usize, Vec<u32>)>| {
                 let block = blocks.get(part)?;
-                let weights = with_operator!(block.system, |a| a.inverse_diagonal());
+                let weights = with_operator!(&block.system.matrix, |a| a.inverse_diagonal());
                 let weighted = |&row: &u32| (row, weights.map_or(1.0, |weights| weights[row as usize]));
-                let border = |(neighbour, rows): (_, Vec<_>)| Border {
-                    neighbour,
-                    rows: rows.iter().map(weighted).collect(),
-                };
-                Ok(requests.into_iter().map(border).collect())
+                let border =
+                    |neighbour, rows: &[u32]| Border { neighbour, rows: rows.iter().map(weighted).collect() };
+                Ok(received.iter().map(|(neighbour, rows)| border(*neighbour, rows)).collect())
             },
         )?;
         Ok(Problem { unknowns: owners.rows(), blocks, borders })
@@ -238,46 +196,39 @@ impl Iterative for Cg {
         let mut pieces = Partitioned::from_fn(jobs, "load b", |part| {
             let system = &problem.blocks.get(part)?.system;
             let mut vectors = Vectors::zero(system.layout());
-            with_operator!(system, |a| vectors.load(a, system.b()));
+            with_operator!(&system.matrix, |a| vectors.load(a, system.b()));
             Ok(Piece { vectors, s: Product::default(), terms: [0.0; 5] })
         })?;
-        let largest = pieces.map_collect(jobs, "scale b", |piece| piece.vectors.largest_of_r())?;
-        let scale = cg::scale_for(cg::largest(&largest));
-        let squares = pieces.map_collect(jobs, "measure b", |piece| piece.vectors.squares_of_r(scale))?;
+        let norms = pieces.map_collect(jobs, "scale b", |piece| piece.vectors.r_max_norm())?;
+        let scale = cg::scale_for(cg::max_norm(&norms));
+        let squares = pieces.map_collect(jobs, "measure b", |piece| piece.vectors.r_sum_of_squares(scale))?;
 
-        let mut course = CgState::new(self.goal(problem.unknowns));
+        let mut state = CgState::new(self.criteria(problem.unknowns));
         let b_norm = squares.iter().sum::<f64>().sqrt();
-        course.begin(
-            &mut Parts { program: self, jobs, problem: &problem, pieces: &mut pieces },
-            scale,
-            b_norm,
-        )?;
-        self.check_row_sums(&course)?;
+        let mut parts = Parts { program: self, jobs, problem: &problem, pieces: &mut pieces };
+        state.begin(&mut parts, scale, b_norm)?;
+        self.check_row_sums(&state)?;
         if self.plot.is_some() {
-            course.keep_history();
+            state.keep_history();
         }
-        Ok((problem, Solve { course, pieces }))
+        Ok((problem, Solve { state, pieces }))
     }
 
-    fn round(
-        &self,
-        problem: &Problem,
-        Solve { course, pieces }: &mut Solve,
-        jobs: &mut Jobs,
-    ) -> Result<Round> {
-        let outcome = course.advance(&mut Parts { program: self, jobs, problem, pieces }, 1)?;
-        jobs.progress(self.fraction_done(course), "residual", course.relative_residual());
+    fn round(&self, problem: &Problem, solve: &mut Solve, jobs: &mut Jobs) -> Result<Round> {
+        let Solve { state, pieces } = solve;
+        let outcome = state.advance(&mut Parts { program: self, jobs, problem, pieces }, 1)?;
+        jobs.progress(self.fraction_done(state), "residual", state.relative_residual());
         Ok(if outcome.is_some() { Round::Finish } else { Round::Again })
     }
 
-    fn finish(&self, problem: &Problem, Solve { course, pieces }: &Solve, jobs: &mut Jobs) -> Result<()> {
-        let inverse = course.inverse_scale();
-        let largest =
-            pieces.map_collect(jobs, "measure x", |piece| cg::largest(piece.vectors.x()) * inverse)?;
-        let most = [cg::largest(&largest), course.time().as_secs_f64()];
-        conclude(course, problem.unknowns, most, None, |summary| jobs.result(summary))?;
+    fn finish(&self, problem: &Problem, Solve { state, pieces }: &Solve, jobs: &mut Jobs) -> Result<()> {
+        let inverse = state.inverse_scale();
+        let norms =
+            pieces.map_collect(jobs, "measure x", |piece| cg::max_norm(piece.vectors.x()) * inverse)?;
+        let maxima = [cg::max_norm(&norms), state.time().as_secs_f64()];
+        conclude(state, problem.unknowns, maxima, None, |summary| jobs.result(summary))?;
         if let Some(path) = &self.plot {
-            jobs.write_to(path, |svg| self.draw(svg, course, problem.unknowns))?;
+            jobs.write_to(path, |svg| self.draw(svg, state, problem.unknowns))?;
         }
         if !jobs.has_output() {
             return Ok(());
@@ -285,12 +236,8 @@ impl Iterative for Cg {
         jobs.set_part_suffix(self.output_format.suffix())?;
         jobs.map_only("write x", 0..pieces.parts(), |_, part, out: &mut Text| {
             let x: Vec<f64> = pieces.get(part)?.vectors.x().iter().map(|x| x * inverse).collect();
-            output::write_vector(
-                out,
-                self.output_format,
-                problem.blocks.get(part)?.system.first_row(part),
-                &x,
-            )
+            let first_row = problem.blocks.get(part)?.system.first_row(part);
+            output::write_vector(out, self.output_format, first_row, &x)
         })
     }
 }

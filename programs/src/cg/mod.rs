@@ -1,27 +1,41 @@
-//! `cg`: solves a linear system.
+//! `cg`: solves a linear system. This file has the options, and what the BSP and the MapReduce forms share.
 
 mod bsp;
 mod jobs;
 
 use std::io::Write;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use clap::{ArgGroup, Args};
 use newt::{Choice, Engine, InputPath, OutputPath, Result};
 use newt_formats::output::OutputFormat;
 use newt_formats::vector::VectorOptions;
-use newt_parallel::engine::EngineName;
-use serde::{Deserialize, Serialize};
-
-use crate::plot_option::svg_path;
 use newt_linalg::cg::{
-    CgState, Cube, Layout, Operator, Outcome, RightHandSide, Stencil, StoppingCriteria, StoredMatrix,
+    CgState, Cube, GhostRequests, Layout, Operator, Outcome, RightHandSide, Stencil, StoppingCriteria,
+    StoredMatrix,
 };
 use newt_linalg::linear::Preconditioner;
 use newt_linalg::matrix_market::MatrixFile;
+use newt_linalg::sparse::{Partition, SparseRows};
+use newt_parallel::engine::EngineName;
+use newt_parallel::memory;
+use serde::{Deserialize, Serialize};
 
-/// Of either form.
+use crate::plot_option::svg_path;
+
+/// The version of the saved state, on every engine.
 const STATE_VERSION: u32 = 3;
+
+/// Evaluates an expression with the operator in a [`Matrix`], so that the kernels are compiled for each type.
+macro_rules! with_operator {
+    ($matrix:expr, |$operator:ident| $expression:expr) => {
+        match $matrix {
+            Matrix::Stored($operator) => $expression,
+            Matrix::Stencil($operator) => $expression,
+        }
+    };
+}
+use with_operator;
 
 /// Solves Ax = b for a symmetric positive definite A, by conjugate gradients.
 #[derive(Args, Clone, Debug, Serialize, Deserialize)]
@@ -108,10 +122,7 @@ struct Summary {
 
 impl System {
     fn layout(&self) -> &Layout {
-        match &self.matrix {
-            Matrix::Stored(matrix) => matrix.layout(),
-            Matrix::Stencil(stencil) => stencil.layout(),
-        }
+        with_operator!(&self.matrix, |a| a.layout())
     }
 
     fn first_row(&self, part: usize) -> u64 {
@@ -124,10 +135,6 @@ impl System {
 }
 
 impl Cg {
-    fn jacobi(&self) -> bool {
-        self.preconditioner == Preconditioner::Jacobi
-    }
-
     fn check_options(&self) -> Result<()> {
         if let Some(side) = self.laplace {
             ensure!((1..=Cube::MAX_SIDE).contains(&side), "--laplace must be from 1 to {}", Cube::MAX_SIDE);
@@ -136,76 +143,96 @@ impl Cg {
         Ok(())
     }
 
-    /// The least memory that each of `parts` needs for the Laplacian, and what to call that.
-    fn laplacian_need(&self, cube: Cube, parts: usize) -> (u64, String) {
-        let numbers_per_row = if self.assembled { 11 } else { 4 };
-        ((cube.points() / parts) as u64 * numbers_per_row * 8, format!("--laplace {}", cube.side))
+    fn cube(&self) -> Result<Cube> {
+        Ok(Cube { side: self.laplace.context("give --matrix or --laplace")? })
     }
 
-    fn goal(&self, unknowns: usize) -> StoppingCriteria {
-        let max_iterations = self.iterations.or(self.max_iterations).unwrap_or(100 * unknowns as u64);
-        StoppingCriteria { tolerance: self.tolerance, max_iterations, exact: self.iterations.is_some() }
+    /// Divides the Laplacian's rows into `parts`. Fails if a part would need more than `memory_limit`.
+    fn partition_laplacian(&self, memory_limit: Option<u64>, parts: usize) -> Result<Partition> {
+        let (cube, numbers_per_row) = (self.cube()?, if self.assembled { 11 } else { 4 });
+        let bytes = (cube.points() / parts) as u64 * numbers_per_row * 8;
+        memory::require_within(memory_limit, bytes, &format!("--laplace {}", cube.side))?;
+        Ok(cube.partition(parts))
     }
 
-    fn check_row_sums(&self, course: &CgState) -> Result<()> {
-        match &self.matrix {
-            Some(path) if self.rhs.is_none() && course.b_is_zero() => {
-                bail!("{path}: the matrix is not positive definite: every row sums to zero")
-            }
-            _ => Ok(()),
-        }
+    /// Builds one part's operator from its `rows` of the file, or without them from the Laplacian.
+    fn plan(
+        &self,
+        rows: Option<&SparseRows>,
+        owners: &Partition,
+        part: usize,
+    ) -> Result<(Matrix, GhostRequests)> {
+        let (owners, jacobi) = (owners.clone(), self.preconditioner == Preconditioner::Jacobi);
+        let (matrix, requests) = if let Some(rows) = rows {
+            StoredMatrix::plan(part, owners, jacobi, |row, to| rows.copy_row(row, to))
+        } else if self.assembled {
+            let cube = self.cube()?;
+            StoredMatrix::plan(part, owners, jacobi, |row, to| cube.laplacian_row(row, to))
+        } else {
+            let (stencil, requests) = Stencil::plan(part, owners.ranks(), self.cube()?, 0.0);
+            return Ok((Matrix::Stencil(stencil), requests));
+        };
+        Ok((Matrix::Stored(matrix), requests))
     }
 
-    fn fraction_done(&self, course: &CgState) -> f64 {
+    fn criteria(&self, unknowns: usize) -> StoppingCriteria {
+        let criteria = StoppingCriteria::converge(self.tolerance, unknowns);
+        let max_iterations = self.iterations.or(self.max_iterations).unwrap_or(criteria.max_iterations);
+        StoppingCriteria { max_iterations, run_to_limit: self.iterations.is_some(), ..criteria }
+    }
+
+    /// Without `--rhs`, b is A times a vector of ones, which is zero only if A is singular.
+    fn check_row_sums(&self, state: &CgState) -> Result<()> {
+        let Some(path) = self.matrix.as_ref().filter(|_| self.rhs.is_none()) else { return Ok(()) };
+        ensure!(!state.b_is_zero(), "{path}: the matrix is not positive definite: every row sums to zero");
+        Ok(())
+    }
+
+    fn fraction_done(&self, state: &CgState) -> f64 {
         let done = match self.iterations {
-            Some(total) => course.iterations() as f64 / total as f64,
-            None => libm::log(course.relative_residual()) / libm::log(self.tolerance),
+            Some(total) => state.iterations() as f64 / total as f64,
+            None => libm::log(state.relative_residual()) / libm::log(self.tolerance),
         };
         if done.is_nan() { 0.0 } else { done.clamp(0.0, 1.0) }
     }
 
-    fn draw(&self, svg: &mut dyn Write, course: &CgState, unknowns: usize) -> Result<()> {
+    fn draw(&self, svg: &mut dyn Write, state: &CgState, unknowns: usize) -> Result<()> {
         let title = format!("Conjugate gradients on {unknowns} unknowns");
-        Ok(newt_plot::convergence(svg, &title, &course.history(), self.tolerance)?)
+        Ok(newt_plot::convergence(svg, &title, &state.history(), self.tolerance)?)
     }
 }
 
 fn require_square(file: &MatrixFile) -> Result<()> {
     let (rows, columns) = (file.rows(), file.columns());
-    if rows != columns {
-        return Err(
-            file.refuse(&format!("the matrix is not square: it has {rows} rows and {columns} columns"))
-        );
-    }
-    Ok(())
+    let reason = format!("the matrix is not square: it has {rows} rows and {columns} columns");
+    if rows == columns { Ok(()) } else { Err(file.refuse(&reason)) }
 }
 
 fn refuse_for(file: &MatrixFile, fault: Option<String>) -> Result<()> {
     fault.map_or(Ok(()), |fault| Err(anyhow!("{}: {fault}", file.name())))
 }
 
-/// Gives `report` the result of a solve that has ended, and then fails if the solve has. `largest` is the maximum
-/// norm of x.
+/// Passes the summary of a solve that has ended to `report`, and then fails if the solve has failed.
 fn conclude(
-    course: &CgState,
+    state: &CgState,
     unknowns: usize,
-    [largest, seconds]: [f64; 2],
+    [x_norm, seconds]: [f64; 2],
     read_seconds: Option<f64>,
     report: impl FnOnce(&Summary) -> Result<()>,
 ) -> Result<()> {
-    let iterations = course.iterations();
-    // The solver works on a scaled system, whose solution may fit where the real one does not.
-    let representable = largest.is_normal() || iterations == 0 || course.b_is_zero();
+    let iterations = state.iterations();
+    // The solver works on a scaled system, whose solution may be in range although the original system's is not.
+    let representable = x_norm.is_normal() || iterations == 0 || state.b_is_zero();
 
     report(&Summary {
         unknowns,
         iterations,
-        converged: course.outcome() == Some(Outcome::Converged) && representable,
-        relative_residual: course.relative_residual(),
+        converged: state.outcome() == Some(Outcome::Converged) && representable,
+        relative_residual: state.relative_residual(),
         ms_per_iteration: (iterations > 0).then(|| seconds * 1e3 / iterations as f64),
         read_seconds,
     })?;
-    if let Some(failure) = course.failure() {
+    if let Some(failure) = state.failure() {
         bail!(failure);
     }
     ensure!(representable, "the solution is outside the range of double precision: scale the system");

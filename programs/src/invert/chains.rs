@@ -1,27 +1,27 @@
 //! The Markov chains of a matrix: random walks whose weights add up to a row of (I - C)^-1.
 
 use anyhow::{Result, ensure};
+use newt_linalg::sparse::SparseRows;
 use newt_parallel::random::Random;
 
-use newt_linalg::sparse::SparseRows;
-
-/// Chains that advance in turn, so that their waits for memory overlap.
+/// How many chains are interleaved, so that their cache misses overlap.
 const LANES: usize = 8;
 
-/// C = I - diag(d)^-1 A, in the form that steps need.
+/// C = I - diag(d)^-1 A, as an alias table for each row, so that a step takes constant time.
 pub struct Chains {
     rows: Vec<Row>,
     slots: Vec<Slot>,
-    /// d.
+    /// d, the diagonal of A.
     pub diagonal: Vec<f64>,
-    /// The largest sum of sizes in a row of C. It is below one.
+    /// The infinity norm of C, which is below one.
     pub norm: f64,
 }
 
 struct Row {
     first_slot: usize,
     slots: usize,
-    /// The sum of its entries' sizes, which is also the size of C[j][k] / p for each of them.
+    /// The sum of the entries' magnitudes. A step picks an entry in proportion to its magnitude, so this sum is also
+    /// the magnitude of any entry divided by its probability.
     sum: f64,
 }
 
@@ -38,13 +38,11 @@ impl Chains {
     /// Fails unless the matrix is strictly diagonally dominant by rows.
     pub fn new(matrix: &SparseRows) -> Result<Self> {
         let mut chains = Self { rows: Vec::new(), slots: Vec::new(), diagonal: Vec::new(), norm: 0.0 };
-        let mut shares = Vec::new();
+        let mut probabilities = Vec::new();
         for row in matrix.own() {
             let ((columns, values), diagonal) = (matrix.row(row), matrix.get(row, row));
-            let others = columns
-                .iter()
-                .zip(values)
-                .filter(|&(&column, &value)| column as usize != row && value != 0.0);
+            let entries = columns.iter().zip(values);
+            let others = entries.filter(|&(&column, &value)| column as usize != row && value != 0.0);
             let total = others.clone().fold(0.0, |total, (_, value)| total + value.abs());
             let sum = total / diagonal.abs();
             ensure!(
@@ -54,22 +52,22 @@ impl Chains {
                 row + 1
             );
             let first_slot = chains.slots.len();
-            shares.clear();
+            probabilities.clear();
             for (&column, &value) in others {
                 let sign = if (value < 0.0) == (diagonal < 0.0) { -1 } else { 1 };
                 chains.slots.push(Slot { threshold: u32::MAX, columns: [column; 2], signs: [sign; 2] });
-                shares.push(value.abs() / total);
+                probabilities.push(value.abs() / total);
             }
-            fill_aliases(&mut chains.slots[first_slot..], &mut shares);
-            chains.rows.push(Row { first_slot, slots: shares.len(), sum });
+            fill_aliases(&mut chains.slots[first_slot..], &mut probabilities);
+            chains.rows.push(Row { first_slot, slots: probabilities.len(), sum });
             chains.diagonal.push(diagonal);
             chains.norm = chains.norm.max(sum);
         }
         Ok(chains)
     }
 
-    /// Runs `count` chains from `start`, and calls `add` with each weight and its column. That leaves out the one
-    /// that every chain has at its start. Gives the number of steps.
+    /// Runs `count` chains from `start`, and calls `add` with each weight and its column. The weight of one with
+    /// which every chain starts is not passed to `add`. Returns the number of steps.
     #[inline]
     pub fn run(
         &self,
@@ -118,15 +116,17 @@ impl Chains {
     }
 }
 
-/// Vose's method: an entry with less than a slot's worth of probability lends the rest of its slot to one with more.
-fn fill_aliases(slots: &mut [Slot], shares: &mut [f64]) {
-    shares.iter_mut().for_each(|share| *share *= slots.len() as f64);
-    let (mut small, mut large): (Vec<_>, Vec<_>) = (0..slots.len()).partition(|&entry| shares[entry] < 1.0);
-    while let (Some(lender), Some(&taker)) = (small.pop(), large.last()) {
-        slots[lender].threshold = (shares[lender] * (1u64 << 32) as f64) as u32;
-        (slots[lender].columns[1], slots[lender].signs[1]) = (slots[taker].columns[0], slots[taker].signs[0]);
-        shares[taker] -= 1.0 - shares[lender];
-        if shares[taker] < 1.0 {
+/// Vose's method: an entry with less than a slot's worth of probability gives the rest of its slot to a likelier one.
+fn fill_aliases(slots: &mut [Slot], probabilities: &mut [f64]) {
+    probabilities.iter_mut().for_each(|it| *it *= slots.len() as f64);
+    let (mut small, mut large): (Vec<_>, Vec<_>) =
+        (0..slots.len()).partition(|&entry| probabilities[entry] < 1.0);
+    while let (Some(lighter), Some(&heavier)) = (small.pop(), large.last()) {
+        slots[lighter].threshold = (probabilities[lighter] * (1u64 << 32) as f64) as u32;
+        slots[lighter].columns[1] = slots[heavier].columns[0];
+        slots[lighter].signs[1] = slots[heavier].signs[0];
+        probabilities[heavier] -= 1.0 - probabilities[lighter];
+        if probabilities[heavier] < 1.0 {
             small.extend(large.pop());
         }
     }

@@ -1,4 +1,4 @@
-//! `invert`.
+//! `invert`: estimates the inverse of a matrix, or a solution, by Markov chain Monte Carlo.
 
 mod chains;
 mod plan;
@@ -12,6 +12,8 @@ use newt::mapreduce::{Batch, Dataset, Jobs, Pairs, Records, Text};
 use newt::{Blocks, InputPath, Result};
 use newt_formats::output::{Column, OutputFormat, ParquetWriter, Value};
 use newt_formats::vector::{self, VectorOptions};
+use newt_linalg::cg::max_norm;
+use newt_linalg::matrix_market::MatrixFile;
 use newt_parallel::random::Random;
 use serde::{Deserialize, Serialize};
 
@@ -19,9 +21,8 @@ use self::chains::Chains;
 use self::plan::Plan;
 use self::rows::RowList;
 use self::sums::{SparseRow, Sums};
-use newt_linalg::matrix_market::MatrixFile;
 
-/// Roughly what one core does. It serves only for a warning.
+/// The rough speed of one core. It serves only to warn of a long job.
 const STEPS_PER_MINUTE: f64 = 1e10;
 
 /// Estimate the inverse of a strictly diagonally dominant matrix, by Monte Carlo
@@ -70,8 +71,8 @@ struct Summary {
 struct Problem {
     chains: Chains,
     rows: Vec<usize>,
-    /// What a weight at column k is worth: 1 / d[k], or b[k] / d[k] for a solution.
-    worth: Vec<f64>,
+    /// The factor for a weight at column k: 1 / d[k], or b[k] / d[k] for a solution.
+    factors: Vec<f64>,
     plan: Plan,
 }
 
@@ -85,7 +86,7 @@ impl Batch for Invert {
     fn run(&self, jobs: &mut Jobs) -> Result<()> {
         let problem = self.read(jobs)?;
         let (norm, plan) = (problem.chains.norm, &problem.plan);
-        let largest = problem.worth.iter().fold(0.0, |largest, worth| worth.abs().max(largest));
+        let largest = max_norm(&problem.factors);
         let probable_error = largest * (self.epsilon + self.delta * norm / (1.0 - norm));
         ensure!(
             (largest / (1.0 - norm)).is_finite() && probable_error.is_finite(),
@@ -102,7 +103,7 @@ impl Batch for Invert {
             ));
         }
 
-        let estimates = self.estimate(jobs, &problem, largest)?;
+        let estimates = self.estimate(jobs, &problem)?;
         jobs.result(&Summary { chains: plan.chains, norm, probable_error })?;
         match (jobs.has_output(), &self.rhs) {
             (false, _) => Ok(()),
@@ -110,7 +111,7 @@ impl Batch for Invert {
                 write_parquet(jobs, &estimates, rhs.is_some())
             }
             (true, Some(_)) => write_solution(jobs, &estimates),
-            (true, None) => write_matrix(jobs, &estimates, problem.worth.len()),
+            (true, None) => write_matrix(jobs, &estimates, problem.factors.len()),
         }
     }
 }
@@ -122,33 +123,27 @@ impl Invert {
         let size = chains.diagonal.len();
         let rows = self.rows.as_ref().map_or_else(|| Ok((0..size).collect()), |list| list.within(size))?;
         let plan = Plan::new(chains.norm, self.epsilon, self.delta, rows.len())?;
-        let mut worth = match &self.rhs {
+        let mut factors = match &self.rhs {
             Some(path) => vector::read_whole(&jobs.input(path)?, path.as_str(), size, &self.rhs_format)?,
             None => vec![1.0; size],
         };
-        worth.iter_mut().zip(&chains.diagonal).for_each(|(worth, diagonal)| *worth /= diagonal);
-        Ok(Problem { chains, rows, worth, plan })
+        factors.iter_mut().zip(&chains.diagonal).for_each(|(factor, diagonal)| *factor /= diagonal);
+        Ok(Problem { chains, rows, factors, plan })
     }
 
     /// The wanted rows of the inverse, or of the solution as a matrix of one column, in ascending order.
-    /// No entry of `worth` is larger in size than `largest`.
-    fn estimate(
-        &self,
-        jobs: &mut Jobs,
-        problem: &Problem,
-        largest: f64,
-    ) -> Result<Dataset<(usize, SparseRow)>> {
-        let Problem { chains, rows, worth, plan } = problem;
+    fn estimate(&self, jobs: &mut Jobs, problem: &Problem) -> Result<Dataset<(usize, SparseRow)>> {
+        let Problem { chains, rows, factors, plan } = problem;
         let (streams, tasks) = (Random::new(jobs.seed()), plan.tasks(jobs.ranks()));
-        let shares = Blocks::new(rows.len() * plan.batches, tasks);
-        let (is_solving, unit) = (self.rhs.is_some(), largest.max(f64::MIN_POSITIVE));
-        let columns = if is_solving { 1 } else { worth.len() };
+        let blocks = Blocks::new(rows.len() * plan.batches, tasks);
+        let (is_solving, unit) = (self.rhs.is_some(), max_norm(factors).max(f64::MIN_POSITIVE));
+        let columns = if is_solving { 1 } else { factors.len() };
         // A solution is summed in units that keep the sum of many chains in range.
-        let scores: Vec<_> = worth.iter().filter(|_| is_solving).map(|worth| worth / unit).collect();
+        let scores: Vec<_> = factors.iter().filter(|_| is_solving).map(|factor| factor / unit).collect();
 
-        jobs.map("invert", 0..tasks, |task, share, out: &mut Pairs<usize, SparseRow>| {
+        jobs.map("invert", 0..tasks, |task, block, out: &mut Pairs<usize, SparseRow>| {
             let mut sums = Sums::new(columns);
-            for (place, batch) in shares.range(share).map(|item| (item / plan.batches, item % plan.batches)) {
+            for (place, batch) in blocks.range(block).map(|item| (item / plan.batches, item % plan.batches)) {
                 task.check()?;
                 let (row, count) = (rows[place], plan.chains_in(batch));
                 let random = &mut streams.branch(row as u64).branch(batch as u64);
@@ -180,7 +175,7 @@ impl Invert {
                 }
                 let mut entries = sums.take();
                 for (column, sum) in &mut entries {
-                    *sum = *sum / count * if is_solving { unit } else { worth[*column as usize] };
+                    *sum = *sum / count * if is_solving { unit } else { factors[*column as usize] };
                 }
                 out.push((row, entries))?;
             }

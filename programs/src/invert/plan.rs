@@ -4,21 +4,21 @@ use anyhow::{Result, ensure};
 
 /// Half of a normal distribution lies within this many standard deviations.
 const QUARTILE: f64 = 0.6745;
-const MOST_CHAINS: f64 = 1e11;
-const MOST_STEPS: f64 = 1e15;
-/// A batch should be worth sending its sums, and a row should have enough of them to fill a cluster.
-const LEAST_BATCH_STEPS: f64 = 1e6;
-const MOST_BATCHES: u64 = 4096;
+const MAX_CHAINS: f64 = 1e11;
+const MAX_STEPS: f64 = 1e15;
+/// A batch must do enough work to be worth sending its sums, but a row should have enough batches to fill a cluster.
+const MIN_BATCH_STEPS: f64 = 1e6;
+const MAX_BATCHES: u64 = 4096;
 const TASKS_PER_RANK: usize = 4;
 /// A few seconds' work, which is all that a lost task should cost.
 const STEPS_PER_TASK: f64 = 2e9;
-const MOST_TASKS: usize = 1 << 14;
+const MAX_TASKS: usize = 1 << 14;
 
-/// The batches depend on neither the ranks nor the choice of rows, and so neither does a row's estimate.
+/// The amount of work. The batches depend on neither the ranks nor `--rows`, and so neither does a row's estimate.
 pub struct Plan {
-    /// For each row.
+    /// The number of chains for each row.
     pub chains: u64,
-    /// For each row.
+    /// The number of batches for each row. Each has its own random stream.
     pub batches: usize,
     /// The most steps that a chain can take.
     pub length: f64,
@@ -32,13 +32,12 @@ impl Plan {
             ((root * root).ceil().max(1.0), (libm::log(delta) / libm::log(norm)).floor() + 1.0);
         let steps = chains * length * rows as f64;
         ensure!(
-            chains <= MOST_CHAINS && steps <= MOST_STEPS,
+            chains <= MAX_CHAINS && steps <= MAX_STEPS,
             "the norm of C is {norm}, so --epsilon {epsilon:?} needs {chains:.2e} chains for each of {rows} rows, \
-             and up to {steps:.2e} steps in all; the limits are {MOST_CHAINS:e} chains and {MOST_STEPS:e} steps: \
+             and up to {steps:.2e} steps in all; the limits are {MAX_CHAINS:e} chains and {MAX_STEPS:e} steps: \
              raise --epsilon or --delta, or choose fewer --rows"
         );
-        let batches =
-            ((chains * length / LEAST_BATCH_STEPS) as u64).clamp(1, MOST_BATCHES.min(chains as u64));
+        let batches = ((chains * length / MIN_BATCH_STEPS) as u64).clamp(1, MAX_BATCHES.min(chains as u64));
         Ok(Self { chains: chains as u64, batches: batches as usize, length, rows })
     }
 
@@ -49,7 +48,7 @@ impl Plan {
 
     pub fn tasks(&self, ranks: usize) -> usize {
         let wanted = (TASKS_PER_RANK * ranks).max((self.steps() / STEPS_PER_TASK) as usize);
-        wanted.min(MOST_TASKS).min(self.rows * self.batches)
+        wanted.min(MAX_TASKS).min(self.rows * self.batches)
     }
 
     pub fn chains_in(&self, batch: usize) -> u64 {

@@ -1,9 +1,9 @@
-//! A row that is being added up.
+//! A sparse accumulator for one row of the result.
 
 /// The columns and values of a row's entries that are not zero, in ascending order.
 pub type SparseRow = Vec<(u32, f64)>;
 
-/// Adding takes constant time, and emptying takes time only for the columns that were touched.
+/// A dense row of sums. Adding takes constant time, and emptying takes time only for the columns that were touched.
 pub struct Sums {
     values: Vec<f64>,
     /// May hold a column twice, if its sum came back to zero.

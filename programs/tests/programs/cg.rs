@@ -1,3 +1,5 @@
+//! `cg` on BSP ranks: convergence, failures, and restoring a solve from a checkpoint.
+
 use std::fmt::Write;
 
 use newt::{Comm, Next, Output, Program, Result};
@@ -40,7 +42,7 @@ fn ranks_may_outnumber_planes_and_rows() {
 
 #[test]
 fn a_large_uneven_matrix_is_solved() {
-    // Several rounds of routing, one full row, and columns too far apart for 16 bits.
+    // The matrix has several batches of entries to route, one full row, and columns too far apart for 16 bits.
     let (size, mut body) = (90_000usize, String::new());
     writeln!(body, "1 1 {size}").unwrap();
     for row in 2..=size {
@@ -49,7 +51,7 @@ fn a_large_uneven_matrix_is_solved() {
     }
     let files = Files::new();
     let path = files.write("a.mtx", format!("{SYMMETRIC}{size} {size} {}\n{body}", 4 * size - 3));
-    // A right-hand side that does not come from the matrix as it was read.
+    // b is computed here, since the default b would agree even with a matrix that was misread.
     let x = |row: usize| (row % 10) as f64;
     let mut b = vec![0.0; size];
     for line in body.lines() {

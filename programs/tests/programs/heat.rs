@@ -1,3 +1,5 @@
+//! `heat`, against exact solutions, and its snapshots.
+
 use std::f64::consts::PI;
 
 use newt::testing::Job;
@@ -56,7 +58,7 @@ fn tiny_steps_change_the_field_as_their_summed_time_does() {
 }
 
 #[test]
-fn joined_steps_end_at_each_snapshot() {
+fn merged_steps_end_at_each_snapshot() {
     let whole = succeed::<Heat>("--size 3 --dt 1e-13 --steps 2500 --snapshot-every 1000", 1);
     assert_eq!(whole.files.len(), 2);
     assert_eq!(

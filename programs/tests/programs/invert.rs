@@ -1,3 +1,5 @@
+//! `invert`, against known inverses and the error that it states.
+
 use newt::testing::Outcome;
 use newt_programs::{Cg, Invert};
 
@@ -38,7 +40,7 @@ fn mesh1e1_is_within_the_stated_error_which_halves_with_epsilon() {
         let unit: String = (0..48).map(|row| if row == column { "1\n" } else { "0\n" }).collect();
         solution(&succeed::<Cg>(&format!("{matrix} --tolerance 1e-12 --rhs {}", files.write("b", unit)), 1))
     };
-    // It is symmetric.
+    // The inverse is symmetric, so its columns are also its rows.
     let exact: Vec<f64> = (0..48).flat_map(column).collect();
     let [coarse, fine] = [0.04f64, 0.02].map(|epsilon| {
         let outcome = invert(&format!("{matrix} --epsilon {epsilon} --delta 1e-7"), 2);

@@ -1,3 +1,5 @@
+//! The SVG files of clusterings, of `cg` and of `heat`.
+
 use std::collections::BTreeSet;
 use std::fs;
 

@@ -1,3 +1,5 @@
+//! `sync`: the figures that it reports, and its options.
+
 use newt_programs::SyncBenchmark;
 
 use crate::support::{parse, succeed};

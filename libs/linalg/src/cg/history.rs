@@ -1,8 +1,8 @@
-//! The course of a solve's residual, in bounded memory.
+//! The history of a solve's residual, in bounded memory.
 
 use serde::{Deserialize, Serialize};
 
-/// When this many are kept, every other one goes.
+/// When this many residuals are kept, every second one is dropped.
 const CAPACITY: usize = 2048;
 
 /// The residuals of evenly spaced iterations, from iteration 0.
@@ -14,7 +14,7 @@ pub struct History {
 }
 
 impl History {
-    /// Takes each iteration's residual in turn.
+    /// Must be called for every iteration, in order.
     pub fn record(&mut self, iteration: u64, residual: f64) {
         if iteration != (self.residuals.len() as u64) << self.halvings {
             return;

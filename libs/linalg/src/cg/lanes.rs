@@ -1,4 +1,4 @@
-//! Eight numbers at a time, with the same roundings on every CPU.
+//! SIMD arithmetic on eight numbers at a time, with the same roundings on every CPU.
 //!
 //! A CPU with narrower registers uses several of them. Nothing here fuses a multiplication with an addition.
 //! Code that uses [`Lanes`] must be `#[inline(always)]`, so that it is compiled for the chosen instructions.
@@ -10,14 +10,15 @@ use pulp::Simd;
 
 pub const LANES: usize = 8;
 
-/// A vector that a product reads or writes while the rest of an iteration goes on in other parts of it.
-pub type Shared = [Cell<f64>];
+/// A vector that a matrix product and the vector updates use at the same time, in different rows.
+pub type SharedVector = [Cell<f64>];
 
 #[inline(always)]
-pub fn share(vector: &mut [f64]) -> &Shared {
+pub fn share(vector: &mut [f64]) -> &SharedVector {
     Cell::from_mut(vector).as_slice_of_cells()
 }
 
+/// Eight numbers, and the instruction set that works on them.
 #[derive(Clone, Copy)]
 pub struct Lanes<S> {
     simd: S,
@@ -37,7 +38,7 @@ impl<S: Simd> Lanes<S> {
 
     /// The eight numbers from `at` on.
     #[inline(always)]
-    pub fn load(simd: S, source: &Shared, at: usize) -> Self {
+    pub fn load(simd: S, source: &SharedVector, at: usize) -> Self {
         let mut values = [0.0; LANES];
         for (value, cell) in values.iter_mut().zip(&source[at..at + LANES]) {
             *value = cell.get();
@@ -46,7 +47,7 @@ impl<S: Simd> Lanes<S> {
     }
 
     #[inline(always)]
-    pub fn gather<I: Copy + Into<u32>>(simd: S, source: &Shared, indices: &[I; LANES]) -> Self {
+    pub fn gather<I: Copy + Into<u32>>(simd: S, source: &SharedVector, indices: &[I; LANES]) -> Self {
         let mut values = [0.0; LANES];
         for (value, &index) in values.iter_mut().zip(indices) {
             *value = source[index.into() as usize].get();
@@ -55,7 +56,7 @@ impl<S: Simd> Lanes<S> {
     }
 
     #[inline(always)]
-    pub fn store(self, target: &Shared, at: usize) {
+    pub fn store(self, target: &SharedVector, at: usize) {
         for (cell, value) in target[at..at + LANES].iter().zip(self.values) {
             cell.set(value);
         }

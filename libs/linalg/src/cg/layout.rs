@@ -1,4 +1,4 @@
-//! Where a rank keeps its vector entries, and how it gets those of other ranks that its rows refer to.
+//! Where a rank keeps its vector entries, and the neighbour exchange that fetches the other ranks' entries.
 
 use std::ops::Range;
 
@@ -12,8 +12,9 @@ use crate::sparse::Partition;
 /// The shape of this rank's vectors.
 ///
 /// A *padded* vector holds the rank's entries, then zeros up to a whole number of lanes.
-/// A vector *with ghosts* holds copies of other ranks' entries before and after its own, in row order, and
-/// spare lanes at both ends.
+/// *Ghosts* are copies of the other ranks' entries that this rank's rows refer to. A vector *with ghosts* holds
+/// them before and after the rank's own entries, in row order, and has spare lanes at both ends. A *place* is an
+/// index into such a vector.
 #[derive(Serialize, Deserialize)]
 pub struct Layout {
     partition: Partition,
@@ -24,8 +25,8 @@ pub struct Layout {
     links: Vec<Link>,
 }
 
-/// The rows that one rank needs of each other, counted from that one's first.
-pub type Wanted = Vec<Vec<u32>>;
+/// For each rank, the rows that this rank needs from it as ghosts, counted from that rank's first row.
+pub type GhostRequests = Vec<Vec<u32>>;
 
 /// What is exchanged with one neighbour.
 #[derive(Serialize, Deserialize)]
@@ -33,7 +34,7 @@ struct Link {
     rank: usize,
     /// The rows, counted from this rank's first, that the neighbour needs.
     send: Vec<u32>,
-    /// Where its entries go in a vector with ghosts.
+    /// The places of the neighbour's entries, in rising order.
     receive: Vec<u32>,
 }
 
@@ -41,7 +42,7 @@ impl Link {
     fn store(&self, values: &[f64], vector: &mut [f64]) -> Result<()> {
         ensure!(values.len() == self.receive.len(), "rank {} sent a wrong number of entries", self.rank);
         match self.receive[..] {
-            // Places rise, so these have no gap.
+            // Rising places that span no more than their number are consecutive.
             [first, .., last] if (last - first) as usize + 1 == values.len() => {
                 vector[first as usize..=last as usize].copy_from_slice(values);
             }
@@ -56,50 +57,49 @@ impl Layout {
     ///
     /// `ghosts` gives, in rising order, each row needed from elsewhere and its place relative to this rank's
     /// first entry. `margins` are the places to keep before the first entry and after the last.
-    pub fn plan(
+    pub(super) fn plan(
         rank: usize,
         partition: Partition,
         margins: (usize, usize),
         ghosts: impl Iterator<Item = (usize, isize)>,
-    ) -> (Self, Wanted) {
+    ) -> (Self, GhostRequests) {
         let rows = partition.range(rank).len();
-        let offset = Self::offset_after(margins.0);
-        let mut wanted = vec![Vec::new(); partition.ranks()];
-        let mut places = wanted.clone();
+        let offset = margins.0.next_multiple_of(LANES) + LANES;
+        let mut requests = vec![Vec::new(); partition.ranks()];
+        let mut places = requests.clone();
         for (row, place) in ghosts {
             let owner = partition.owner(row);
-            wanted[owner].push((row - partition.range(owner).start) as u32);
+            requests[owner].push((row - partition.range(owner).start) as u32);
             places[owner].push((offset as isize + place) as u32);
         }
         let links =
             places.into_iter().enumerate().map(|(rank, receive)| Link { rank, send: Vec::new(), receive });
         let width = offset + rows + margins.1 + LANES;
-        (Self { partition, rows, offset, width, links: links.collect() }, wanted)
+        (Self { partition, rows, offset, width, links: links.collect() }, requests)
     }
 
-    /// Completes a plan on BSP ranks, by telling each what the others want of it.
-    pub fn agree(&mut self, comm: &mut Comm, wanted: &Wanted) -> Result<()> {
-        for (link, send) in self.links.iter_mut().zip(comm.all_to_all_slices(wanted)?) {
+    /// Completes a plan on BSP ranks, by telling each rank which rows to send to the others.
+    pub(super) fn connect(&mut self, comm: &mut Comm, requests: &GhostRequests) -> Result<()> {
+        for (link, send) in self.links.iter_mut().zip(comm.all_to_all_slices(requests)?) {
             link.send = send.to_vec();
         }
         self.links.retain(|link| !(link.send.is_empty() && link.receive.is_empty()));
         Ok(())
     }
 
-    fn offset_after(margin: usize) -> usize {
-        margin.next_multiple_of(LANES) + LANES
-    }
-
+    /// Which rank owns which rows.
     pub fn partition(&self) -> &Partition {
         &self.partition
     }
 
     /// How many rows this rank owns.
+    #[inline]
     pub fn rows(&self) -> usize {
         self.rows
     }
 
     /// The length of a padded vector.
+    #[inline]
     pub fn padded(&self) -> usize {
         self.rows.next_multiple_of(LANES)
     }
@@ -110,6 +110,7 @@ impl Layout {
     }
 
     /// The rank's own entries within a vector with ghosts.
+    #[inline]
     pub fn own(&self) -> Range<usize> {
         self.offset..self.offset + self.rows
     }
@@ -148,17 +149,9 @@ impl Layout {
         Ok(())
     }
 
-    /// Stores the entries that were wanted of `rank` as ghosts of `vector`.
+    /// Stores the entries that were requested from `rank` as ghosts of `vector`. Jobs use this instead of an exchange.
     pub fn store(&self, rank: usize, values: &[f64], vector: &mut [f64]) -> Result<()> {
         let link = self.links.binary_search_by_key(&rank, |link| link.rank);
         self.links[link.map_err(|_| anyhow!("rank {rank} is no neighbour"))?].store(values, vector)
-    }
-
-    /// The layout of a job with one rank.
-    #[cfg(test)]
-    pub fn alone(rows: usize, margin: usize) -> Self {
-        let offset = Self::offset_after(margin);
-        let width = offset + rows + margin + LANES;
-        Self { partition: Partition::from_lengths([rows]), rows, offset, width, links: Vec::new() }
     }
 }

@@ -1,13 +1,13 @@
-//! The vector updates and the inner products of a sweep, which each advance by a group of rows at a time.
+//! The vector updates and the inner products of a sweep, which each advance by a group of eight rows at a time.
 
 use std::cell::Cell;
 
 use pulp::Simd;
 
-use super::lanes::{LANES, Lanes, Shared};
+use super::lanes::{LANES, Lanes, SharedVector};
 use super::prefetch::prefetch;
 
-/// How many groups ahead of their use the vectors are asked for. The CPU's own guesses keep up with fewer streams.
+/// The prefetch distance, in groups. The hardware prefetcher cannot follow as many streams as a sweep has.
 const GROUPS_AHEAD: usize = 32;
 
 type Group = [Cell<f64>; LANES];
@@ -18,7 +18,7 @@ pub fn next_direction(alpha: f64, beta: f64, weight: f64, r: f64, p: f64, s: f64
     weight * (r - alpha * s) + beta * p
 }
 
-/// How far both kinds of work have come. Without `JACOBI`, there are no weights.
+/// The progress of the updates and of the inner products. `weights` is the preconditioner, or empty without `JACOBI`.
 pub struct Pass<'a, S, const JACOBI: bool> {
     simd: S,
     alpha: f64,
@@ -43,7 +43,7 @@ impl<'a, S: Simd, const JACOBI: bool> Pass<'a, S, JACOBI> {
         simd: S,
         rows: usize,
         (alpha, beta): (f64, f64),
-        [x, r, p, s]: [&'a Shared; 4],
+        [x, r, p, s]: [&'a SharedVector; 4],
         weights: &'a [f64],
     ) -> Self {
         let groups = rows.div_ceil(LANES);
@@ -135,12 +135,12 @@ impl<'a, S: Simd, const JACOBI: bool> Pass<'a, S, JACOBI> {
     #[inline(always)]
     pub fn finish(mut self) -> [f64; 5] {
         self.sum_before(self.rows.div_ceil(LANES));
-        // Seeing single lanes taken from them, the compiler would keep the sums in pieces throughout.
+        // If the compiler saw single lanes being read here, it would keep the sums in scalar registers in every loop.
         let [ps, zs, ss, zr, rr] = std::hint::black_box(self.sums);
         [ps.sum(), zs.sum(), ss.sum(), if JACOBI { zr.sum() } else { rr.sum() }, rr.sum()]
     }
 
-    /// Asks for what lies some way beyond `group` in each vector but x.
+    /// Prefetches the group that is [`GROUPS_AHEAD`] after `group`, in each vector but x.
     #[inline(always)]
     pub fn read_ahead(&self, group: usize) {
         for vector in [self.r, self.p, self.s] {

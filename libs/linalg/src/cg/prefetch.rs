@@ -1,4 +1,4 @@
-//! Asks the CPU for memory that will soon be needed.
+//! Software prefetching, which is `unsafe` only because it is a CPU intrinsic.
 
 /// Starts loading the cache line of `items[index]`. The index may be out of range.
 #[inline(always)]

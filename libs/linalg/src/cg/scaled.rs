@@ -6,11 +6,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Operator;
 use super::lanes::LANES;
+use super::operator::Operator;
 
 /// By what factor the scaled residual may exceed the tolerance. Stiffness matrices without a penalty come close to
-/// these when their plain residual meets it, so they take no further iterations.
+/// these factors when their plain residual meets the tolerance, so they take no further iterations.
 const MAX_EXCESS_WITH_JACOBI: f64 = 200.0;
 const MAX_EXCESS_WITHOUT_JACOBI: f64 = 1e4;
 
@@ -21,7 +21,7 @@ const MIN_PENALTY: f64 = 1e8;
 /// A sum of squares below this may have lost terms to underflow.
 const MIN_SAFE_SQUARES: f64 = 1e-280;
 
-/// What some rows add to the scaled residual.
+/// Some rows' contribution to the scaled residual, which is the residual with each row divided by its diagonal entry.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct ScaledResidual {
     /// The norm of D⁻¹r.
@@ -34,18 +34,17 @@ pub struct ScaledResidual {
 }
 
 impl ScaledResidual {
-    /// For this rank's rows, whose residual `r` belongs to `scale` times b. `weights` is D⁻¹.
-    pub fn of(operator: &impl Operator, weights: &[f64], [r, b]: [&[f64]; 2], scale: f64) -> Self {
+    /// Measures this rank's rows. `r` is the residual for `scale` · b, and `weights` is D⁻¹.
+    pub(super) fn of(operator: &impl Operator, weights: &[f64], [r, b]: [&[f64]; 2], scale: f64) -> Self {
         Self {
             r_norm: weighted_norm(r, 1.0, weights),
             b_norm: weighted_norm(b, scale, weights),
-            max_weight: fold_in_lanes(weights, weights, |most, weight, _| most.max(weight))
-                .fold(0.0, f64::max),
+            max_weight: fold_in_lanes(weights, weights, |max, weight, _| max.max(weight)).fold(0.0, f64::max),
             is_preconditioned: operator.inverse_diagonal().is_some(),
         }
     }
 
-    /// For the rows of both.
+    /// Combines the contributions of two sets of rows.
     pub fn merge(self, other: Self) -> Self {
         Self {
             r_norm: libm::hypot(self.r_norm, other.r_norm),
@@ -55,7 +54,7 @@ impl ScaledResidual {
         }
     }
 
-    /// The figure to compare with the tolerance, for all rows. `plain_b_norm` is the norm of the scaled b.
+    /// The figure to compare with the tolerance, for all rows. `plain_b_norm` is the norm of `scale` · b.
     pub fn relative(self, plain_b_norm: f64) -> f64 {
         let allowed_excess = if plain_b_norm * self.max_weight >= MIN_PENALTY * self.b_norm {
             1.0

@@ -1,4 +1,4 @@
-//! Matrix storage in slices of eight rows, each with the cheapest form of index that its structure allows.
+//! Sliced ELLPACK storage: slices of eight rows, each with the cheapest form of index that its structure allows.
 //!
 //! A slice is a series of *steps*. A step holds one value for each lane, zero where the lane's row has none,
 //! and says which eight entries of the operand they multiply.
@@ -8,22 +8,23 @@ use std::ops::Range;
 use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
-use super::lanes::{LANES, Lanes, Shared};
-use super::mirror::{Lenders, Step, borrowed};
+use super::lanes::{LANES, Lanes, SharedVector};
+use super::mirror::{DiagonalIndex, Step, mirrored_values};
 use super::prefetch::prefetch;
 
 /// The rows in a block. Within it, a row's number fits in a byte.
 pub const BLOCK_ROWS: usize = 256;
 
-/// How many steps ahead of a product its values are asked for, and the scattered entries of its operand.
+/// The prefetch distances, in steps, for the matrix's values and for the operand's scattered entries.
 const VALUES_AHEAD: usize = 32;
 const PLACES_AHEAD: usize = 12;
-/// The same for borrowed values, which in a band move on by one slice with each slice.
+/// The prefetch distance for mirrored values, in slices. In a band matrix, the next slice mirrors the next source.
 const SLICES_AHEAD: usize = 6;
 
 /// A row's places in the operand, in rising order, with their values.
 pub type Row = Vec<(u32, f64)>;
 
+/// How a slice's steps name the entries of the operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Form {
     /// Consecutive rows; a step reads eight consecutive entries. Suits grids and bands.
@@ -36,14 +37,14 @@ pub enum Form {
     Far,
     /// One row, much longer than the others, that takes all the lanes; steps as for `Far`.
     Long,
-    /// As `Diagonals`, but the first steps borrow their values from the other side of the diagonal.
+    /// As `Diagonals`, but the first steps are [`MirroredDiagonal`](super::mirror::MirroredDiagonal)s.
     Mirrored,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Slice {
     form: Form,
-    /// How many of `rows` are in use. For `Mirrored`, how many steps are borrowed besides `steps`.
+    /// How many of `rows` are in use. For `Mirrored`, how many mirrored steps come before `steps`.
     lanes: u8,
     /// Rows within the block.
     rows: [u8; LANES],
@@ -73,7 +74,7 @@ pub struct Slices {
 
 impl Slices {
     /// Appends a block of at most [`BLOCK_ROWS`] rows. The operand must have spare lanes around every place.
-    pub fn push_block(&mut self, rows: &[Row], lenders: &mut Lenders) {
+    pub fn push_block(&mut self, rows: &[Row], diagonals: &mut DiagonalIndex) {
         self.blocks.push(Cursor {
             slices: self.slices.len(),
             values: self.values.len(),
@@ -84,10 +85,10 @@ impl Slices {
         let (mut irregular, mut steps) = (Vec::new(), Vec::new());
         for (first, group) in (0..).step_by(LANES).zip(rows.chunks(LANES)) {
             if regular_steps(group, 1, &mut steps) {
-                self.push_diagonals(first, &steps, lenders);
+                self.push_diagonals(first, &steps, diagonals);
                 continue;
             }
-            lenders.push(self.values.len(), &[]);
+            diagonals.push(self.values.len(), &[]);
             if regular_steps(group, 0, &mut steps) {
                 self.push_regular(Form::Columns, first, &steps);
             } else {
@@ -123,18 +124,18 @@ impl Slices {
         self.push_slice(form, &[first], steps.len());
     }
 
-    fn push_diagonals(&mut self, first: usize, steps: &[Step], lenders: &mut Lenders) {
-        let loans = lenders.borrow(steps, &self.values);
-        let own = &steps[loans.len()..];
-        lenders.push(self.values.len(), own);
-        self.bases.extend(loans.as_flattened());
+    fn push_diagonals(&mut self, first: usize, steps: &[Step], diagonals: &mut DiagonalIndex) {
+        let mirrored = diagonals.find_mirrored(steps, &self.values);
+        let own = &steps[mirrored.len()..];
+        diagonals.push(self.values.len(), own);
+        self.bases.extend(mirrored.as_flattened());
         self.push_regular(Form::Diagonals, first, own);
-        if let Some(slice) = self.slices.last_mut().filter(|_| !loans.is_empty()) {
-            (slice.form, slice.lanes) = (Form::Mirrored, loans.len() as u8);
+        if let Some(slice) = self.slices.last_mut().filter(|_| !mirrored.is_empty()) {
+            (slice.form, slice.lanes) = (Form::Mirrored, mirrored.len() as u8);
         }
     }
 
-    /// `members` are in order of falling length.
+    /// Appends a `Near` or a `Far` slice. `members` are its rows, in order of falling length.
     fn push_gathered(&mut self, members: &[usize], rows: &[Row]) {
         let longest = &rows[members[0]];
         let (first_value, first_place) = (self.values.len(), self.places.len());
@@ -184,9 +185,9 @@ impl Slices {
         &self,
         simd: S,
         block: usize,
-        operand: &Shared,
-        product: &Shared,
-        mut pace: impl FnMut(),
+        operand: &SharedVector,
+        product: &SharedVector,
+        mut interleave: impl FnMut(),
     ) {
         let start = self.blocks[block];
         let end = self.blocks.get(block + 1).map_or(self.slices.len(), |next| next.slices);
@@ -195,7 +196,7 @@ impl Slices {
         let product = &product[block * BLOCK_ROWS..];
 
         for slice in &self.slices[start.slices..end] {
-            pace();
+            interleave();
             let (steps, first) = (slice.steps as usize, usize::from(slice.rows[0]));
             let values = take(&mut values, steps);
             let mut sum = Lanes::splat(simd, 0.0);
@@ -208,12 +209,12 @@ impl Slices {
                 }
                 Form::Mirrored => {
                     let stored = self.values.as_flattened();
-                    for &loan in take(&mut bases, 3 * usize::from(slice.lanes)).as_chunks().0 {
-                        let ahead = (loan[1] as usize + SLICES_AHEAD * steps) * LANES;
+                    for &diagonal in take(&mut bases, 3 * usize::from(slice.lanes)).as_chunks().0 {
+                        let ahead = (diagonal[1] as usize + SLICES_AHEAD * steps) * LANES;
                         prefetch(stored, ahead);
                         prefetch(stored, ahead + LANES - 1);
-                        let values = Lanes::new(simd, borrowed(stored, loan));
-                        sum = sum + values * Lanes::load(simd, operand, loan[0] as usize);
+                        let values = Lanes::new(simd, mirrored_values(stored, diagonal));
+                        sum = sum + values * Lanes::load(simd, operand, diagonal[0] as usize);
                     }
                     for (values, &base) in values.iter().zip(take(&mut bases, steps)) {
                         sum = sum + read_ahead(simd, values) * Lanes::load(simd, operand, base as usize);
@@ -266,7 +267,7 @@ impl Slices {
                 Form::Long => usize::from(slice.rows[0]),
             });
             if slice.form == Form::Mirrored {
-                // Borrowed steps lie below the diagonal.
+                // Mirrored steps lie below the diagonal, so they are skipped.
                 take(&mut bases, 3 * usize::from(slice.lanes));
             }
             for values in take(&mut values, slice.steps as usize) {
@@ -295,13 +296,13 @@ impl Slices {
 
     /// The forms in use, and how many values are stored, padding included.
     #[cfg(test)]
-    pub fn census(&self) -> (std::collections::BTreeSet<Form>, usize) {
+    pub fn forms_and_size(&self) -> (std::collections::BTreeSet<Form>, usize) {
         (self.slices.iter().map(|slice| slice.form).collect(), self.values.len() * LANES)
     }
 }
 
-/// Lays out consecutive rows with one index a step, unless over a third of the values would be padding.
-/// From lane to lane, a step's places rise by `slope`.
+/// Lays out consecutive rows as `steps` whose places rise by `slope` from lane to lane, so that each needs only one
+/// index. Returns false if over a third of the values would be padding.
 fn regular_steps(group: &[Row], slope: u32, steps: &mut Vec<Step>) -> bool {
     let max_steps = group.iter().map(Vec::len).sum::<usize>() * 3 / (2 * LANES);
     let mut rest: [&[(u32, f64)]; LANES] =
@@ -326,13 +327,14 @@ fn regular_steps(group: &[Row], slope: u32, steps: &mut Vec<Step>) -> bool {
 
 impl Slice {
     #[inline(always)]
-    fn scatter(&self, sums: [f64; LANES], product: &Shared) {
+    fn scatter(&self, sums: [f64; LANES], product: &SharedVector) {
         for (&row, sum) in self.rows[..usize::from(self.lanes)].iter().zip(sums) {
             product[usize::from(row)].set(sum);
         }
     }
 }
 
+/// Loads a step's values, and prefetches those of a later step.
 #[inline(always)]
 fn read_ahead<S: Simd>(simd: S, values: &[f64; LANES]) -> Lanes<S> {
     prefetch(values, VALUES_AHEAD * LANES);

@@ -1,5 +1,6 @@
 //! The 7-point Laplacian on a cube with a zero boundary, without a stored matrix.
 
+use std::borrow::Borrow;
 use std::cell::Cell;
 use std::ops::Range;
 
@@ -7,8 +8,9 @@ use newt::{Comm, Result};
 use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
-use super::lanes::{LANES, Lanes, Shared};
-use super::{Extent, Layout, Operator, Wanted};
+use super::lanes::{LANES, Lanes, SharedVector};
+use super::layout::{GhostRequests, Layout};
+use super::operator::{Extent, Operator};
 use crate::sparse::{MAX_DIMENSION, Partition};
 
 /// About how many rows make a block.
@@ -17,27 +19,33 @@ const BLOCK_ROWS: usize = 256;
 /// A grid of `side` cubed points, numbered with x fastest. A *line* is the points that share y and z.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Cube {
+    /// The number of points along each axis.
     pub side: usize,
 }
 
 impl Cube {
+    /// The longest side whose points a matrix can index.
     pub const MAX_SIDE: usize = 1587;
 
+    /// The number of points.
     pub fn points(self) -> usize {
         const { assert!(Self::MAX_SIDE.pow(3) <= MAX_DIMENSION) };
         self.side.pow(3)
     }
 
-    /// Whole lines for each rank, which stays even when there are more ranks than planes.
+    /// Gives each rank whole lines. Whole planes would be uneven when there are more ranks than planes.
     pub fn partition(self, ranks: usize) -> Partition {
         Partition::in_groups(self.side * self.side, self.side, ranks)
     }
 
+    /// A point's x, y and z.
+    #[inline]
     pub fn coordinates(self, point: usize) -> [usize; 3] {
         [point % self.side, point / self.side % self.side, point / (self.side * self.side)]
     }
 
     /// Appends the Laplacian's entries in the row of `point`, by rising column.
+    #[inline]
     pub fn laplacian_row(self, point: usize, entries: &mut Vec<(u32, f64)>) {
         let strides = [1, self.side, self.side * self.side];
         let axes = self.coordinates(point).into_iter().zip(strides);
@@ -63,28 +71,24 @@ impl Cube {
     }
 }
 
-/// The Laplacian plus a multiple of the identity.
+/// This rank's rows of the Laplacian plus `shift` times the identity. `L` is the layout, or a reference to it.
+///
+/// The stencil has no preconditioner, because dividing by a constant diagonal would change no iterate.
 #[derive(Serialize, Deserialize)]
-pub struct Stencil {
+pub struct Stencil<L = Layout> {
     cube: Cube,
     diagonal: f64,
     lines: Range<usize>,
     lines_per_block: usize,
-    /// A plane of ghosts on each side. Those beyond the cube are never written, and so are its boundary.
-    layout: Layout,
-    /// Only keeps its place in the stored form.
-    unused: Vec<f64>,
+    /// Has a plane of ghosts on each side. Ghosts outside the cube stay zero, and so form its boundary.
+    layout: L,
+    /// Never read. Stored checkpoints have a vector in this position, and could not be decoded without the field.
+    reserved: Vec<f64>,
 }
 
 impl Stencil {
-    pub fn new(comm: &mut Comm, cube: Cube, shift: f64) -> Result<Self> {
-        let (mut stencil, wanted) = Self::plan(comm.rank(), comm.ranks(), cube, shift);
-        stencil.layout.agree(comm, &wanted)?;
-        Ok(stencil)
-    }
-
-    /// One rank's share, whose layout is still a [plan](Layout::plan).
-    pub fn plan(rank: usize, ranks: usize, cube: Cube, shift: f64) -> (Self, Wanted) {
+    /// Builds one rank's rows without communication. On BSP ranks, [`Stencil::connect`] must follow.
+    pub fn plan(rank: usize, ranks: usize, cube: Cube, shift: f64) -> (Self, GhostRequests) {
         let side = cube.side;
         let partition = cube.partition(ranks);
         let own = partition.range(rank);
@@ -92,20 +96,25 @@ impl Stencil {
         let ghosts = cube.neighbouring_lines(lines.clone()).into_iter();
         let ghosts = ghosts.flat_map(|line| line * side..(line + 1) * side);
         let ghosts = ghosts.map(|row| (row, row as isize - own.start as isize));
-        let (layout, wanted) = Layout::plan(rank, partition, (side * side, side * side), ghosts);
-        (Self::with_layout(cube, shift, lines, layout), wanted)
+        let (layout, requests) = Layout::plan(rank, partition, (side * side, side * side), ghosts);
+        let lines_per_block = (BLOCK_ROWS / side).max(1);
+        (Self { cube, diagonal: 6.0 + shift, lines, lines_per_block, layout, reserved: Vec::new() }, requests)
     }
 
-    pub(super) fn with_layout(cube: Cube, shift: f64, lines: Range<usize>, layout: Layout) -> Self {
-        let lines_per_block = (BLOCK_ROWS / cube.side).max(1);
-        Self { cube, diagonal: 6.0 + shift, lines, lines_per_block, layout, unused: Vec::new() }
+    /// Tells the other ranks which of their entries this rank needs. Cost: one all-to-all.
+    pub fn connect(&mut self, comm: &mut Comm, requests: &GhostRequests) -> Result<()> {
+        self.layout.connect(comm, requests)
     }
 
-    /// The Laplacian plus another multiple of the identity.
-    pub fn shifted(&self, shift: f64) -> impl Operator {
-        Shifted { stencil: self, diagonal: 6.0 + shift }
+    /// The same rows with another shift.
+    pub fn shifted(&self, shift: f64) -> Stencil<&Layout> {
+        let Self { cube, ref lines, lines_per_block, ref layout, .. } = *self;
+        let (diagonal, lines) = (6.0 + shift, lines.clone());
+        Stencil { cube, diagonal, lines, lines_per_block, layout, reserved: Vec::new() }
     }
+}
 
+impl<L: Borrow<Layout>> Stencil<L> {
     /// A block's lines, counted from this rank's first.
     #[inline(always)]
     fn block_lines(&self, block: usize) -> Range<usize> {
@@ -116,16 +125,15 @@ impl Stencil {
     fn multiply_line<S: Simd>(
         &self,
         simd: S,
-        diagonal: f64,
         line: usize,
-        operand: &Shared,
-        product: &Shared,
-        pace: &mut impl FnMut(),
+        operand: &SharedVector,
+        product: &SharedVector,
+        interleave: &mut impl FnMut(),
     ) {
-        let side = self.cube.side;
-        let (start, y) = (self.layout.own().start + line * side, (self.lines.start + line) % side);
+        let (side, diagonal) = (self.cube.side, self.diagonal);
+        let (start, y) = (self.layout().own().start + line * side, (self.lines.start + line) % side);
         let from = |start: usize| &operand[start..][..side];
-        let around = Surroundings {
+        let around = Neighbourhood {
             diagonal,
             centre: from(start),
             south: (y > 0).then(|| from(start - side)),
@@ -140,11 +148,11 @@ impl Stencil {
             }
             return;
         }
-        let Surroundings { centre, south, north, below, above, .. } = around;
+        let Neighbourhood { centre, south, north, below, above, .. } = around;
         let (west, east) = (from(start - 1), from(start + 1));
         let (diagonal, zero) = (Lanes::splat(simd, diagonal), Lanes::splat(simd, 0.0));
         for group in 0..side.div_ceil(LANES) {
-            pace();
+            interleave();
             // The last group overlaps the one before it, rather than being short.
             let x = (group * LANES).min(side - LANES);
             let along = Lanes::load(simd, west, x) + Lanes::load(simd, east, x);
@@ -154,49 +162,41 @@ impl Stencil {
             (diagonal * Lanes::load(simd, centre, x) - (along + (south + north) + vertical))
                 .store(product, x);
         }
-        // The ends took a neighbour from the next line, where the boundary is.
+        // The loop gave each end of the line a neighbour from another line, instead of the boundary's zero.
         product[0].set(around.point(0));
         product[side - 1].set(around.point(side - 1));
     }
 }
 
-/// A line of the operand, and those beside it that lie within the cube.
-struct Surroundings<'a> {
+/// A line of the operand, and the four lines beside it. `None` is a line outside the cube.
+struct Neighbourhood<'a> {
     diagonal: f64,
-    centre: &'a Shared,
-    south: Option<&'a Shared>,
-    north: Option<&'a Shared>,
-    below: &'a Shared,
-    above: &'a Shared,
+    centre: &'a SharedVector,
+    south: Option<&'a SharedVector>,
+    north: Option<&'a SharedVector>,
+    below: &'a SharedVector,
+    above: &'a SharedVector,
 }
 
-impl Surroundings<'_> {
+impl Neighbourhood<'_> {
     #[inline(always)]
     fn point(&self, x: usize) -> f64 {
         let along = |x: usize| self.centre.get(x).map_or(0.0, Cell::get);
-        let across = |line: Option<&Shared>| line.map_or(0.0, |line| line[x].get());
+        let across = |line: Option<&SharedVector>| line.map_or(0.0, |line| line[x].get());
         let along = along(x.wrapping_sub(1)) + along(x + 1);
         let across = across(self.south) + across(self.north);
         self.diagonal * self.centre[x].get() - (along + across + (self.below[x].get() + self.above[x].get()))
     }
 }
 
-impl Operator for Stencil {
+impl<L: Borrow<Layout>> Operator for Stencil<L> {
+    #[inline(always)]
     fn layout(&self) -> &Layout {
-        &self.layout
+        self.layout.borrow()
     }
 
     fn work(&self) -> u64 {
         self.cube.points() as u64
-    }
-
-    /// The diagonal is constant, and dividing by it would change no iterate.
-    fn inverse_diagonal(&self) -> Option<&[f64]> {
-        None
-    }
-
-    fn row_weights(&self) -> Option<&[f64]> {
-        None
     }
 
     fn blocks(&self) -> usize {
@@ -207,7 +207,7 @@ impl Operator for Stencil {
     fn extent(&self, block: usize) -> Extent {
         let side = self.cube.side;
         let end = self.block_lines(block).end * side;
-        Extent { end, reach: (end + side * side).min(self.layout.rows()) }
+        Extent { end, reach: (end + side * side).min(self.layout().rows()) }
     }
 
     #[inline(always)]
@@ -215,59 +215,12 @@ impl Operator for Stencil {
         &self,
         simd: S,
         block: usize,
-        operand: &Shared,
-        product: &Shared,
-        mut pace: impl FnMut(),
+        operand: &SharedVector,
+        product: &SharedVector,
+        mut interleave: impl FnMut(),
     ) {
         for line in self.block_lines(block) {
-            self.multiply_line(simd, self.diagonal, line, operand, product, &mut pace);
-        }
-    }
-}
-
-/// A stencil with another diagonal.
-struct Shifted<'a> {
-    stencil: &'a Stencil,
-    diagonal: f64,
-}
-
-impl Operator for Shifted<'_> {
-    fn layout(&self) -> &Layout {
-        self.stencil.layout()
-    }
-
-    fn work(&self) -> u64 {
-        self.stencil.work()
-    }
-
-    fn inverse_diagonal(&self) -> Option<&[f64]> {
-        None
-    }
-
-    fn row_weights(&self) -> Option<&[f64]> {
-        None
-    }
-
-    fn blocks(&self) -> usize {
-        self.stencil.blocks()
-    }
-
-    #[inline(always)]
-    fn extent(&self, block: usize) -> Extent {
-        self.stencil.extent(block)
-    }
-
-    #[inline(always)]
-    fn multiply<S: Simd>(
-        &self,
-        simd: S,
-        block: usize,
-        operand: &Shared,
-        product: &Shared,
-        mut pace: impl FnMut(),
-    ) {
-        for line in self.stencil.block_lines(block) {
-            self.stencil.multiply_line(simd, self.diagonal, line, operand, product, &mut pace);
+            self.multiply_line(simd, line, operand, product, &mut interleave);
         }
     }
 }

@@ -1,15 +1,16 @@
 //! A matrix that is held in memory, as an operator.
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
 use newt::{Comm, Result};
 use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
-use super::mirror::Lenders;
+use super::lanes::SharedVector;
+use super::layout::{GhostRequests, Layout};
+use super::mirror::DiagonalIndex;
+use super::operator::{Extent, Operator};
 use super::slices::{BLOCK_ROWS, Row, Slices};
-use super::{Extent, Layout, Operator, Shared, Wanted};
 use crate::sparse::Partition;
 
 /// This rank's rows of a square matrix.
@@ -20,15 +21,16 @@ pub struct StoredMatrix {
     /// Each block's [`Extent::reach`].
     reaches: Vec<u32>,
     inverse_diagonal: Option<Vec<f64>>,
+    /// The entries on all ranks after [`StoredMatrix::connect`], and on this rank before it.
     entries: u64,
-    /// What `inverse_diagonal` would be, in a matrix without a preconditioner. It is found when first needed.
+    /// What `inverse_diagonal` would be, in a matrix without a preconditioner. It is computed when first needed.
     #[serde(skip)]
     row_weights: OnceLock<Vec<f64>>,
 }
 
 /// The columns that belong to other ranks, with a table that narrows the search for one.
 #[derive(Default)]
-pub(super) struct Ghosts {
+struct Ghosts {
     columns: Vec<u32>,
     shift: u32,
     /// Where the columns with each value of `column >> shift` start.
@@ -50,40 +52,25 @@ impl Ghosts {
         Self { columns, shift, buckets }
     }
 
+    /// The position of `column`, which must be a ghost, in `columns`.
     fn index(&self, column: u32) -> usize {
         let bucket = (column >> self.shift) as usize;
         let (start, end) = (self.buckets[bucket] as usize, self.buckets[bucket + 1] as usize);
         start + self.columns[start..end].partition_point(|&other| other < column)
     }
-
-    /// How many come before the rank's own rows.
-    fn before(&self, own: &Range<usize>) -> usize {
-        self.columns.partition_point(|&column| (column as usize) < own.start)
-    }
 }
 
 impl StoredMatrix {
-    /// Builds the matrix from `source`, which appends a row's columns and values by rising column.
-    /// It is asked for each row twice, so that no copy of the rows is needed.
-    pub fn new(
-        comm: &mut Comm,
-        partition: Partition,
-        jacobi: bool,
-        source: impl Fn(usize, &mut Row),
-    ) -> Result<Self> {
-        let (mut matrix, wanted) = Self::plan(comm.rank(), partition, jacobi, source);
-        matrix.layout.agree(comm, &wanted)?;
-        matrix.entries = comm.all_reduce(matrix.entries, newt::sum)?;
-        Ok(matrix)
-    }
-
-    /// One rank's share, whose layout is still a [plan](Layout::plan), and whose work is only its own.
+    /// Builds one rank's rows without communication. On BSP ranks, [`StoredMatrix::connect`] must follow.
+    ///
+    /// `source` appends a row's columns and values, by rising column. It is asked for each row twice, so that no
+    /// copy of the rows is needed. `jacobi` chooses the Jacobi preconditioner.
     pub fn plan(
         rank: usize,
         partition: Partition,
         jacobi: bool,
         source: impl Fn(usize, &mut Row),
-    ) -> (Self, Wanted) {
+    ) -> (Self, GhostRequests) {
         let own = partition.range(rank);
         let (mut foreign, mut entries, mut count) = (Vec::new(), Row::new(), 0u64);
         for row in own.clone() {
@@ -94,25 +81,18 @@ impl StoredMatrix {
             foreign.extend(columns.filter(|&column| !own.contains(&(column as usize))));
         }
         let ghosts = Ghosts::new(foreign);
-        let before = ghosts.before(&own);
-        let places = ghosts.columns.iter().enumerate().map(|(index, &column)| {
-            let skipped = if index < before { 0 } else { own.len() };
-            (column as usize, (index + skipped) as isize - before as isize)
-        });
-        let (layout, wanted) = Layout::plan(rank, partition, (before, ghosts.columns.len() - before), places);
-        (Self { entries: count, ..Self::with_layout(layout, own, &ghosts, jacobi, source) }, wanted)
-    }
+        let before = ghosts.columns.partition_point(|&column| (column as usize) < own.start);
+        // The ghosts lie on both sides of the rank's own entries, in the order of their columns.
+        let ghost_place =
+            |index: usize| (index + if index < before { 0 } else { own.len() }) as isize - before as isize;
+        let places = (0..).zip(&ghosts.columns).map(|(index, &column)| (column as usize, ghost_place(index)));
+        let margins = (before, ghosts.columns.len() - before);
+        let (layout, requests) = Layout::plan(rank, partition, margins, places);
 
-    pub(super) fn with_layout(
-        layout: Layout,
-        own: Range<usize>,
-        ghosts: &Ghosts,
-        jacobi: bool,
-        source: impl Fn(usize, &mut Row),
-    ) -> Self {
-        let (offset, before) = (layout.own().start, ghosts.before(&own));
+        let offset = layout.own().start;
         let mut inverse_diagonal = jacobi.then(|| vec![0.0; layout.padded()]);
-        let (mut slices, mut lenders, mut reaches) = (Slices::default(), Lenders::new(offset), Vec::new());
+        let (mut slices, mut diagonals, mut reaches) =
+            (Slices::default(), DiagonalIndex::new(offset), Vec::new());
         let mut block = vec![Row::new(); BLOCK_ROWS];
         for first in (0..own.len()).step_by(BLOCK_ROWS) {
             let rows = &mut block[..BLOCK_ROWS.min(own.len() - first)];
@@ -129,21 +109,29 @@ impl StoredMatrix {
                         }
                         offset + local
                     } else {
-                        let index = ghosts.index(*column);
-                        offset - before + index + if index < before { 0 } else { own.len() }
+                        offset.wrapping_add_signed(ghost_place(ghosts.index(*column)))
                     };
                     *column = place as u32;
                 }
             }
-            slices.push_block(rows, &mut lenders);
+            slices.push_block(rows, &mut diagonals);
             reaches.push(reach as u32);
         }
         slices.shrink_to_fit();
-        Self { layout, slices, reaches, inverse_diagonal, entries: 0, row_weights: OnceLock::new() }
+        let row_weights = OnceLock::new();
+        (Self { layout, slices, reaches, inverse_diagonal, entries: count, row_weights }, requests)
+    }
+
+    /// Tells the other ranks which of their entries this rank needs. Cost: one all-to-all and one all-reduce.
+    pub fn connect(&mut self, comm: &mut Comm, requests: &GhostRequests) -> Result<()> {
+        self.layout.connect(comm, requests)?;
+        self.entries = comm.all_reduce(self.entries, newt::sum)?;
+        Ok(())
     }
 }
 
 impl Operator for StoredMatrix {
+    #[inline]
     fn layout(&self) -> &Layout {
         &self.layout
     }
@@ -178,10 +166,10 @@ impl Operator for StoredMatrix {
         &self,
         simd: S,
         block: usize,
-        operand: &Shared,
-        product: &Shared,
-        pace: impl FnMut(),
+        operand: &SharedVector,
+        product: &SharedVector,
+        interleave: impl FnMut(),
     ) {
-        self.slices.multiply(simd, block, operand, product, pace);
+        self.slices.multiply(simd, block, operand, product, interleave);
     }
 }

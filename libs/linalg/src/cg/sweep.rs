@@ -1,39 +1,38 @@
-//! The local work of one iteration, in a single pass over memory.
+//! The *sweep*: the local work of one iteration, in a single pass over memory.
 //!
 //! The vector updates run just far enough ahead of the matrix product for it to find its operands updated,
 //! and the inner products follow right behind it, so each finds in the cache what the one before left there.
-//! The three take turns every eight rows. In longer turns, memory would idle while the product computes.
+//! The three alternate every eight rows. With longer stretches, memory would idle while the product computes.
 
 use pulp::{Simd, WithSimd};
 
-use super::Operator;
 use super::lanes::{LANES, share};
+use super::operator::Operator;
 use super::pass::Pass;
 
 /// The updates prepare for at most this many blocks beyond the one that is being multiplied.
 const BLOCKS_AHEAD: usize = 2;
 
-/// With z = M⁻¹r: x += αp, r -= αs, p = z + βp, s = Ap.
-/// Gives the local parts of p·s, z·s, s·M⁻¹s, z·r, r·r.
+/// The arguments of [`Vectors::sweep`](super::Vectors::sweep), for dispatch to the best instruction set.
 pub struct Sweep<'a, A> {
     pub operator: &'a A,
     pub alpha: f64,
     pub beta: f64,
     pub x: &'a mut [f64],
     pub r: &'a mut [f64],
-    /// Its ghosts must hold their new values already.
     pub p: &'a mut [f64],
     pub s: &'a mut [f64],
-    pub part: Part,
+    pub kind: SweepKind,
 }
 
-/// What a [`Sweep`] does. The two halves, one after the other, give the bits of the whole.
+/// How much of a sweep to do. `Updates` followed by `Products` gives the same bits as `Whole`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Part {
+pub enum SweepKind {
+    /// The updates, the matrix product and the inner products.
     Whole,
-    /// Only x, r and p, which needs no ghosts. The sums are zero.
+    /// Only the updates of x, r and p, which need no ghosts. The inner products are returned as zeros.
     Updates,
-    /// Only s and the sums.
+    /// Only s and the inner products.
     Products,
 }
 
@@ -52,17 +51,17 @@ impl<A: Operator> WithSimd for Sweep<'_, A> {
 impl<A: Operator> Sweep<'_, A> {
     #[inline(always)]
     fn run<S: Simd, const JACOBI: bool>(self, simd: S, weights: &[f64]) -> [f64; 5] {
-        let Self { operator, alpha, beta, x, r, p, s, part } = self;
+        let Self { operator, alpha, beta, x, r, p, s, kind } = self;
         let (layout, blocks, p, s) = (operator.layout(), operator.blocks(), share(p), share(s));
         let vectors = [share(x), share(r), &p[layout.own().start..], s];
         let mut pass = Pass::<S, JACOBI>::new(simd, layout.rows(), (alpha, beta), vectors, weights);
-        match part {
-            Part::Whole => {}
-            Part::Updates => {
+        match kind {
+            SweepKind::Whole => {}
+            SweepKind::Updates => {
                 pass.update_before(layout.rows());
                 return [0.0; 5];
             }
-            Part::Products => pass.updated = layout.padded() / LANES,
+            SweepKind::Products => pass.updated = layout.padded() / LANES,
         }
         let mut multiplied = 0;
         for block in 0..blocks {
@@ -97,7 +96,7 @@ impl<A: Operator> Sweep<'_, A> {
 /// Sets `product`, a padded vector, to the operator times `operand`, a vector with ghosts.
 pub struct Multiply<'a, A> {
     pub operator: &'a A,
-    /// It is only read.
+    /// Only read, but [`share`] needs a mutable slice.
     pub operand: &'a mut [f64],
     pub product: &'a mut [f64],
 }

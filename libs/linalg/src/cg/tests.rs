@@ -6,9 +6,9 @@ use pulp::Arch;
 
 use super::pass::next_direction;
 use super::slices::{Form, Row};
-use super::stored::Ghosts;
-use super::sweep::{Multiply, Part, Sweep};
-use super::{Cube, Layout, Operator, Stencil, StoredMatrix};
+use super::sweep::{Multiply, Sweep, SweepKind};
+use super::{Cube, Operator, Stencil, StoredMatrix};
+use crate::sparse::Partition;
 
 /// A number in (-1, 1) that depends on `key` alone and uses all its bits.
 fn noise(key: usize) -> f64 {
@@ -16,10 +16,7 @@ fn noise(key: usize) -> f64 {
 }
 
 fn stored(rows: &[Row], jacobi: bool) -> StoredMatrix {
-    let layout = Layout::alone(rows.len(), 0);
-    StoredMatrix::with_layout(layout, 0..rows.len(), &Ghosts::default(), jacobi, |row, to| {
-        to.extend(&rows[row])
-    })
+    StoredMatrix::plan(0, Partition::even(rows.len(), 1), jacobi, |row, to| to.extend(&rows[row])).0
 }
 
 fn matrix<I: IntoIterator<Item = usize>>(size: usize, columns: impl Fn(usize) -> I) -> Vec<Row> {
@@ -54,12 +51,13 @@ fn check_sweep(operator: &impl Operator, rows: &[Row]) {
         (0..layout.padded()).map(|row| if row < size { noise(4 * row + salt) } else { 0.0 }).collect()
     };
     let (x0, r0, p0, s0) = (padded(0), padded(1), padded(2), padded(3));
-    let ways = [(Arch::Scalar, &[Part::Updates, Part::Products][..]), (Arch::new(), &[Part::Whole])];
-    let [plain, best] = ways.map(|(arch, parts)| {
+    let ways =
+        [(Arch::Scalar, &[SweepKind::Updates, SweepKind::Products][..]), (Arch::new(), &[SweepKind::Whole])];
+    let [plain, best] = ways.map(|(arch, kinds)| {
         let (mut x, mut r, mut p, mut s) = (x0.clone(), r0.clone(), vec![0.0; layout.width()], s0.clone());
         p[layout.own()].copy_from_slice(&p0[..size]);
         let mut sums = [0.0; 5];
-        for &part in parts {
+        for &kind in kinds {
             sums = arch.dispatch(Sweep {
                 operator,
                 alpha,
@@ -68,7 +66,7 @@ fn check_sweep(operator: &impl Operator, rows: &[Row]) {
                 r: &mut r,
                 p: &mut p,
                 s: &mut s,
-                part,
+                kind,
             });
         }
         let mut again = vec![0.0; layout.padded()];
@@ -108,7 +106,7 @@ fn each_structure_gets_its_form_and_little_padding() {
         (Form::Far, matrix(100_003, |row| scattered(100_003, row, 2 + row % 3))),
         (Form::Long, matrix(5000, arrow)),
     ] {
-        let (forms, values) = stored(&rows, false).slices.census();
+        let (forms, values) = stored(&rows, false).slices.forms_and_size();
         let entries: usize = rows.iter().map(Vec::len).sum();
         assert!(forms.contains(&form), "{form:?} is not among {forms:?}");
         assert!(values * 4 <= entries * 5, "{form:?}: {values} values for {entries} entries");
@@ -123,12 +121,12 @@ fn a_symmetric_band_with_varying_values_is_stored_once() {
     for distances in [[1, 8, 64], [3, 13, 170], [1, 2, 7]] {
         let mut rows =
             matrix(4001, |row| distances.into_iter().flat_map(move |d| [row.wrapping_sub(d), row + d]));
-        assert!(!stored(&rows, false).slices.census().0.contains(&Form::Mirrored));
+        assert!(!stored(&rows, false).slices.forms_and_size().0.contains(&Form::Mirrored));
         for (i, row) in rows.iter_mut().enumerate() {
             row.iter_mut().for_each(|(j, value)| *value = 2.0 + noise(i * *j as usize + i + *j as usize));
         }
         let (values, entries) =
-            (stored(&rows, false).slices.census().1, rows.iter().map(Vec::len).sum::<usize>());
+            (stored(&rows, false).slices.forms_and_size().1, rows.iter().map(Vec::len).sum::<usize>());
         assert!(values * 100 < entries * 62, "{distances:?}: {values} values for {entries} entries");
         check_sweep(&stored(&rows, true), &rows);
     }
@@ -138,9 +136,8 @@ fn a_symmetric_band_with_varying_values_is_stored_once() {
 fn the_stencil_is_the_laplacian() {
     for side in [1, 2, 7, 8, 9, 21] {
         let cube = Cube { side };
-        let stencil =
-            Stencil::with_layout(cube, 0.0, 0..side * side, Layout::alone(cube.points(), side * side));
-        check_sweep(&stencil, &laplacian(cube));
+        check_sweep(&Stencil::plan(0, 1, cube, 0.0).0, &laplacian(cube));
+        check_sweep(&Stencil::plan(0, 1, cube, 2.0).0.shifted(0.0), &laplacian(cube));
     }
 }
 

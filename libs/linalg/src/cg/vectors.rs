@@ -3,10 +3,12 @@
 use pulp::Arch;
 use serde::{Deserialize, Serialize};
 
-use super::column::Column;
+use super::aligned::AlignedVec;
+use super::layout::Layout;
+use super::operator::Operator;
 use super::pass::next_direction;
-use super::sweep::{Multiply, Part, Sweep};
-use super::{Layout, Operator, ScaledResidual};
+use super::scaled::ScaledResidual;
+use super::sweep::{Multiply, Sweep, SweepKind};
 
 /// The b of Ax = b.
 #[derive(Clone, Copy)]
@@ -21,26 +23,33 @@ pub enum RightHandSide<'a> {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Vectors {
     own: std::ops::Range<usize>,
-    x: Column<0>,
-    r: Column<1>,
-    /// With ghosts.
-    pub p: Column<2>,
+    x: AlignedVec<0>,
+    r: AlignedVec<1>,
+    /// The direction, as a vector with ghosts.
+    pub p: AlignedVec<2>,
 }
 
-/// s = Ap.
-pub type Product = Column<3>;
+/// The padded vector s = Ap.
+pub type Product = AlignedVec<3>;
 
 impl Vectors {
+    /// Vectors of zeros.
     pub fn zero(layout: &Layout) -> Self {
         let (padded, width) = (layout.padded(), layout.width());
-        Self { own: layout.own(), x: Column::zero(padded), r: Column::zero(padded), p: Column::zero(width) }
+        Self {
+            own: layout.own(),
+            x: AlignedVec::zero(padded),
+            r: AlignedVec::zero(padded),
+            p: AlignedVec::zero(width),
+        }
     }
 
+    /// This rank's entries of x.
     pub fn x(&self) -> &[f64] {
         &self.x[..self.own.len()]
     }
 
-    pub fn x_mut(&mut self) -> &mut [f64] {
+    pub(super) fn x_mut(&mut self) -> &mut [f64] {
         &mut self.x[..self.own.len()]
     }
 
@@ -55,15 +64,17 @@ impl Vectors {
         }
     }
 
-    pub fn largest_of_r(&self) -> f64 {
-        largest(&self.r)
+    /// The maximum norm of this rank's entries of r.
+    pub fn r_max_norm(&self) -> f64 {
+        max_norm(&self.r)
     }
 
-    pub fn squares_of_r(&self, scale: f64) -> f64 {
+    /// The sum of the squares of this rank's entries of `scale` · r.
+    pub fn r_sum_of_squares(&self, scale: f64) -> f64 {
         self.r.iter().map(|value| value * scale).map(|value| value * value).sum()
     }
 
-    /// What these rows add to the scaled residual, if r belongs to `scale` times b.
+    /// This rank's contribution to the scaled residual. r must be the residual for `scale` · b.
     pub fn scaled_residual(
         &self,
         operator: &impl Operator,
@@ -85,12 +96,12 @@ impl Vectors {
     /// Sets s to Ap.
     pub fn multiply(&mut self, operator: &impl Operator, s: &mut Product) {
         if s.len() != self.r.len() {
-            *s = Column::zero(self.r.len());
+            *s = AlignedVec::zero(self.r.len());
         }
         Arch::new().dispatch(Multiply { operator, operand: &mut self.p, product: s });
     }
 
-    /// Sets r to `scale` times r, less Ax. The ghosts of p must be those of x. Overwrites p and s.
+    /// Sets r = `scale` · r - Ax. The ghosts of p must be those of x. Overwrites p and s.
     pub fn subtract_product(&mut self, operator: &impl Operator, scale: f64, s: &mut Product) {
         self.p[self.own.clone()].copy_from_slice(&self.x[..self.own.len()]);
         self.multiply(operator, s);
@@ -105,24 +116,21 @@ impl Vectors {
         next_direction(alpha, beta, weight, self.r[row], self.p[self.own.start + row], s[row])
     }
 
-    /// Does a [`Sweep`]. The ghosts of p must hold their new values.
-    pub fn sweep(&mut self, operator: &impl Operator, (alpha, beta): (f64, f64), s: &mut [f64]) -> [f64; 5] {
-        self.sweep_part(operator, (alpha, beta), s, Part::Whole)
-    }
-
-    pub(super) fn sweep_part(
+    /// Does x += αp, r -= αs, p = z + βp and s = Ap, and returns this rank's terms of p·s, z·s, s·M⁻¹s, z·r and r·r.
+    /// The ghosts of p must already hold their new values.
+    pub fn sweep(
         &mut self,
         operator: &impl Operator,
         (alpha, beta): (f64, f64),
         s: &mut [f64],
-        part: Part,
+        kind: SweepKind,
     ) -> [f64; 5] {
         let Self { x, r, p, .. } = self;
-        Arch::new().dispatch(Sweep { operator, alpha, beta, x, r, p, s, part })
+        Arch::new().dispatch(Sweep { operator, alpha, beta, x, r, p, s, kind })
     }
 }
 
 /// The maximum norm.
-pub fn largest(values: &[f64]) -> f64 {
-    values.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()))
+pub fn max_norm(values: &[f64]) -> f64 {
+    values.iter().fold(0.0, |max: f64, value| max.max(value.abs()))
 }

@@ -1,24 +1,25 @@
 //! Sorts a file's entries into one rank's rows.
 
+use newt_parallel::partition::Partition;
+use newt_parallel::route::Entry;
 use serde::{Deserialize, Serialize};
 
-use super::route::Entry;
-use super::{Partition, SparseRows};
+use super::rows::SparseRows;
 
-/// A row and a column at which entries do not make a matrix. The least is the one to report.
+/// A row and a column at which entries do not make a matrix. The least flaw is reported, whatever the partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Flaw {
     /// The sum of the entries there is not finite.
     Overflow((u32, u32)),
-    /// It holds both an entry and the mirror image of another.
+    /// A symmetric file gives both this entry and its mirror image.
     BothTriangles((u32, u32)),
 }
 
 type Row = Vec<(u32, f64)>;
 
 impl SparseRows {
-    /// Entries at the same place are summed in the order given. With a `mirror`, each entry off the diagonal also
-    /// appears at its mirror image, times that. What falls outside the rank's rows is left out.
+    /// Builds `rank`'s rows, and ignores entries of other rows. Repeated entries are summed in the order given. With
+    /// a `mirror`, each entry off the diagonal also appears at its mirror image, multiplied by `mirror`.
     pub(crate) fn assemble(
         partition: Partition,
         rank: usize,
@@ -30,7 +31,8 @@ impl SparseRows {
         let image_row =
             |entry: &Entry| local(entry.column).filter(|_| mirror.is_some() && entry.row != entry.column);
 
-        // Counts go two places up, so that filling the rows leaves each start where it belongs.
+        // This is a counting sort. Row i is counted at i + 2, so that after the prefix sum `starts[i + 1]` is the
+        // row's write position, and after filling it is the start of the next row.
         let mut starts = vec![0; own.len() + 2];
         for entry in lists.iter().flatten() {
             local(entry.row).inspect(|row| starts[row + 2] += 1);
@@ -59,7 +61,8 @@ impl SparseRows {
         rows.sort_and_sum(first_images.as_deref()).map_or(Ok(rows), Err)
     }
 
-    /// A row's images follow its given entries, from its place in `first_images` on.
+    /// Sorts each row, sums repeated entries, and returns the least flaw. A row holds its given entries and then its
+    /// mirror images, which start at the row's index in `first_images`.
     fn sort_and_sum(&mut self, first_images: Option<&[usize]>) -> Option<Flaw> {
         let (mut given, mut images) = (Row::new(), Row::new());
         let (mut start, mut kept, mut flaw) = (0, 0, None);

@@ -2,15 +2,18 @@
 
 use anyhow::anyhow;
 use newt::{Comm, Result};
+use newt_parallel::partition::Partition;
+use newt_parallel::route;
 
-use super::{Partition, SparseRows, route};
+use super::rows::SparseRows;
 
 /// What a row's own vector entries cost, counted in matrix entries.
 const ROW_COST: u64 = 4;
 
 impl SparseRows {
     /// Spreads the rows by their numbers of entries, unless no rank has over a tenth more than its share.
-    /// Every rank must call it.
+    ///
+    /// Cost: one all-gather. If rows move, also one all-reduce, and each entry travels once.
     pub fn balanced(self, comm: &mut Comm) -> Result<Self> {
         let cost = |row| self.row(row).0.len() as u64 + ROW_COST;
         let loads = comm.all_gather(&self.own().map(cost).sum::<u64>())?;

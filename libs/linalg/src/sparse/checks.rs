@@ -1,32 +1,35 @@
-//! Cheap tests of a square matrix. Each names the same fault however the rows are spread.
+//! Cheap tests that a square matrix is symmetric and positive definite. A matrix that passes may still be indefinite.
+//!
+//! The tests report the same fault however the rows are partitioned.
 
 use newt::mapreduce::Jobs;
 use newt::{Comm, Result};
+use newt_parallel::partition::Partition;
 use newt_parallel::partitioned::{Partitioned, Record};
 use newt_parallel::ranks::first_of_ranks;
+use newt_parallel::route::{self, Entry};
 use serde::{Deserialize, Serialize};
 
-use super::route::{self, Entry};
-use super::{Partition, SparseRows};
+use super::rows::SparseRows;
 
 /// How far an entry may differ from its mirror image, relative to the larger of them or to the smaller of
 /// their diagonal entries. Assembling the two in different orders leaves differences well below this.
-const ROUNDING: f64 = 1e-12;
+const SYMMETRY_TOLERANCE: f64 = 1e-12;
 
 const NEGATIVE_DEFINITE: &str = "the matrix is not positive definite: every diagonal entry is negative, so it \
     appears to be negative definite; multiply both A and b by -1, which leaves x as it is";
 
 /// Describes why a matrix on BSP ranks is not symmetric and positive definite, if these tests show it.
+///
+/// Cost: a few all-reduces. Unless the matrix is declared symmetric, each entry also travels to its column's owner.
 pub fn on_ranks(comm: &mut Comm, matrix: &SparseRows, is_declared_symmetric: bool) -> Result<Option<String>> {
     let owners = matrix.partition();
     if !is_declared_symmetric {
-        let mut mirror = Mirror::default();
-        route::route(comm, owners, route::from_iter(images(matrix)), |_, images| {
-            mirror.judge(matrix, images)
-        })?;
-        let answers = std::mem::take(&mut mirror.answers).into_iter();
-        route::route(comm, owners, route::from_iter(answers), |_, images| mirror.judge(matrix, images))?;
-        if let Some(pair) = first_of_ranks(comm, mirror.first)? {
+        let (mut check, transposed) = (SymmetryCheck::default(), route::from_iter(images(matrix)));
+        route::route(comm, owners, transposed, |_, images| check.compare(matrix, images))?;
+        let replies = std::mem::take(&mut check.replies).into_iter();
+        route::route(comm, owners, route::from_iter(replies), |_, images| check.compare(matrix, images))?;
+        if let Some(pair) = first_of_ranks(comm, check.first)? {
             return Ok(Some(not_symmetric(pair)));
         }
     }
@@ -37,12 +40,12 @@ pub fn on_ranks(comm: &mut Comm, matrix: &SparseRows, is_declared_symmetric: boo
     }
     let mut first = None;
     route::route(comm, owners, route::from_iter(diagonal.bounds(matrix)), |_, bounds| {
-        first = diagonal.exceeded(bounds).chain(first).min();
+        first = diagonal.violations(bounds).chain(first).min();
     })?;
     Ok(first_of_ranks(comm, first)?.map(nonpositive_minor))
 }
 
-/// The same tests, as MapReduce jobs.
+/// The tests of [`on_ranks`], as MapReduce jobs.
 pub fn by_jobs(
     jobs: &mut Jobs,
     matrix: &Partitioned<SparseRows>,
@@ -50,10 +53,10 @@ pub fn by_jobs(
     is_declared_symmetric: bool,
 ) -> Result<Option<String>> {
     let owner = |entry: &Entry| owners.owner(entry.row as usize);
-    let judged = |part, mut mirror: Mirror, batches: Vec<Vec<Entry>>| -> Result<Mirror> {
-        let rows = matrix.get(part)?;
-        batches.iter().for_each(|images| mirror.judge(&rows, images));
-        Ok(mirror)
+    let compared = |part, first, batches: Vec<Vec<Entry>>| -> Result<SymmetryCheck> {
+        let (rows, mut check) = (matrix.get(part)?, SymmetryCheck { first, replies: Vec::new() });
+        batches.iter().for_each(|images| check.compare(&rows, images));
+        Ok(check)
     };
     if !is_declared_symmetric {
         let asked = Partitioned::scatter(
@@ -62,18 +65,15 @@ pub fn by_jobs(
             |part, outbox| {
                 images(&*matrix.get(part)?).try_for_each(|image| outbox.push(owner(&image), image))
             },
-            |part, batches| judged(part, Mirror::default(), batches),
+            |part, batches| compared(part, None, batches),
         )?;
         let answered = Partitioned::scatter(
             jobs,
             "compare the lone entries",
             |part, outbox| {
-                asked.get(part)?.answers.iter().try_for_each(|image| outbox.push(owner(image), *image))
+                asked.get(part)?.replies.iter().try_for_each(|image| outbox.push(owner(image), *image))
             },
-            |part, batches| {
-                Ok(judged(part, Mirror { first: asked.get(part)?.first, answers: Vec::new() }, batches)?
-                    .first)
-            },
+            |part, batches| Ok(compared(part, asked.get(part)?.first, batches)?.first),
         )?;
         if let Some(pair) = first_of_parts(jobs, &answered)? {
             return Ok(Some(not_symmetric(pair)));
@@ -85,7 +85,7 @@ pub fn by_jobs(
             matrix.map_collect(jobs, "check the diagonal's sign", |rows| Diagonal::of(rows).is_negative())?;
         return Ok(Some(if signs.contains(&false) { fault } else { NEGATIVE_DEFINITE.into() }));
     }
-    let exceeded = Partitioned::scatter(
+    let violations = Partitioned::scatter(
         jobs,
         "check the minors",
         |part, outbox| {
@@ -93,46 +93,47 @@ pub fn by_jobs(
             Diagonal::of(&rows).bounds(&rows).try_for_each(|bound| outbox.push(owner(&bound), bound))
         },
         |part, batches: Vec<Vec<Entry>>| {
-            Ok(Diagonal::of(&*matrix.get(part)?).exceeded(&batches.concat()).min())
+            Ok(Diagonal::of(&*matrix.get(part)?).violations(&batches.concat()).min())
         },
     )?;
-    Ok(first_of_parts(jobs, &exceeded)?.map(nonpositive_minor))
+    Ok(first_of_parts(jobs, &violations)?.map(nonpositive_minor))
 }
 
 fn first_of_parts<T: Record>(jobs: &mut Jobs, found: &Partitioned<Option<T>>) -> Result<Option<T>> {
     Ok(found.collect(jobs)?.into_iter().flatten().next())
 }
 
-/// A place, its entry, and that of its mirror image.
+/// A row, a column, the entry there, and the entry at its mirror image.
 type Pair = (u32, u32, f64, f64);
 
-/// Compares some rows' entries with their mirror images. A pair is judged in both of its rows, each by its own
-/// diagonal entry.
+/// Compares some rows' entries with their mirror images. A pair is compared in both of its rows, since each row's
+/// diagonal entry sets its own tolerance.
 #[derive(Default, Serialize, Deserialize)]
-struct Mirror {
+struct SymmetryCheck {
     /// The first pair that differs by more than rounding.
     first: Option<Pair>,
-    /// Nothing was sent from these places, so the other row has yet to see the pair.
-    answers: Vec<Entry>,
+    /// Zeros to send back for entries whose mirror image is not stored, since the sender has not yet seen those pairs.
+    replies: Vec<Entry>,
 }
 
-impl Mirror {
-    fn judge(&mut self, matrix: &SparseRows, images: &[Entry]) {
+impl SymmetryCheck {
+    fn compare(&mut self, matrix: &SparseRows, images: &[Entry]) {
         for image in images {
             let (row, there) = (image.row as usize, image.value);
             let here = matrix.get(row, image.column as usize);
             let scale = || here.abs().max(there.abs()).max(matrix.get(row, row).abs());
-            if here != there && (here - there).abs() > ROUNDING * scale() {
+            if here != there && (here - there).abs() > SYMMETRY_TOLERANCE * scale() {
                 if self.first.is_none_or(|(row, column, ..)| (image.row, image.column) < (row, column)) {
                     self.first = Some((image.row, image.column, here, there));
                 }
             } else if here == 0.0 {
-                self.answers.push(Entry { value: 0.0, ..image.transposed() });
+                self.replies.push(Entry { value: 0.0, ..image.transposed() });
             }
         }
     }
 }
 
+/// The nonzero entries off the diagonal, each moved to its mirror image.
 fn images(matrix: &SparseRows) -> impl Iterator<Item = Entry> {
     matrix.entries().filter(|entry| entry.row != entry.column && entry.value != 0.0).map(Entry::transposed)
 }
@@ -166,14 +167,15 @@ impl Diagonal {
         self.values.iter().all(|&value| value < 0.0)
     }
 
-    /// What other rows' diagonal entries must exceed. a(i,j)^2 >= a(i,i) a(j,j) needs a(i,j) to reach the smaller
-    /// diagonal entry, so few entries travel.
+    /// Lower bounds for other rows' diagonal entries: a(j,j) must exceed a(i,j)² / a(i,i). That can fail only if
+    /// |a(i,j)| reaches the smaller of the two diagonal entries, so few bounds need to be sent.
     fn bounds(&self, matrix: &SparseRows) -> impl Iterator<Item = Entry> {
         let suspects = matrix.entries().filter(|e| e.row != e.column && e.value.abs() >= self.at(e.row));
         suspects.map(|e| Entry { value: e.value / self.at(e.row) * e.value, ..e.transposed() })
     }
 
-    fn exceeded(&self, bounds: &[Entry]) -> impl Iterator<Item = (u32, u32)> {
+    /// The rows and columns of the bounds that these diagonal entries do not exceed.
+    fn violations(&self, bounds: &[Entry]) -> impl Iterator<Item = (u32, u32)> {
         bounds.iter().filter(|bound| bound.value >= self.at(bound.row)).map(|bound| (bound.row, bound.column))
     }
 }

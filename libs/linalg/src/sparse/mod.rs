@@ -8,5 +8,4 @@ mod rows;
 pub(crate) use assemble::Flaw;
 pub use newt_formats::entries::MAX_DIMENSION;
 pub use newt_parallel::partition::Partition;
-use newt_parallel::route;
 pub use rows::SparseRows;

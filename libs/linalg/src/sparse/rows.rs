@@ -1,12 +1,12 @@
-//! One rank's rows in compressed form.
+//! One rank's rows in compressed sparse row (CSR) form.
 
 use std::ops::Range;
 
 use newt::{Comm, Result, ensure};
+use newt_formats::entries::MAX_DIMENSION;
+use newt_parallel::partition::Partition;
+use newt_parallel::route::Entry;
 use serde::{Deserialize, Serialize};
-
-use super::route::Entry;
-use super::{MAX_DIMENSION, Partition};
 
 /// This rank's rows of a matrix. Indices are global and start at zero; each row is sorted by column.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub struct SparseRows {
 
 impl SparseRows {
     /// A square matrix with this many rows, shared as by [`Partition::even`]. `entries` is asked for the columns and
-    /// values of each of this rank's rows, in any order. Those of one column are added.
+    /// values of each of this rank's rows, in any order. Values for the same column are added.
     ///
     /// Cost: no communication.
     pub fn from_fn<Entries: IntoIterator<Item = (usize, f64)>>(
@@ -69,7 +69,7 @@ impl SparseRows {
         (&self.columns[span.clone()], &self.values[span])
     }
 
-    /// The value at a place in one of this rank's rows; zero if none is stored.
+    /// The value at a column in one of this rank's rows; zero if none is stored.
     pub fn get(&self, row: usize, column: usize) -> f64 {
         let (columns, values) = self.row(row);
         columns.binary_search(&(column as u32)).map_or(0.0, |at| values[at])

@@ -3,13 +3,14 @@
 use newt::{Comm, Result};
 use serde::{Deserialize, Serialize};
 
-use super::sweep::Part;
-use super::{
-    CgState, CgVectors, Layout, Operator, Outcome, Product, RightHandSide, ScaledResidual, StoppingCriteria,
-    Vectors, scale_for,
-};
+use super::layout::Layout;
+use super::operator::Operator;
+use super::scaled::ScaledResidual;
+use super::state::{CgState, CgVectors, Outcome, StoppingCriteria, scale_for};
+use super::sweep::SweepKind;
+use super::vectors::{Product, RightHandSide, Vectors};
 
-/// What a checkpoint leaves out, since it can be had again without communication.
+/// Buffers that clones and checkpoints leave out, since they can be rebuilt without communication.
 #[derive(Default)]
 struct Scratch {
     s: Product,
@@ -25,7 +26,8 @@ impl Clone for Scratch {
 /// One rank's part of a solve. Every rank must make the same calls, with the same operator and b throughout.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Solver {
-    pub course: CgState,
+    /// The solve's progress.
+    pub state: CgState,
     vectors: Vectors,
     #[serde(skip)]
     scratch: Scratch,
@@ -40,24 +42,28 @@ pub fn iterations_per_stage(operator: &impl Operator) -> u64 {
 
 impl Solver {
     /// A solver whose first guess is zero.
-    pub fn new(layout: &Layout, goal: StoppingCriteria) -> Self {
-        Self { course: CgState::new(goal), vectors: Vectors::zero(layout), scratch: Scratch::default() }
+    pub fn new(layout: &Layout, criteria: StoppingCriteria) -> Self {
+        Self { state: CgState::new(criteria), vectors: Vectors::zero(layout), scratch: Scratch::default() }
     }
 
     /// Starts a solve, with [`Solver::x`] as the first guess.
+    ///
+    /// Cost: about that of two iterations.
     pub fn begin(&mut self, comm: &mut Comm, operator: &impl Operator, b: RightHandSide) -> Result<()> {
-        let Self { course, vectors, scratch } = self;
+        let Self { state, vectors, scratch } = self;
         vectors.load(operator, b);
-        let largest = comm.all_reduce(vectors.largest_of_r(), f64::max)?;
+        let largest = comm.all_reduce(vectors.r_max_norm(), f64::max)?;
         let scale = scale_for(largest);
-        let b_norm = comm.all_reduce(vectors.squares_of_r(scale), newt::sum)?.sqrt();
+        let b_norm = comm.all_reduce(vectors.r_sum_of_squares(scale), newt::sum)?.sqrt();
         for x in vectors.x_mut() {
             *x = if largest == 0.0 { 0.0 } else { *x * scale };
         }
-        course.begin(&mut Ranks { comm, operator, b, vectors, scratch }, scale, b_norm)
+        state.begin(&mut Ranks { comm, operator, b, vectors, scratch }, scale, b_norm)
     }
 
     /// Runs at most `budget` iterations. Returns the outcome if the solve has ended.
+    ///
+    /// Cost per iteration: one neighbour exchange and one all-reduce.
     pub fn advance(
         &mut self,
         comm: &mut Comm,
@@ -65,16 +71,16 @@ impl Solver {
         b: RightHandSide,
         budget: u64,
     ) -> Result<Option<Outcome>> {
-        let Self { course, vectors, scratch } = self;
-        if course.outcome().is_some() {
-            return Ok(course.outcome());
+        let Self { state, vectors, scratch } = self;
+        if state.outcome().is_some() {
+            return Ok(state.outcome());
         }
         if scratch.s.is_empty() {
             vectors.multiply(operator, &mut scratch.s);
         }
-        let outcome = course.advance(&mut Ranks { comm, operator, b, vectors, scratch }, budget)?;
+        let outcome = state.advance(&mut Ranks { comm, operator, b, vectors, scratch }, budget)?;
         if outcome.is_some() {
-            let inverse = course.inverse_scale();
+            let inverse = state.inverse_scale();
             vectors.x_mut().iter_mut().for_each(|x| *x *= inverse);
         }
         Ok(outcome)
@@ -85,11 +91,13 @@ impl Solver {
         self.vectors.x()
     }
 
+    /// The same entries, for setting a first guess.
     pub fn x_mut(&mut self) -> &mut [f64] {
         self.vectors.x_mut()
     }
 }
 
+/// The vectors on BSP ranks, as one rank sees them.
 struct Ranks<'a, A> {
     comm: &'a mut Comm,
     operator: &'a A,
@@ -112,21 +120,22 @@ impl<A: Operator> CgVectors for Ranks<'_, A> {
     fn sweep(&mut self, alpha: f64, beta: f64) -> Result<[f64; 5]> {
         let (layout, weights) = (self.operator.layout(), self.operator.inverse_diagonal());
         let (vectors, Scratch { s, outgoing }) = (&mut *self.vectors, &mut *self.scratch);
-        // Working out in advance what is sent costs a second pass over those rows, which pays while they are few.
+        // The neighbours need the new p before they multiply. Computing the rows to send in advance keeps the sweep
+        // in one piece, but visits those rows twice, which pays only while they are few.
         let rest = if layout.sent() * 4 < layout.rows() {
             layout.pack(outgoing, |row| {
                 vectors.next_direction((alpha, beta), s, row, weights.map_or(1.0, |weights| weights[row]))
             });
-            Part::Whole
+            SweepKind::Whole
         } else {
-            vectors.sweep_part(self.operator, (alpha, beta), s, Part::Updates);
+            vectors.sweep(self.operator, (alpha, beta), s, SweepKind::Updates);
             let p = &vectors.p[layout.own()];
             layout.pack(outgoing, |row| p[row]);
-            Part::Products
+            SweepKind::Products
         };
         layout.exchange(self.comm, outgoing, &mut vectors.p)?;
-        let mut sums = vectors.sweep_part(self.operator, (alpha, beta), s, rest);
-        // Without a preconditioner the last two are the same.
+        let mut sums = vectors.sweep(self.operator, (alpha, beta), s, rest);
+        // Without a preconditioner, z·r equals r·r and is sent once.
         let distinct = if weights.is_some() { 5 } else { 4 };
         self.comm.all_reduce_slice(&mut sums[..distinct], newt::sum)?;
         sums[4] = sums[distinct - 1];

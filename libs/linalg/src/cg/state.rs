@@ -1,48 +1,57 @@
-//! The decisions of preconditioned conjugate gradients, wherever the vectors are.
+//! The scalar state and the decisions of preconditioned CG, independent of where the vectors are kept.
 //!
-//! This is the predict-and-recompute form. The next z·r, which β needs before the residual is updated, is
-//! predicted from inner products of the present iteration, and then computed afresh for α. An iteration
-//! thereby takes one neighbour exchange, one pass over memory and one reduction, and converges as the
-//! textbook's does.
+//! The method has the predict-and-recompute form. β needs the next z·r before the residual is updated, so z·r is
+//! predicted from the present iteration's inner products, and then recomputed for α. An iteration thereby takes one
+//! neighbour exchange, one pass over memory and one all-reduce, and converges as the textbook's form does.
+//!
+//! Iterations update r by a recurrence, which drifts from the *true residual* b - Ax. Only the true one ends a solve.
 
 use std::time::{Duration, Instant};
 
 use newt::Result;
 use serde::{Deserialize, Serialize};
 
-use super::ScaledResidual;
 use super::history::History;
+use super::scaled::ScaledResidual;
 
 /// Below this relative residual the recurrence says nothing about x, and only heads for underflow.
-const SPENT: f64 = 1e-20;
+const MIN_RESIDUAL: f64 = 1e-20;
 
 /// How often the true residual may fail to halve between checks before the solver gives up.
 const MAX_STALLS: i32 = 4;
 
-/// A predicted z·r below this share of the last one is mostly rounding error, as after the iteration that solves
-/// penalised rows. The old direction is then dropped.
+/// A smaller β is mostly rounding error, as after the iteration that solves the rows with a penalty. The old
+/// direction is then dropped.
 const MIN_BETA: f64 = 1e-14;
 
 /// The vectors of a solve, on all ranks or in all parts.
 pub trait CgVectors {
-    /// Sets r to `scale` times b, less Ax.
+    /// Sets r = `scale` · b - Ax.
     fn compute_residual(&mut self, scale: f64) -> Result<()>;
 
-    /// Does a [`Sweep`](super::sweep::Sweep) everywhere, and gives the sums of its inner products.
+    /// Runs [`Vectors::sweep`](super::Vectors::sweep) everywhere, and returns the global inner products.
     fn sweep(&mut self, alpha: f64, beta: f64) -> Result<[f64; 5]>;
 
-    /// Measures r, which belongs to `scale` times b, in all rows. `None` if the plain residual is to decide alone.
+    /// Measures r, the residual for `scale` · b, in all rows. `None` leaves the decision to the plain residual.
     fn scaled_residual(&mut self, scale: f64) -> Result<Option<ScaledResidual>>;
 }
 
-/// When to stop.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// When a solve stops.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct StoppingCriteria {
-    /// For the norm of b - Ax, relative to that of b, and for the [`ScaledResidual`].
+    /// The limit for |b - Ax| / |b|, and for the [`ScaledResidual`].
     pub tolerance: f64,
+    /// The limit for the number of iterations.
     pub max_iterations: u64,
-    /// Go on to `max_iterations` even after reaching the tolerance.
-    pub exact: bool,
+    /// Whether to run all of `max_iterations`, even after reaching the tolerance.
+    pub run_to_limit: bool,
+}
+
+impl StoppingCriteria {
+    /// Stops at `tolerance`, and gives up after 100 iterations for each unknown.
+    pub fn converge(tolerance: f64, unknowns: usize) -> Self {
+        Self { tolerance, max_iterations: 100 * unknowns as u64, run_to_limit: false }
+    }
 }
 
 /// Why the solver stopped.
@@ -50,6 +59,7 @@ pub struct StoppingCriteria {
 pub enum Outcome {
     /// The true residual is within the tolerance.
     Converged,
+    /// The limit for the number of iterations was reached.
     OutOfIterations,
     /// Rounding keeps the true residual above the tolerance.
     Stagnated,
@@ -59,7 +69,7 @@ pub enum Outcome {
     OutOfRange,
 }
 
-/// Inner products over all ranks, with z = M⁻¹r and s = Ap.
+/// Inner products over all ranks, named after their two vectors.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Products {
     ps: f64,
@@ -67,14 +77,14 @@ struct Products {
     /// s·M⁻¹s
     ss: f64,
     zr: f64,
-    /// r·r, or more where [`CgState::confirm`] has found that too small.
+    /// r·r, unless [`CgState::apply_scaled_residual`] has put the greater scaled residual in its place.
     rr: f64,
 }
 
-/// How a solve is going. It is the same everywhere, but for the time and the history.
-#[derive(Clone, Serialize, Deserialize)]
+/// The progress of a solve. All ranks hold the same state, except for the time and the history.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct CgState {
-    goal: StoppingCriteria,
+    criteria: StoppingCriteria,
     products: Products,
     /// The power of two that brings b near one while the solve runs, so that its squares stay in range.
     scale: f64,
@@ -83,6 +93,7 @@ pub struct CgState {
     r_is_true: bool,
     /// The least true residual among the checks that failed.
     best: f64,
+    /// How many checks have failed to halve `best`.
     stalls: i32,
     iterations: u64,
     time: Duration,
@@ -90,29 +101,18 @@ pub struct CgState {
     history: Option<History>,
 }
 
-/// The scale for a b whose largest entry has this size.
-pub fn scale_for(largest: f64) -> f64 {
-    libm::scalbn(1.0, -libm::frexp(largest).1.clamp(-1000, 1000))
+/// The power of two that brings a b with this maximum norm near one.
+pub fn scale_for(max_norm: f64) -> f64 {
+    libm::scalbn(1.0, -libm::frexp(max_norm).1.clamp(-1000, 1000))
 }
 
 impl CgState {
-    pub fn new(goal: StoppingCriteria) -> Self {
-        Self {
-            goal,
-            products: Products::default(),
-            scale: 1.0,
-            b_norm: 0.0,
-            r_is_true: false,
-            best: f64::INFINITY,
-            stalls: 0,
-            iterations: 0,
-            time: Duration::ZERO,
-            outcome: None,
-            history: None,
-        }
+    /// The state before [`CgState::begin`].
+    pub fn new(criteria: StoppingCriteria) -> Self {
+        Self { criteria, scale: 1.0, best: f64::INFINITY, ..Self::default() }
     }
 
-    /// Has the solve that has just begun remember its residuals, for [`CgState::history`].
+    /// Makes the solve that has just begun record its residuals, for [`CgState::history`].
     pub fn keep_history(&mut self) {
         self.history = Some(History::default());
         self.record();
@@ -132,27 +132,27 @@ impl CgState {
     }
 
     /// Starts a solve. The first guess and `b_norm` must be scaled already.
-    pub fn begin(&mut self, space: &mut impl CgVectors, scale: f64, b_norm: f64) -> Result<()> {
-        *self = Self { scale, b_norm, ..Self::new(self.goal) };
-        self.restart(space)
+    pub fn begin(&mut self, vectors: &mut impl CgVectors, scale: f64, b_norm: f64) -> Result<()> {
+        *self = Self { scale, b_norm, ..Self::new(self.criteria) };
+        self.restart(vectors)
     }
 
     /// Changes the tolerance of the solve that has just begun.
     pub fn set_tolerance(&mut self, tolerance: f64) {
-        self.goal.tolerance = tolerance;
+        self.criteria.tolerance = tolerance;
     }
 
     /// Runs at most `budget` iterations. Returns the outcome if the solve has ended.
-    pub fn advance(&mut self, space: &mut impl CgVectors, budget: u64) -> Result<Option<Outcome>> {
+    pub fn advance(&mut self, vectors: &mut impl CgVectors, budget: u64) -> Result<Option<Outcome>> {
         let pause = self.iterations.saturating_add(budget);
         while self.outcome.is_none() {
-            if let Some(outcome) = self.verdict() {
+            if let Some(outcome) = self.stop_reason() {
                 if !self.r_is_true {
-                    self.restart(space)?;
+                    self.restart(vectors)?;
                 }
                 self.outcome = Some(outcome);
             } else if self.needs_check() {
-                self.restart(space)?;
+                self.restart(vectors)?;
                 if self.relative_residual() > self.best / 2.0 {
                     self.stalls += 1;
                 }
@@ -161,8 +161,8 @@ impl CgState {
                 break;
             } else {
                 let started = Instant::now();
-                while self.iterations < pause && self.verdict().is_none() && !self.needs_check() {
-                    self.iterate(space)?;
+                while self.iterations < pause && self.stop_reason().is_none() && !self.needs_check() {
+                    self.iterate(vectors)?;
                     self.record();
                 }
                 self.time += started.elapsed();
@@ -171,36 +171,42 @@ impl CgState {
         Ok(self.outcome)
     }
 
-    /// The residual of the recurrence at which the true one is computed.
-    fn aim(&self) -> f64 {
-        // After a stall, aim lower: x may be only just short of the tolerance.
-        let aim = if self.goal.exact { 0.0 } else { libm::scalbn(self.goal.tolerance, -self.stalls) };
-        aim.max(SPENT)
+    /// When the recurrence's residual falls to this threshold, the true residual is computed.
+    fn check_threshold(&self) -> f64 {
+        // Each stall halves the threshold, because x may be only just short of the tolerance.
+        let check_threshold = if self.criteria.run_to_limit {
+            0.0
+        } else {
+            libm::scalbn(self.criteria.tolerance, -self.stalls)
+        };
+        check_threshold.max(MIN_RESIDUAL)
     }
 
-    /// Whether the recurrence claims something that only the true residual can confirm.
+    /// Whether the solve appears to have ended, which only the true residual can confirm.
     fn needs_check(&self) -> bool {
-        let claimed = self.relative_residual() <= self.aim();
-        !self.r_is_true && (claimed || self.iterations == self.goal.max_iterations)
+        let claimed = self.relative_residual() <= self.check_threshold();
+        !self.r_is_true && (claimed || self.iterations == self.criteria.max_iterations)
     }
 
-    fn verdict(&self) -> Option<Outcome> {
+    /// Why the solve must stop at this point, if it must.
+    fn stop_reason(&self) -> Option<Outcome> {
         let Products { ps, zs, ss, zr, rr } = self.products;
-        let (residual, last) = (self.relative_residual(), self.iterations == self.goal.max_iterations);
-        // A first guess within the tolerance is still improved once. Left alone, it would never change in a series
-        // of solves that each start from the last.
-        let may_stop = last || (!self.goal.exact && (self.iterations > 0 || residual <= SPENT));
+        let (residual, last) = (self.relative_residual(), self.iterations == self.criteria.max_iterations);
+        // A first guess within the tolerance still gets one iteration. Otherwise x would never change in a series of
+        // solves in which each starts from the previous solution.
+        let may_stop =
+            last || (!self.criteria.run_to_limit && (self.iterations > 0 || residual <= MIN_RESIDUAL));
         if ![ps, zs, ss, zr, rr, self.b_norm].iter().all(|product| product.is_finite()) {
             Some(Outcome::OutOfRange)
         } else if self.needs_check() {
             None
-        } else if self.r_is_true && residual <= self.goal.tolerance && may_stop {
+        } else if self.r_is_true && residual <= self.criteria.tolerance && may_stop {
             Some(Outcome::Converged)
         } else if last {
             Some(Outcome::OutOfIterations)
-        } else if !self.goal.exact && (self.stalls >= MAX_STALLS || residual <= SPENT) {
+        } else if !self.criteria.run_to_limit && (self.stalls >= MAX_STALLS || residual <= MIN_RESIDUAL) {
             Some(Outcome::Stagnated)
-        } else if residual <= SPENT {
+        } else if residual <= MIN_RESIDUAL {
             None
         } else if ps <= 0.0 && zr.is_normal() {
             Some(Outcome::Indefinite)
@@ -209,40 +215,40 @@ impl CgState {
         }
     }
 
-    fn iterate(&mut self, space: &mut impl CgVectors) -> Result<()> {
+    fn iterate(&mut self, vectors: &mut impl CgVectors) -> Result<()> {
         self.iterations += 1;
-        if self.relative_residual() <= SPENT {
-            // x is exact, and only the count of iterations is wanted: do the work, but stay in place.
-            return self.sweep(space, 0.0, 0.0);
+        if self.relative_residual() <= MIN_RESIDUAL {
+            // x is exact, but a fixed number of iterations is wanted. Zero steps do the same work and keep x.
+            return self.sweep(vectors, 0.0, 0.0);
         }
         let Products { ps, zs, ss, zr, .. } = self.products;
         let alpha = zr / ps;
         let predicted = zr + alpha * (alpha * ss - 2.0 * zs);
         let beta = predicted / zr;
         self.r_is_true = false;
-        self.sweep(space, alpha, if beta >= MIN_BETA { beta } else { 0.0 })?;
-        self.confirm(space, self.aim())
+        self.sweep(vectors, alpha, if beta >= MIN_BETA { beta } else { 0.0 })?;
+        self.apply_scaled_residual(vectors, self.check_threshold())
     }
 
-    fn sweep(&mut self, space: &mut impl CgVectors, alpha: f64, beta: f64) -> Result<()> {
-        let [ps, zs, ss, zr, rr] = space.sweep(alpha, beta)?;
+    fn sweep(&mut self, vectors: &mut impl CgVectors, alpha: f64, beta: f64) -> Result<()> {
+        let [ps, zs, ss, zr, rr] = vectors.sweep(alpha, beta)?;
         self.products = Products { ps, zs, ss, zr, rr };
         Ok(())
     }
 
     /// Computes the true residual, and takes the first direction from it.
-    fn restart(&mut self, space: &mut impl CgVectors) -> Result<()> {
-        space.compute_residual(self.scale)?;
+    fn restart(&mut self, vectors: &mut impl CgVectors) -> Result<()> {
+        vectors.compute_residual(self.scale)?;
         self.r_is_true = true;
-        self.sweep(space, 0.0, 0.0)?;
-        self.confirm(space, self.goal.tolerance.max(SPENT))
+        self.sweep(vectors, 0.0, 0.0)?;
+        self.apply_scaled_residual(vectors, self.criteria.tolerance.max(MIN_RESIDUAL))
     }
 
-    /// If the plain residual is within `limit` but the scaled one is not, the scaled one takes its place.
-    fn confirm(&mut self, space: &mut impl CgVectors, limit: f64) -> Result<()> {
+    /// Replaces the plain residual by the scaled residual, if only the plain one is within `limit`.
+    fn apply_scaled_residual(&mut self, vectors: &mut impl CgVectors, limit: f64) -> Result<()> {
         if !self.b_is_zero()
             && self.relative_residual() <= limit
-            && let Some(scaled) = space.scaled_residual(self.scale)?
+            && let Some(scaled) = vectors.scaled_residual(self.scale)?
         {
             let residual = scaled.relative(self.b_norm);
             if residual > limit || residual.is_nan() {
@@ -252,21 +258,23 @@ impl CgState {
         Ok(())
     }
 
-    /// What turns the x of the scaled system into the real one.
+    /// The factor that turns the scaled system's x into the original system's.
     pub fn inverse_scale(&self) -> f64 {
         1.0 / self.scale
     }
 
-    /// The norm of the residual over that of b. Once the solve has ended, this is the true residual. While only the
-    /// scaled residual keeps the solve from converging, it is that one.
+    /// |r| / |b|, where r is the true residual once the solve has ended. While only the scaled residual keeps the
+    /// solve from converging, the scaled residual is returned instead.
     pub fn relative_residual(&self) -> f64 {
         if self.b_is_zero() { 0.0 } else { self.products.rr.sqrt() / self.b_norm }
     }
 
+    /// Whether all of b is zero.
     pub fn b_is_zero(&self) -> bool {
         self.b_norm == 0.0
     }
 
+    /// The iterations so far.
     pub fn iterations(&self) -> u64 {
         self.iterations
     }
@@ -276,17 +284,18 @@ impl CgState {
         self.time
     }
 
+    /// Why the solve has ended, if it has.
     pub fn outcome(&self) -> Option<Outcome> {
         self.outcome
     }
 
-    /// Why the solve has not met its goal, if it has ended without doing so.
+    /// The error message for a solve that has ended without meeting its criteria.
     pub fn failure(&self) -> Option<String> {
         let (iterations, residual, tolerance) =
-            (self.iterations, self.relative_residual(), self.goal.tolerance);
+            (self.iterations, self.relative_residual(), self.criteria.tolerance);
         Some(match self.outcome? {
             Outcome::Converged => return None,
-            Outcome::OutOfIterations if self.goal.exact => return None,
+            Outcome::OutOfIterations if self.criteria.run_to_limit => return None,
             Outcome::OutOfIterations => format!(
                 "did not converge in {iterations} iterations: the relative residual is {residual:.3e}, \
                  and the tolerance is {tolerance:e}"
