@@ -25,7 +25,9 @@ pub(crate) fn running_as(
     let is_copy = summary.is_some_and(|summary| summary.job_dir != Some(directory.location().to_string()));
     Ok(match (&spec.application_id, directory.newest_claim()?) {
         (Some(_), _) if is_copy && directory.location().as_local().is_some() => None,
-        (Some(id), _) => Cluster::connect(general)?.is_live(id.parse()?)?.then(|| id.clone()),
+        (Some(id), _) => Cluster::connect(general)?
+            .is_live(id.parse().map_err(newt_yarn::Error::from)?)?
+            .then(|| id.clone()),
         (None, Some(claim)) => {
             is_alive(directory, spec, &claim)?.then(|| format!("process {} on {}", claim.pid, claim.host))
         }

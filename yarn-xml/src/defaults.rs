@@ -1,4 +1,4 @@
-//! What Hadoop keeps inside its jars and its JVM.
+//! The default values and system properties that Hadoop gets from its jars and its JVM.
 
 pub(crate) const DEFAULT_FS: &str = "fs.defaultFS";
 

@@ -21,7 +21,6 @@ pub(crate) struct RawValue {
     pub place: String,
 }
 
-/// The properties read so far.
 #[derive(Default)]
 pub(crate) struct Properties {
     pub values: BTreeMap<String, RawValue>,
@@ -30,7 +29,6 @@ pub(crate) struct Properties {
     bytes_read: u64,
 }
 
-/// The file being read.
 struct Source<'a> {
     path: &'a Path,
     line_starts: Vec<usize>,
@@ -124,9 +122,8 @@ impl Properties {
             return refuse("xi:include has no href".to_owned());
         };
         if source.depth >= MAX_INCLUDE_DEPTH {
-            return refuse(format!(
-                "includes nest more than {MAX_INCLUDE_DEPTH} deep; does {href} include itself?"
-            ));
+            let problem = format!("includes nest more than {MAX_INCLUDE_DEPTH} deep");
+            return refuse(format!("{problem}; does {href} include itself?"));
         }
         if self.files_read >= MAX_FILES {
             return refuse(format!("the settings include more than {MAX_FILES} files"));
@@ -148,13 +145,8 @@ impl Properties {
 
 /// A property's child element or attribute of that name. An empty one counts as absent.
 fn field(property: Node, name: &str) -> Option<String> {
-    property
-        .children()
-        .rev()
-        .filter(|child| child.tag_name().name() == name)
-        .map(|child| {
-            child.children().filter(Node::is_text).filter_map(|part| part.text()).collect::<String>()
-        })
-        .find(|text| !text.is_empty())
-        .or_else(|| property.attribute(name).map(str::to_owned))
+    let text = |child: Node| child.children().filter(Node::is_text).filter_map(|part| part.text()).collect();
+    let children = property.children().rev().filter(|child| child.tag_name().name() == name);
+    let written = children.map(text).find(|text: &String| !text.is_empty());
+    written.or_else(|| property.attribute(name).map(str::to_owned))
 }

@@ -1,3 +1,5 @@
+//! The errors of reading Hadoop's settings.
+
 use std::fmt;
 use std::path::PathBuf;
 

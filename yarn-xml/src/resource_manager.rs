@@ -1,3 +1,5 @@
+//! Works out the addresses of the ResourceManagers from the settings.
+
 use std::net::IpAddr;
 
 use crate::{Error, Settings};
@@ -5,7 +7,7 @@ use crate::{Error, Settings};
 const PREFIX: &str = "yarn.resourcemanager";
 const IDS: &str = "yarn.resourcemanager.ha.rm-ids";
 const SCHEDULER_PORT: u16 = 8030;
-/// The keys that may name a ResourceManager's host, the most telling first.
+/// The keys that may name a ResourceManager's host, in order of preference.
 const HOST_KEYS: [&str; 7] = [
     "hostname",
     "address",
@@ -19,14 +21,14 @@ const HOST_KEYS: [&str; 7] = [
 /// Where one ResourceManager listens.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ResourceManager {
-    /// The root of its REST API, such as `http://host:8088`.
+    /// The root of the REST API, such as `http://host:8088`.
     pub web_url: String,
     /// The `host:port` that ApplicationMasters call.
     pub scheduler_address: String,
 }
 
 impl ResourceManager {
-    /// The host of its web address.
+    /// The host in [`web_url`](Self::web_url).
     pub fn host(&self) -> &str {
         let address = self.web_url.split_once("://").map_or(&*self.web_url, |(_, address)| address);
         address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']'])
@@ -55,7 +57,7 @@ impl Settings {
         keys.filter(|key| !self.get_trimmed(key).is_some_and(is_stated)).collect()
     }
 
-    /// What follows the keys of each ResourceManager.
+    /// The suffix of each ResourceManager's keys: `.ID` with high availability, and otherwise empty.
     fn suffixes(&self) -> Vec<String> {
         match self.has_value("yarn.resourcemanager.ha.enabled", "true") {
             true => self.get_list(IDS).iter().map(|id| format!(".{id}")).collect(),
@@ -69,10 +71,8 @@ impl Settings {
         } else {
             format!("http://{}", self.address("webapp.address", suffix, 8088)?)
         };
-        Ok(ResourceManager {
-            web_url,
-            scheduler_address: self.address("scheduler.address", suffix, SCHEDULER_PORT)?,
-        })
+        let scheduler_address = self.address("scheduler.address", suffix, SCHEDULER_PORT)?;
+        Ok(ResourceManager { web_url, scheduler_address })
     }
 
     fn address(&self, service: &str, suffix: &str, default_port: u16) -> Result<String, Error> {

@@ -1,3 +1,5 @@
+//! A cluster's settings: loading them, and looking up their values.
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -60,7 +62,7 @@ impl Settings {
         copy
     }
 
-    /// `http` or `https`, as YARN's daemons speak it.
+    /// The scheme of the web servers of YARN's daemons: `http` or `https`.
     pub fn web_scheme(&self) -> &'static str {
         if self.has_value("yarn.http.policy", "HTTPS_ONLY") { "https" } else { "http" }
     }
@@ -114,7 +116,7 @@ impl Settings {
     }
 }
 
-/// Hadoop still accepts `local` and `host:port` as names of file systems.
+/// Turns the old names of file systems that Hadoop still accepts, `local` and `host:port`, into URLs.
 fn file_system_url(name: &str) -> String {
     match name {
         "" | "local" => "file:///".to_owned(),

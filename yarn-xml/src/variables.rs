@@ -7,8 +7,8 @@ use crate::Error;
 use crate::defaults::{current_name, system_property};
 use crate::document::RawValue;
 
-/// Hadoop stops at 20, but only for the keys that it reads. Every key is expanded here.
-const MAX_ROUNDS: usize = 200;
+/// Hadoop allows 20, but expands only the keys that it reads. Every key is expanded here, so allow more.
+const MAX_SUBSTITUTIONS: usize = 200;
 /// Bounds time and memory when values multiply each other.
 const MAX_BYTES_PRODUCED: usize = 64 << 20;
 
@@ -25,10 +25,10 @@ pub(crate) fn expand_all(values: &BTreeMap<String, RawValue>) -> Result<BTreeMap
     Ok(expanded)
 }
 
-/// Returns `None` past a limit.
+/// Expands one value. Returns `None` if that takes too many substitutions or too many bytes.
 fn expand(written: &str, values: &BTreeMap<String, RawValue>, budget: &mut usize) -> Option<String> {
     let mut text = written.to_owned();
-    for _ in 0..MAX_ROUNDS {
+    for _ in 0..MAX_SUBSTITUTIONS {
         let Some(reference) = first_reference(&text) else { return Some(text) };
         let Some(value) = look_up(&text[reference.start + 2..reference.end - 1], values) else {
             return Some(text);
@@ -42,7 +42,7 @@ fn expand(written: &str, values: &BTreeMap<String, RawValue>, budget: &mut usize
     None
 }
 
-/// The first `${name}` with no `$` or space inside, so the inner one of two that nest.
+/// The first `${name}` with no `$` or space inside. Of two nested references, that is the inner one.
 fn first_reference(text: &str) -> Option<Range<usize>> {
     text.match_indices("${").find_map(|(start, _)| {
         let rest = &text[start + 2..];

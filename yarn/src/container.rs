@@ -16,7 +16,7 @@ pub struct Resources {
 }
 
 impl Resources {
-    /// An overdrawn queue has negative headroom, which becomes none.
+    /// Negative amounts, such as the headroom of a queue that is over its limit, become zero.
     pub(crate) fn from_message(message: &messages::Resource) -> Resources {
         Resources {
             memory_mb: message.memory_mb().try_into().unwrap_or(0),
@@ -35,13 +35,13 @@ impl Resources {
 /// A container that the application holds.
 #[derive(Clone, Debug)]
 pub struct Container {
-    /// Its id.
+    /// The id that the ResourceManager gave the container.
     pub id: ContainerId,
-    /// Its node's host name.
+    /// The host name of the container's node.
     pub host: String,
-    /// Its node, as `host:port`.
+    /// The container's node, as `host:port`.
     pub node: String,
-    /// Where its NodeManager serves logs, as `host:port`.
+    /// Where the NodeManager serves logs, as `host:port`.
     pub node_http_address: String,
     pub(crate) token: Option<messages::Token>,
 }
@@ -66,7 +66,7 @@ pub struct Completion {
     pub id: ContainerId,
     /// How it ended.
     pub exit: Exit,
-    /// YARN's account, which after a failure includes the end of the container's `stderr` log.
+    /// YARN's explanation, which after a failure includes the end of the container's `stderr` log.
     pub diagnostics: String,
 }
 
@@ -85,27 +85,27 @@ impl Completion {
 pub enum Exit {
     /// The process's exit code: 128 plus the signal's number if a signal ended it.
     Code(i32),
-    /// Released, never started in time, or lost with its node.
+    /// The container was released, was not started in time, or was lost with its node.
     Aborted,
     /// The node's disks are bad or full.
     DisksFailed,
-    /// The scheduler took it for another application.
+    /// The scheduler took the container back for another application.
     Preempted,
-    /// It went over its limit of virtual memory.
+    /// The container went over its limit of virtual memory.
     VirtualMemory,
-    /// It went over its limit of physical memory.
+    /// The container went over its limit of physical memory.
     PhysicalMemory,
-    /// The ApplicationMaster stopped it.
+    /// The ApplicationMaster stopped the container.
     StoppedByAppMaster,
-    /// The ResourceManager had it killed.
+    /// The ResourceManager had the container killed.
     KilledByResourceManager,
-    /// It outlived its application.
+    /// The container outlived its application.
     ApplicationEnded,
     /// The NodeManager needed the room.
     KilledByNodeScheduler,
-    /// Its logs grew too large.
+    /// The container's logs grew too large.
     ExcessLogs,
-    /// It has no exit code, as when its files could not be fetched.
+    /// The container has no exit code, as when its files could not be fetched.
     NeverRan,
 }
 

@@ -14,15 +14,15 @@ use crate::token::{self, Delegation};
 use crate::{Error, Result};
 
 pub(crate) const FILE_VARIABLE: &str = "HADOOP_TOKEN_FILE_LOCATION";
-const LARGEST_FILE: u64 = 16 << 20;
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// The tokens and secrets of a container, by alias.
 #[derive(Clone, Debug, Default)]
 pub struct Credentials {
     stored: user::Credentials,
-    /// hadoop-native cannot list its secrets.
+    /// The aliases given to `add_secret`, which are kept here because hadoop-native cannot list its secrets.
     added_secrets: BTreeSet<String>,
-    /// Whether a token is somebody else's to cancel.
+    /// Whether a token came from the client's token file, so that YARN must not cancel it when the job ends.
     pub(crate) is_borrowed: bool,
 }
 
@@ -42,9 +42,9 @@ impl Credentials {
         };
         let mut bytes = Vec::new();
         File::open(path)
-            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|error| unreadable(&error))?;
-        if bytes.len() as u64 > LARGEST_FILE {
+        if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(unreadable(&"it is larger than 16 MiB"));
         }
         let stored = user::Credentials::from_bytes(&bytes)
@@ -68,7 +68,7 @@ impl Credentials {
         self.stored.add_token(token.service().to_owned(), token);
     }
 
-    /// When the first of the HDFS tokens ends for good.
+    /// The earliest time at which an HDFS token expires and can no longer be renewed.
     pub fn hdfs_expiry(&self) -> Option<SystemTime> {
         self.tokens().iter().filter_map(Delegation::of).map(|delegation| delegation.expiry).min()
     }
@@ -88,7 +88,7 @@ impl Credentials {
         self.tokens().iter().filter(move |token| token.kind() == kind)
     }
 
-    /// Those of [`add_secret`](Self::add_secret), with their aliases.
+    /// The secrets given to [`add_secret`](Self::add_secret), with their aliases.
     pub(crate) fn added_secrets(&self) -> impl Iterator<Item = (&String, &[u8])> {
         self.added_secrets.iter().filter_map(|alias| Some((alias, self.secret(alias)?)))
     }

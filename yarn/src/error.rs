@@ -1,6 +1,6 @@
-//! What can go wrong, and whether trying again may help.
+//! The errors of calls to YARN, and which of them are worth retrying.
 
-use crate::ApplicationId;
+use crate::{ApplicationId, ParseIdError};
 
 /// The result of a call to YARN.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -20,20 +20,15 @@ pub enum Error {
     Untrusted {
         /// The daemon and its address.
         peer: String,
-        /// What is wrong with its proof, and the remedy.
+        /// What is wrong with the server's proof, and how to fix that.
         reason: String,
     },
     /// A token is missing, or the token file cannot be read.
     #[error("{0}")]
     Credentials(String),
     /// Text that should have been an id.
-    #[error("{text:?} is not an id of the form {example}")]
-    InvalidId {
-        /// What was given.
-        text: String,
-        /// A well-formed id.
-        example: &'static str,
-    },
+    #[error(transparent)]
+    InvalidId(#[from] ParseIdError),
     /// A daemon is down, silent, starting or on standby.
     #[error("cannot reach {peer}: {reason}")]
     Unavailable {
@@ -57,7 +52,7 @@ pub enum Error {
         peer: String,
         /// The Java exception's class without its package, or empty.
         exception: String,
-        /// Its message, without the stack trace.
+        /// The exception's message, without the stack trace.
         message: String,
     },
     /// The ResourceManager never had this application, or has forgotten it.
@@ -69,7 +64,7 @@ pub enum Error {
          org.apache.hadoop.security.AuthenticationFilterInitializer to its hadoop.http.filter.initializers"
     )]
     WrongOwner {
-        /// Who submitted.
+        /// The user who submitted the application.
         user: String,
         /// Whom the ResourceManager took for the submitter.
         owner: String,
@@ -84,7 +79,7 @@ pub enum Error {
         /// What to change.
         remedy: &'static str,
     },
-    /// This ApplicationMaster may have a successor already: it must exit and touch nothing.
+    /// This ApplicationMaster may already have been replaced, so it must exit without changing anything.
     #[error("the ResourceManager has ended this application attempt")]
     AttemptOver,
 }
@@ -122,12 +117,6 @@ impl Error {
         Error::Refused { peer: peer.into(), message: message.unwrap_or_else(|| exception.clone()), exception }
     }
 
-    /// Of the failures of several ResourceManagers, a lasting one if there is any.
-    pub(crate) fn most_telling(failures: Vec<Error>) -> Error {
-        let none = || Error::Settings("the settings name no ResourceManager".into());
-        failures.into_iter().min_by_key(Error::is_transient).unwrap_or_else(none)
-    }
-
     /// The message, if this is a refusal with the named Java exception.
     pub(crate) fn thrown(&self, name: &str) -> Option<&str> {
         match self {
@@ -137,9 +126,9 @@ impl Error {
     }
 }
 
-/// Java puts the classes of wrapped exceptions before a message, and the trace after it.
+/// Strips the classes of wrapped exceptions before a Java message, and the stack trace after it.
 fn without_stack_trace(mut message: &str) -> String {
-    const LONGEST: usize = 1000;
+    const MAX_CHARS: usize = 1000;
     while let Some((class, rest)) = message.split_once(": ")
         && class.ends_with("Exception")
         && !class.contains(char::is_whitespace)
@@ -147,7 +136,7 @@ fn without_stack_trace(mut message: &str) -> String {
         message = rest;
     }
     let lines = message.lines().take_while(|line| !line.starts_with("\tat "));
-    lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ").chars().take(LONGEST).collect()
+    lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ").chars().take(MAX_CHARS).collect()
 }
 
 #[cfg(test)]

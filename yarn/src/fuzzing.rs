@@ -1,4 +1,4 @@
-//! The parsers, for fuzzers.
+//! Exposes this crate's private parsers to the fuzz targets.
 
 use prost::Message;
 

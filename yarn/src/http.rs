@@ -1,4 +1,4 @@
-//! HTTP and HTTPS to YARN's daemons, with their ways of logging in.
+//! HTTP and HTTPS requests to YARN's daemons, authenticated by user name, delegation token or SPNEGO.
 
 use std::collections::HashMap;
 use std::error::Error as StdError;
@@ -17,40 +17,45 @@ use serde_json::Value;
 use crate::{Error, Login, Result, tls, token};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const LONGEST_SILENCE: Duration = Duration::from_secs(30);
-const LARGEST_BODY: usize = 256 << 20;
-const MOST_REDIRECTS: usize = 5;
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_BODY_BYTES: usize = 256 << 20;
+const MAX_REDIRECTS: usize = 5;
 const TOKEN_HEADER: &str = "X-Hadoop-Delegation-Token";
 
 pub(crate) struct Request<'a> {
     pub method: Method,
-    /// From the daemon's root.
+    /// The path from the daemon's root.
     pub path: String,
     pub query: &'a [(&'a str, &'a str)],
     pub body: Option<Value>,
     pub accept: &'static str,
-    /// Sent beside the login's cookie.
+    /// A cookie to send in addition to the login's cookie.
     pub cookie: Option<String>,
     /// Whether to follow every redirection, and not only a standby's.
-    pub follows_any: bool,
+    pub follows_redirects: bool,
 }
 
 impl Request<'_> {
-    /// For a path of the ResourceManager's API.
+    /// A request for a path of the ResourceManager's API.
     pub fn new(method: Method, path: &str) -> Self {
+        Request { method, ..Request::from_root(format!("ws/v1/cluster/{path}")) }
+    }
+
+    /// A GET request for a path from a daemon's root.
+    pub fn from_root(path: String) -> Self {
         Request {
-            method,
-            path: format!("ws/v1/cluster/{path}"),
+            method: Method::GET,
+            path,
             query: &[],
             body: None,
             accept: "application/json",
             cookie: None,
-            follows_any: true,
+            follows_redirects: true,
         }
     }
 }
 
-/// An answer that is no error. It is a redirection only if that leads nowhere.
+/// A successful answer, or a redirection that was not followed.
 pub(crate) struct Reply {
     pub peer: String,
     pub status: StatusCode,
@@ -66,17 +71,16 @@ impl Reply {
 #[derive(Debug)]
 pub(crate) struct Http {
     client: Client,
-    /// It opens a connection for each request.
+    /// A client that opens a new connection for each request.
     unpooled: Client,
     pub login: Login,
-    /// The roots of the ResourceManagers, which alone take a token or act for another user.
+    /// The URLs of the ResourceManagers. Only these daemons are sent the token or asked to act for a user.
     pub managers: Vec<String>,
     pub token: Option<HeaderValue>,
-    /// By origin. With one, a server asks for no further ticket.
+    /// The login cookie of each origin, which saves a Kerberos exchange on later requests.
     cookies: Mutex<HashMap<String, String>>,
 }
 
-/// Where a request goes.
 struct Target {
     peer: String,
     url: Url,
@@ -90,24 +94,18 @@ impl Http {
             let builder = Client::builder().no_proxy().redirect(redirect::Policy::none());
             let builder =
                 builder.tls_backend_preconfigured(tls.clone()).pool_max_idle_per_host(idle_connections);
-            let client = builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(LONGEST_SILENCE).build();
+            let client = builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build();
             client.map_err(|error| Error::Settings(format!("cannot set up HTTP: {}", root_cause(&error))))
         };
         let managers = settings.resource_managers()?.into_iter().map(|manager| manager.web_url).collect();
         let token = login.resource_manager_token(settings)?.map(token::to_text);
         let mut token = token.and_then(|text| HeaderValue::try_from(text).ok());
         token.iter_mut().for_each(|token| token.set_sensitive(true));
-        Ok(Http {
-            client: client(usize::MAX)?,
-            unpooled: client(0)?,
-            login,
-            managers,
-            token,
-            cookies: Mutex::default(),
-        })
+        let (client, unpooled) = (client(usize::MAX)?, client(0)?);
+        Ok(Http { client, unpooled, login, managers, token, cookies: Mutex::default() })
     }
 
-    /// Sends a request to the `daemon` at `root`, and to wherever that points. It must be safe to repeat.
+    /// Sends a request, which must be safe to repeat, to the `daemon` at `root`, and follows redirections.
     pub async fn send(&self, daemon: &str, root: &str, request: &Request<'_>) -> Result<Reply> {
         let (peer, is_manager) =
             (format!("the {daemon} at {root}"), self.managers.iter().any(|it| it == root));
@@ -118,10 +116,10 @@ impl Http {
             .map_err(|error| Error::Settings(format!("cannot address {peer}: {error}")))?;
         let mut target = Target { peer, url, is_manager };
         let mut response = self.send_logged_in(&target, request).await?;
-        for _ in 0..MOST_REDIRECTS {
+        for _ in 0..MAX_REDIRECTS {
             let status = response.status();
-            let follows =
-                status == StatusCode::TEMPORARY_REDIRECT || request.follows_any && status.is_redirection();
+            let follows = status == StatusCode::TEMPORARY_REDIRECT
+                || request.follows_redirects && status.is_redirection();
             let (url, next) = (&target.url, response.headers().get(LOCATION).filter(|_| follows));
             let next = next.and_then(|next| url.join(next.to_str().ok()?).ok());
             // Credentials must not leave HTTPS.
@@ -132,13 +130,11 @@ impl Http {
             response = self.send_logged_in(&target, request).await?;
         }
         let peer = target.peer;
-        let is_html = response
-            .headers()
-            .get(CONTENT_TYPE)
-            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+        let content_type = response.headers().get(CONTENT_TYPE);
+        let is_html = content_type.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
         let (status, mut body) = (response.status(), Vec::new());
         while let Some(chunk) = response.chunk().await.map_err(|error| failed(&peer, &error))? {
-            if body.len() + chunk.len() > LARGEST_BODY {
+            if body.len() + chunk.len() > MAX_BODY_BYTES {
                 return Err(Error::protocol(&peer, "more than 256 MiB"));
             }
             body.extend_from_slice(&chunk);
@@ -149,7 +145,7 @@ impl Http {
         Err(refusal(&peer, status, if is_html { &[] } else { &body }))
     }
 
-    /// A server may close an idle connection just as a request goes out on it, so that gets a second try.
+    /// A server may close an idle connection just as it is reused, so such a request is sent once more.
     async fn send_logged_in(&self, target: &Target, request: &Request<'_>) -> Result<Response> {
         let response = match self.exchange(&self.client, target, request).await? {
             Err(error) if error.is_request() && !error.is_connect() && !error.is_timeout() => {
@@ -160,7 +156,8 @@ impl Http {
         response.map_err(|error| failed(&target.peer, &error))
     }
 
-    /// The inner error is the connection's, and the outer one the login's.
+    /// Sends the request, and again with a Kerberos ticket if the server asks for one. The inner error is the
+    /// connection's, and the outer one the login's.
     async fn exchange(
         &self,
         client: &Client,
@@ -250,7 +247,7 @@ fn refusal(peer: &str, status: StatusCode, body: &[u8]) -> Error {
     let exception = json.get("RemoteException").unwrap_or(&json);
     match exception["exception"].as_str() {
         Some(class) => Error::refused(peer, class, exception["message"].as_str().unwrap_or_default()),
-        // Jetty's own errors, while the daemon starts or stops, or those of a gateway before it.
+        // Jetty answers like this while the daemon starts or stops, and so does a gateway before it.
         None if status.is_server_error() => Error::unavailable(peer, format!("HTTP {status}")),
         None => Error::refused(peer, "", &format!("HTTP {status} {}", String::from_utf8_lossy(body))),
     }

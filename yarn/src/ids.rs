@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Error, messages};
+use crate::messages;
 
 /// A container's number holds the ResourceManager's epoch above this many bits.
 const SEQUENCE_BITS: u32 = 40;
@@ -26,15 +26,23 @@ pub struct ContainerId {
     number: u64,
 }
 
+/// Text that is not a well-formed id.
+#[derive(Debug, thiserror::Error)]
+#[error("{text:?} is not an id of the form {example}")]
+pub struct ParseIdError {
+    text: String,
+    example: &'static str,
+}
+
 impl ApplicationId {
-    /// Its number, counted from the ResourceManager's start.
+    /// The application's number, counted from the ResourceManager's start.
     pub fn number(&self) -> u32 {
         self.number
     }
 }
 
 impl ContainerId {
-    /// Its number within its attempt. The ApplicationMaster's is 1.
+    /// The container's number within its attempt. The ApplicationMaster's is 1.
     pub fn number(&self) -> u64 {
         self.number & SEQUENCE_MASK
     }
@@ -113,22 +121,22 @@ fn parse_container(text: &str) -> Option<ContainerId> {
 }
 
 impl FromStr for ApplicationId {
-    type Err = Error;
+    type Err = ParseIdError;
 
-    fn from_str(text: &str) -> Result<Self, Error> {
+    fn from_str(text: &str) -> Result<Self, ParseIdError> {
         text.strip_prefix("application_")
             .and_then(|rest| rest.split_once('_'))
             .and_then(|(timestamp, number)| parse_application(timestamp, number))
-            .ok_or_else(|| Error::InvalidId { text: text.into(), example: "application_1700000000000_0001" })
+            .ok_or_else(|| ParseIdError { text: text.into(), example: "application_1700000000000_0001" })
     }
 }
 
 impl FromStr for ContainerId {
-    type Err = Error;
+    type Err = ParseIdError;
 
-    fn from_str(text: &str) -> Result<Self, Error> {
+    fn from_str(text: &str) -> Result<Self, ParseIdError> {
         let example = "container_1700000000000_0001_01_000001";
-        parse_container(text).ok_or_else(|| Error::InvalidId { text: text.into(), example })
+        parse_container(text).ok_or_else(|| ParseIdError { text: text.into(), example })
     }
 }
 

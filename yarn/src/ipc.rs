@@ -17,7 +17,7 @@ use crate::{Error, Result};
 const PROTECTION: &str = "hadoop.rpc.protection";
 const LEVELS: [&str; 3] = ["authentication", "integrity", "privacy"];
 
-/// A kind of server.
+/// One of YARN's IPC services.
 pub(crate) struct Service {
     pub daemon: &'static str,
     pub protocol: &'static str,
@@ -25,7 +25,7 @@ pub(crate) struct Service {
     pub timeout: Duration,
 }
 
-/// How well connections must be protected: at least at the weakest level that the settings name.
+/// The SASL protection that connections accept: the weakest level in the settings, and all stronger ones.
 #[derive(Clone, Debug)]
 pub(crate) struct Protection(Arc<Configuration>);
 
@@ -37,7 +37,7 @@ impl Protection {
     }
 }
 
-/// hadoop-native's settings with one key. It would read `HADOOP_CONF_DIR` if it were given no directory.
+/// A hadoop-native configuration with one key. `/dev/null` keeps it from reading `HADOOP_CONF_DIR`.
 pub(crate) fn configuration(key: &str, value: &str) -> Result<Configuration> {
     Configuration::new(Some("/dev/null".into()), Some(HashMap::from([(key.into(), value.into())])))
         .map_err(|error| Error::Settings(error.to_string()))
@@ -78,7 +78,7 @@ impl Connection {
         &self.peer
     }
 
-    /// A busy server closes connections that are idle.
+    /// Whether the connection can still be used. A busy server closes idle connections.
     pub fn is_open(&self) -> bool {
         self.rpc.is_alive()
     }
@@ -143,14 +143,14 @@ mod tests {
 
     #[tokio::test]
     async fn a_bad_server_is_an_error_and_not_a_hang() {
-        const PATIENT: Service =
+        const LONG_TIMEOUT: Service =
             Service { daemon: "daemon", protocol: "p", timeout: Duration::from_secs(60) };
-        const HASTY: Service = Service { timeout: Duration::from_millis(20), ..PATIENT };
+        const SHORT_TIMEOUT: Service = Service { timeout: Duration::from_millis(20), ..LONG_TIMEOUT };
         for (reply, hang_up, service, words, transient) in [
-            (&b"HTTP/1.1 400 Bad Request"[..], false, &PATIENT, "IPC port", false),
-            (b"\0\0\0\x02\x7f\x7f", false, &PATIENT, "unexpected answer", false),
-            (b"\0\0\x07\0short", true, &PATIENT, "closed the connection", true),
-            (b"", false, &HASTY, "no answer in", true),
+            (&b"HTTP/1.1 400 Bad Request"[..], false, &LONG_TIMEOUT, "IPC port", false),
+            (b"\0\0\0\x02\x7f\x7f", false, &LONG_TIMEOUT, "unexpected answer", false),
+            (b"\0\0\x07\0short", true, &LONG_TIMEOUT, "closed the connection", true),
+            (b"", false, &SHORT_TIMEOUT, "no answer in", true),
         ] {
             let error = open_against(reply, hang_up, service).await;
             assert!(error.to_string().contains(words) && error.is_transient() == transient, "{error}");

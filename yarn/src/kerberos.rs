@@ -1,4 +1,4 @@
-//! The client's Kerberos identity, and its exchange with a web server. Containers have tokens instead.
+//! The client's Kerberos identity, and its SPNEGO login to a web server. Containers have tokens instead.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hadoop_native::HadoopError;
@@ -9,7 +9,7 @@ use newt_yarn_xml::Settings;
 
 use crate::{Error, Result};
 
-/// The way to a user's tickets: the ticket cache, or a keytab.
+/// The source of a user's tickets: the ticket cache, or a keytab.
 #[derive(Clone, Debug)]
 pub(crate) struct Kerberos(KerberosCredentials);
 
@@ -55,7 +55,7 @@ impl Kerberos {
         Ok((Negotiation(session), format!("Negotiate {}", BASE64_STANDARD.encode(token))))
     }
 
-    /// It acquires the user's own ticket, and asks nothing about `host` before its first step.
+    /// Creating a session acquires the user's own ticket. `host` is not used until the session's first step.
     fn session(&self, host: &str) -> Result<SpnegoSession, HadoopError> {
         SpnegoSession::with_auth("HTTP", host, Some(ClientAuth::new(self.0.clone())))
     }

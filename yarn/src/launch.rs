@@ -19,39 +19,39 @@ pub struct Launch {
     pub files: Vec<LocalFile>,
     /// What [`Credentials::from_environment`] finds in the container.
     pub credentials: Credentials,
-    /// Who else may see its logs, or kill it.
+    /// Who else may see the application's logs, or kill it.
     pub acls: Acls,
 }
 
 /// Access lists as Hadoop writes them: `user,user group,group`, or `*`.
 #[derive(Clone, Debug, Default)]
 pub struct Acls {
-    /// Who may look.
+    /// Who may see the application and its logs.
     pub view: Option<String>,
-    /// Who may kill.
+    /// Who may kill the application.
     pub modify: Option<String>,
 }
 
 impl Acls {
-    /// Each list with its kind's name and number.
+    /// Each list that is set, with the REST name and the protobuf number of its kind.
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&'static str, i32, &String)> {
         let lists = [("VIEW_APP", 1, &self.view), ("MODIFY_APP", 2, &self.modify)];
         lists.into_iter().filter_map(|(name, number, list)| Some((name, number, list.as_ref()?)))
     }
 }
 
-/// A file that the NodeManager fetches before it starts the container. It arrives executable.
+/// A file that the NodeManager fetches and makes executable before it starts the container.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LocalFile {
-    /// Its name in the working directory.
+    /// The file's name in the working directory.
     pub link: String,
     /// `scheme://authority/path` with the path as it is, not percent-encoded. A bare path is a local file.
     pub url: String,
-    /// Its size in bytes.
+    /// The file's size in bytes.
     pub length: u64,
-    /// Its time of modification in ms since 1970. The launch fails if the file has any other.
+    /// The file's modification time in ms since 1970. The launch fails if the file has any other.
     pub modified_ms: u64,
-    /// Whether a node keeps it for the user's later applications.
+    /// Whether a node keeps the file for the user's later applications.
     pub cached: bool,
 }
 

@@ -5,9 +5,9 @@
 //! [`Login`] says whom a client acts as. IPC, SASL and GSSAPI are those of the crate hadoop-native.
 
 mod app_master;
-mod backoff;
 mod container;
 mod credentials;
+mod environment;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
@@ -21,18 +21,18 @@ mod logs;
 mod messages;
 mod node_managers;
 mod rest;
+mod retry;
 mod scheduler_address;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod token;
-mod variable;
 
-pub use app_master::{Allocation, AppMaster, Registration};
+pub use app_master::{Allocation, AppMaster, ContainerRequests, Registration};
 pub use container::{Completion, Container, Exit, Resources};
 pub use credentials::Credentials;
 pub use error::{Error, Result};
-pub use ids::{ApplicationId, ContainerId};
+pub use ids::{ApplicationId, ContainerId, ParseIdError};
 pub use launch::{Acls, Launch, LocalFile};
 pub use login::Login;
 pub use logs::{ArchivedLog, LogTail, read_log_archive};

@@ -1,4 +1,4 @@
-//! Whom a client acts as, and with what proof: their word, a Kerberos ticket, or a scheduler's tokens.
+//! The user that a client acts as, and the proof: none, a Kerberos ticket, or a workflow scheduler's tokens.
 
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -9,7 +9,7 @@ use newt_yarn_xml::Settings;
 use crate::credentials::{FILE_VARIABLE, Token};
 use crate::kerberos::{Kerberos, short_name};
 use crate::token::{self, Delegation};
-use crate::{Credentials, Error, Result, ipc, variable};
+use crate::{Credentials, Error, Result, environment, ipc};
 
 const PROXY_VARIABLE: &str = "HADOOP_PROXY_USER";
 const NAME_NODE_PORT: u16 = 8020;
@@ -18,9 +18,9 @@ const NAME_NODE_PORT: u16 = 8020;
 #[derive(Clone, Debug)]
 pub struct Login {
     user: String,
-    /// Absent where a token file names a user for whom no ticket can act.
+    /// `None` if a token file names a user for whom no ticket can act.
     kerberos: Option<Kerberos>,
-    /// The ticket's owner, if that is another than the user.
+    /// The ticket's owner, if the user is a proxy user.
     real_user: Option<String>,
     file: Option<TokenFile>,
     is_secure: bool,
@@ -35,7 +35,8 @@ struct TokenFile {
 }
 
 impl Login {
-    /// `user`, by their word or by the ticket that the settings lead to, whatever the environment says.
+    /// A login as `user`, by name alone or by the ticket that the settings lead to. It ignores the
+    /// environment.
     pub fn named(settings: &Settings, user: &str) -> Login {
         let (kerberos, is_secure) = (Some(Kerberos::new(settings)), settings.is_secure());
         Login { user: user.into(), kerberos, real_user: None, file: None, is_secure }
@@ -54,7 +55,7 @@ impl Login {
         }
         // Hadoop ignores an empty name, but hadoop-native would send it, and the NameNode would hang up.
         if env::var_os(PROXY_VARIABLE).is_some_and(|name| name.is_empty())
-            && !variable::remove(PROXY_VARIABLE)
+            && !environment::remove_var(PROXY_VARIABLE)
         {
             return Err(Error::Credentials(format!("{PROXY_VARIABLE} is set but empty: unset it")));
         }
@@ -96,7 +97,7 @@ impl Login {
 
     /// Adds the token file's token for `hdfs://authority` to a job's credentials, and says whether there was one.
     ///
-    /// It fails if there is none, and no ticket to get one with either.
+    /// Fails if the file has no such token and there is no Kerberos ticket with which to get one.
     pub fn copy_hdfs_token(
         &self,
         settings: &Settings,
@@ -138,15 +139,15 @@ impl Login {
         }
     }
 
-    /// The way to a ticket for `peer`, which has asked for one.
+    /// The source of a ticket for `peer`, which has asked for one.
     pub(crate) fn kerberos(&self, peer: &str) -> Result<&Kerberos> {
         self.kerberos.as_ref().ok_or_else(|| {
             Error::Kerberos(format!("{peer} takes no token in place of a ticket of {}: run kinit", self.user))
         })
     }
 
-    /// Whether the ResourceManager could take the caller for another than HDFS does.
-    pub(crate) fn is_indirect(&self) -> bool {
+    /// Whether a token or a proxy user is involved, so that YARN and HDFS might see different users.
+    pub(crate) fn is_delegated(&self) -> bool {
         self.real_user.is_some() || self.file.is_some()
     }
 }

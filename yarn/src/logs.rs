@@ -5,49 +5,49 @@ use std::io::Read;
 use crate::{ContainerId, Error, Result};
 
 const MAGIC: &[u8; 16] = b"\xd1\x11\xd3\x68\x91\xb5\xd7\xb6\x39\xdf\x41\x40\x92\xba\xe1\x50";
-const MOST_BYTES: u64 = 1 << 30;
+const MAX_ARCHIVE_BYTES: u64 = 1 << 30;
 
 /// The end of a log file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogTail {
     /// The size of the whole file.
     pub length: u64,
-    /// As many of its last bytes as were asked for.
+    /// As many of the file's last bytes as were asked for.
     pub bytes: Vec<u8>,
 }
 
 impl LogTail {
-    /// Takes the header and the trailer off a NodeManager's answer to a request for the last `most` bytes.
-    pub(crate) fn parse(body: &[u8], most: u64) -> Option<LogTail> {
+    /// Strips the header and the trailer from a NodeManager's answer to a request for the last `max_bytes`.
+    pub(crate) fn parse(body: &[u8], max_bytes: u64) -> Option<LogTail> {
         const CONTENTS: &[u8] = b"LogContents:\n";
         let (header, rest) = body.split_at(body.windows(CONTENTS.len()).position(|it| it == CONTENTS)?);
         let length = str::from_utf8(header).ok()?.lines().find_map(|line| line.strip_prefix("LogLength:"))?;
         let length: u64 = length.trim().parse().ok()?;
-        Some(LogTail { length, bytes: rest[CONTENTS.len()..].get(..length.min(most) as usize)?.into() })
+        Some(LogTail { length, bytes: rest[CONTENTS.len()..].get(..length.min(max_bytes) as usize)?.into() })
     }
 }
 
-/// One file of one container.
+/// One log file of one container, read from an aggregated log.
 #[derive(Clone, Debug)]
 pub struct ArchivedLog {
     /// The container.
     pub container: ContainerId,
-    /// Such as `stderr`.
+    /// The file's name, such as `stderr`.
     pub name: String,
-    /// All of it.
+    /// The file's contents.
     pub bytes: Vec<u8>,
 }
 
-/// Reads the file in which a NodeManager has aggregated an application's logs. They may have 1 GiB.
+/// Reads the file in which a NodeManager has aggregated an application's logs, of up to 1 GiB in all.
 pub fn read_log_archive(file: &[u8]) -> Result<Vec<ArchivedLog>> {
     let unreadable =
         || Error::protocol("YARN's log aggregation", "expected a plain or gzipped TFile of up to 1 GiB");
     records(file).and_then(|records| logs(&records)).ok_or_else(unreadable)
 }
 
-/// The data blocks, end to end.
+/// The TFile's data blocks, decompressed and concatenated.
 fn records(file: &[u8]) -> Option<Vec<u8>> {
-    // The file ends with the place of its index of indexes, a version and the magic.
+    // The file ends with the offset of its index of meta blocks, a version and the magic bytes.
     let (_, end) = file.strip_suffix(MAGIC)?.split_last_chunk::<12>()?;
     let entries = &mut file.get(usize::try_from(u64::from_be_bytes(*end.first_chunk()?)).ok()?..)?;
     let mut index = Vec::new();
@@ -76,8 +76,8 @@ fn unpack(compression: &[u8], stored: &[u8], into: &mut Vec<u8>) -> Option<()> {
         b"gz" => Box::new(flate2::read::ZlibDecoder::new(stored)),
         _ => return None,
     };
-    reader.take(MOST_BYTES + 1 - into.len() as u64).read_to_end(into).ok()?;
-    (into.len() as u64 <= MOST_BYTES).then_some(())
+    reader.take(MAX_ARCHIVE_BYTES + 1 - into.len() as u64).read_to_end(into).ok()?;
+    (into.len() as u64 <= MAX_ARCHIVE_BYTES).then_some(())
 }
 
 fn logs(mut records: &[u8]) -> Option<Vec<ArchivedLog>> {

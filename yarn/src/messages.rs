@@ -1,13 +1,12 @@
-//! The fields that we use of YARN's protobuf messages (`yarn_protos.proto`, `yarn_service_protos.proto`).
+//! The fields that NEWT uses of YARN's protobuf messages (`yarn_protos.proto`, `yarn_service_protos.proto`).
 //!
 //! They are proto2, where a zero that is left out differs from one that is sent. Ids are declared unsigned,
 //! which encodes their values alike.
 
 use std::fmt;
 
+use hadoop_native::security::user;
 use prost::Message;
-
-use crate::credentials;
 
 #[derive(Clone, PartialEq, Message)]
 #[prost(skip_debug)]
@@ -340,14 +339,14 @@ pub struct Exception {
     pub class: Option<String>,
 }
 
-/// It leaves out the password.
+/// Leaves out the password, so that a logged message cannot leak it.
 impl fmt::Debug for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        credentials::Token::from(self.clone()).fmt(f)
+        user::Token::from(self.clone()).fmt(f)
     }
 }
 
-impl From<Token> for credentials::Token {
+impl From<Token> for user::Token {
     fn from(token: Token) -> Self {
         Self::new(token.identifier, token.password, token.kind, token.service)
     }
@@ -361,7 +360,7 @@ impl NodeId {
 }
 
 impl NodeReport {
-    /// The state is read when the ResourceManager answers, and may be older than the kind of update.
+    /// Checks both fields, since the state is read when the ResourceManager answers and may lag the update.
     pub fn is_decommissioning(&self) -> bool {
         const STATE: i32 = 7;
         const UPDATE: i32 = 2;

@@ -1,4 +1,4 @@
-//! Starting and stopping containers on their nodes.
+//! IPC calls to NodeManagers, which start and stop containers.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -68,7 +68,7 @@ impl NodeManagers {
     }
 }
 
-/// A call that succeeds can still report that its container failed.
+/// Returns the container's failure, which a NodeManager reports inside a successful response.
 fn check(connection: &Connection, mut failures: Vec<messages::Failure>) -> Result<()> {
     let Some(failure) = failures.pop() else { return Ok(()) };
     let exception = failure.exception.unwrap_or_default();

@@ -1,4 +1,5 @@
-//! Where an ApplicationMaster finds the scheduler. A client never calls it, so its settings may leave it out.
+//! Finds the scheduler's address for an ApplicationMaster. A client never calls the scheduler, so the
+//! client's settings may lack the address.
 
 use std::env;
 use std::path::PathBuf;
@@ -7,11 +8,11 @@ use newt_yarn_xml::Settings;
 
 use crate::{RestClient, Result};
 
-/// Holds the addresses that the ResourceManager has given to the client, between commas.
+/// The environment variable in which the client passes on the addresses that it got, between commas.
 pub(crate) const VARIABLE: &str = "NEWT_SCHEDULER_ADDRESSES";
 
-/// The addresses that the job's `settings` state. Without such, they are those of this node's settings, which a
-/// Java ApplicationMaster would read, and those in [`VARIABLE`]. Hadoop's default port comes last.
+/// The addresses that the job's `settings` state. If they lack any, this returns those in [`VARIABLE`] and in
+/// this node's settings, which a Java ApplicationMaster would read. The last resort is the default port.
 pub(crate) fn candidates(settings: &Settings) -> Result<Vec<String>> {
     let mut found = Vec::new();
     if !settings.unstated_scheduler_keys().is_empty() {
@@ -32,9 +33,9 @@ fn addresses(settings: &Settings) -> Result<Vec<String>> {
     Ok(settings.resource_managers()?.into_iter().map(|manager| manager.scheduler_address).collect())
 }
 
-/// The value for [`VARIABLE`], if the ResourceManager shows all that `settings` lack. It may keep its own to itself.
-pub(crate) async fn ask(client: &RestClient, settings: &Settings) -> Option<String> {
-    let (keys, mut completed) = (settings.unstated_scheduler_keys(), settings.clone());
+/// The value for [`VARIABLE`], if the client's settings lack addresses and the ResourceManager reveals them.
+pub(crate) async fn ask(client: &RestClient) -> Option<String> {
+    let (keys, mut completed) = (client.settings.unstated_scheduler_keys(), client.settings.clone());
     for key in &keys {
         completed.set(key, &client.setting(key).await.ok()??);
     }

@@ -1,14 +1,15 @@
-//! Which servers' certificates are trusted: those that rustls accepts, and the further ones that Java accepts.
+//! Verifies servers' certificates. It trusts those that rustls accepts, and three kinds that only Java
+//! accepts.
 //!
-//! The further ones have only a common name, are of X.509's version 1, or are marked as an authority. `keytool`
-//! and `openssl` make all three by default.
+//! Those have only a common name, are of X.509 version 1, or are marked as a certificate authority. `keytool`
+//! and `openssl` make all three kinds by default.
 
 use std::sync::Arc;
 
 use newt_yarn_xml::Settings;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, ring};
+use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, SignatureVerificationAlgorithm, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -20,7 +21,7 @@ use x509_cert::{Certificate, Version};
 
 use crate::{Error, Result};
 
-type Verdict<T = ()> = std::result::Result<T, rustls::Error>;
+type TlsResult<T = ()> = std::result::Result<T, rustls::Error>;
 
 /// Trusts the certificates of `--ca-cert`, or else this machine's.
 pub(crate) fn client_config(settings: &Settings) -> Result<ClientConfig> {
@@ -56,9 +57,9 @@ struct Verifier {
 }
 
 impl Verifier {
-    /// For a certificate that rustls takes for no server's: it must be trusted itself, or signed by a trusted
-    /// authority. A longer chain is not followed, since that is where the rules are many.
-    fn verify_directly(&self, encoded: &CertificateDer, leaf: &Certificate, now: UnixTime) -> Verdict {
+    /// Verifies a certificate that rustls would not accept from a server. It must itself be trusted, or be
+    /// signed by a trusted authority. Longer chains are refused, since they need many more rules.
+    fn verify_directly(&self, encoded: &CertificateDer, leaf: &Certificate, now: UnixTime) -> TlsResult {
         let (contents, validity) = (leaf.tbs_certificate(), leaf.tbs_certificate().validity());
         if now.as_secs() < validity.not_before.to_unix_duration().as_secs() {
             return Err(CertificateError::NotValidYet.into());
@@ -72,7 +73,7 @@ impl Verifier {
         let algorithms = self.algorithms.all.iter().filter(|it| *it.signature_alg_id() == *method);
         let has_signed = |issuer: Certificate| {
             issuer.tbs_certificate().subject() == contents.issuer()
-                && (is_authority(&issuer) || issuer.tbs_certificate().version() == Version::V1)
+                && (is_authority(&issuer) || is_version_1(&issuer))
                 && verify_signature(&issuer, algorithms.clone(), &signed, leaf.signature().raw_bytes())
                     .is_ok()
         };
@@ -86,7 +87,7 @@ impl Verifier {
         message: &[u8],
         signer: &Certificate,
         signed: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
+    ) -> TlsResult<HandshakeSignatureValid> {
         let of_scheme = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
         verify_signature(signer, of_scheme.flat_map(|(_, all)| *all), message, signed.signature())?;
         Ok(HandshakeSignatureValid::assertion())
@@ -101,21 +102,15 @@ impl ServerCertVerifier for Verifier {
         name: &ServerName,
         _ocsp: &[u8],
         now: UnixTime,
-    ) -> Verdict<ServerCertVerified> {
+    ) -> TlsResult<ServerCertVerified> {
         let (leaf, strict) = (parse(encoded).ok(), ParsedCertificate::try_from(encoded));
         match &leaf {
             Some(leaf) if is_version_1(leaf) || is_authority(leaf) || self.trusted.contains(encoded) => {
                 self.verify_directly(encoded, leaf, now)?
             }
             _ => {
-                let strict = strict.as_ref().map_err(Clone::clone)?;
-                verify_server_cert_signed_by_trust_anchor(
-                    strict,
-                    &self.roots,
-                    chain,
-                    now,
-                    self.algorithms.all,
-                )?
+                let (strict, algorithms) = (strict.as_ref().map_err(Clone::clone)?, self.algorithms.all);
+                verify_server_cert_signed_by_trust_anchor(strict, &self.roots, chain, now, algorithms)?
             }
         }
         if !leaf.is_some_and(|leaf| has_common_name(&leaf, name)) {
@@ -129,7 +124,7 @@ impl ServerCertVerifier for Verifier {
         message: &[u8],
         encoded: &CertificateDer,
         signed: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
+    ) -> TlsResult<HandshakeSignatureValid> {
         match parse(encoded) {
             Ok(signer) if is_version_1(&signer) => self.verify_handshake(message, &signer, signed),
             _ => rustls::crypto::verify_tls12_signature(message, encoded, signed, &self.algorithms),
@@ -141,16 +136,11 @@ impl ServerCertVerifier for Verifier {
         message: &[u8],
         encoded: &CertificateDer,
         signed: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
+    ) -> TlsResult<HandshakeSignatureValid> {
         match parse(encoded) {
             Ok(signer) if is_version_1(&signer) => {
                 let key = signer.tbs_certificate().subject_public_key_info().to_der().map_err(damaged)?;
-                rustls::crypto::verify_tls13_signature_with_raw_key(
-                    message,
-                    &key.into(),
-                    signed,
-                    &self.algorithms,
-                )
+                verify_tls13_signature_with_raw_key(message, &key.into(), signed, &self.algorithms)
             }
             _ => rustls::crypto::verify_tls13_signature(message, encoded, signed, &self.algorithms),
         }
@@ -161,7 +151,7 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-fn parse(encoded: &CertificateDer) -> Verdict<Certificate> {
+fn parse(encoded: &CertificateDer) -> TlsResult<Certificate> {
     Certificate::from_der(encoded).map_err(damaged)
 }
 
@@ -178,7 +168,7 @@ fn is_authority(certificate: &Certificate) -> bool {
 }
 
 /// An algorithm's identifier without the tag and length around it, as rustls spells it.
-fn value_of(identifier: &x509_cert::AlgorithmIdentifier) -> Verdict<Vec<u8>> {
+fn value_of(identifier: &x509_cert::AlgorithmIdentifier) -> TlsResult<Vec<u8>> {
     Ok(x509_cert::der::Any::encode_from(identifier).map_err(damaged)?.value().into())
 }
 
@@ -187,7 +177,7 @@ fn verify_signature<'a>(
     algorithms: impl Iterator<Item = &'a &'static dyn SignatureVerificationAlgorithm>,
     message: &[u8],
     signature: &[u8],
-) -> Verdict {
+) -> TlsResult {
     let key = signer.tbs_certificate().subject_public_key_info();
     let kind = value_of(&key.algorithm)?;
     let is_valid = algorithms

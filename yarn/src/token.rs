@@ -1,4 +1,4 @@
-//! What hadoop-native keeps to itself of a token: its text form, and what an HDFS token says.
+//! The parts of a delegation token that hadoop-native does not expose: its text form, owner and expiry.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -11,7 +11,7 @@ pub(crate) const APP_MASTER: &str = "YARN_AM_RM_TOKEN";
 
 /// The token as Hadoop's web servers take it: its Writable form in base64.
 pub(crate) fn to_text(token: &Token) -> String {
-    /// The magic word, the format, the count of tokens and an empty alias. The count of secrets follows the token.
+    /// The bytes before the token: magic, format, token count and an empty alias. A secret count follows it.
     const HEAD: usize = 7;
     let mut alone = Credentials::new();
     alone.add_token("", token.clone());

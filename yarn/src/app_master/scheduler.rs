@@ -1,12 +1,12 @@
-//! The connection to whichever ResourceManager is active.
+//! The ApplicationMaster's IPC connection to the scheduler of whichever ResourceManager is active.
 
 use std::time::Duration;
 
-use futures_util::stream::{FuturesUnordered, StreamExt};
 use prost::Message;
 
 use crate::credentials::Token;
 use crate::ipc::{Connection, Protection, Service};
+use crate::retry::first_success;
 use crate::{Error, Result};
 
 const RESOURCE_MANAGER: Service = Service {
@@ -18,7 +18,7 @@ const RESOURCE_MANAGER: Service = Service {
 pub struct Scheduler {
     addresses: Vec<String>,
     protection: Protection,
-    token: Token,
+    pub token: Token,
     connection: Option<Connection>,
 }
 
@@ -27,16 +27,11 @@ impl Scheduler {
         Scheduler { addresses, protection, token, connection: None }
     }
 
-    /// The ResourceManager repeats a new token until it sees a connection made with it.
+    /// Also drops the connection, since the ResourceManager resends a new token until a connection uses it.
     pub fn replace_token(&mut self, token: Token) {
         tracing::debug!("the ResourceManager has replaced the ApplicationMaster's token");
         self.token = token;
         self.connection = None;
-    }
-
-    #[cfg(test)]
-    pub fn token(&self) -> &Token {
-        &self.token
     }
 
     pub async fn call<Response: Message + Default>(
@@ -44,7 +39,7 @@ impl Scheduler {
         method: &str,
         request: &impl Message,
     ) -> Result<Response> {
-        // Taken out, so that a call that fails or is dropped half way leaves no connection behind.
+        // The connection is taken out, so that a call that fails or is dropped half way discards it.
         let connection = match self.connection.take().filter(Connection::is_open) {
             Some(connection) => connection,
             None => self.connect().await.map_err(recognise_attempt_over)?,
@@ -54,19 +49,12 @@ impl Scheduler {
         Ok(response)
     }
 
-    /// Tries all at once: only the active one listens, and a frozen one must not delay it.
+    /// Connects to the active ResourceManager, which is the only one that listens.
     async fn connect(&self) -> Result<Connection> {
-        let mut attempts: FuturesUnordered<_> = (self.addresses.iter())
-            .map(|address| Connection::open(&RESOURCE_MANAGER, address, &self.token, &self.protection))
-            .collect();
-        let mut failures = Vec::new();
-        while let Some(attempt) = attempts.next().await {
-            match attempt {
-                Ok(connection) => return Ok(connection),
-                Err(error) => failures.push(error),
-            }
-        }
-        Err(Error::most_telling(failures))
+        let (token, protection) = (&self.token, &self.protection);
+        let calls =
+            self.addresses.iter().map(|it| Connection::open(&RESOURCE_MANAGER, it, token, protection));
+        first_success(calls.collect()).await
     }
 }
 

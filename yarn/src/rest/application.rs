@@ -1,151 +1,68 @@
-//! Applications as the REST API takes and describes them.
+//! Calls that create an application's id, report on applications and kill them.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use std::time::Duration;
 
-use crate::{ApplicationId, Launch, LocalFile, Resources, token};
+use reqwest::{Method, StatusCode};
+use serde::Deserialize;
+use serde_json::json;
 
-/// An ApplicationMaster's failure stops counting against its attempts after this long.
-const FAILURE_VALIDITY_MS: u64 = 10 * 60 * 1000;
+use super::client::{RestClient, items, text};
+use crate::http::Request;
+use crate::retry::retry;
+use crate::{ApplicationId, ContainerId, Error, Resources, Result};
+
+const KILL_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// An id to submit an application under.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct NewApplication {
-    /// The id.
+    /// The id, which no application has used yet.
     pub id: ApplicationId,
     /// The largest container that the cluster grants.
     pub maximum: Resources,
-}
-
-/// An application to run. Its containers outlive a failed ApplicationMaster, for the next one to adopt.
-#[derive(Clone, Debug)]
-pub struct Submission {
-    /// An id from [`RestClient::new_application`](crate::RestClient::new_application).
-    pub id: ApplicationId,
-    /// The name that listings show.
-    pub name: String,
-    /// The type that listings filter by, of at most 20 characters.
-    pub application_type: String,
-    /// The queue, if not the default one.
-    pub queue: Option<String>,
-    /// Its priority within the queue. The cluster silently caps it.
-    pub priority: u32,
-    /// The partition of the cluster for all of its containers, if not the queue's default.
-    pub node_label: Option<String>,
-    /// Up to ten, which listings can filter by.
-    pub tags: Vec<String>,
-    /// The size of the ApplicationMaster's container.
-    pub resources: Resources,
-    /// What that container runs.
-    pub launch: Launch,
-    /// How many ApplicationMasters may fail within ten minutes. The cluster silently caps it.
-    pub max_attempts: u32,
-}
-
-impl Submission {
-    /// The part that decides on the queue, for an application with this id.
-    pub(super) fn placement_json(&self, id: ApplicationId) -> Value {
-        let mut body = json!({
-            "application-id": id,
-            "application-name": self.name,
-            "priority": self.priority,
-            "resource": {"memory": self.resources.memory_mb, "vCores": self.resources.cores},
-        });
-        if let Some(queue) = &self.queue {
-            body["queue"] = json!(queue);
-        }
-        if !self.tags.is_empty() {
-            body["application-tags"] = json!({"tag": self.tags});
-        }
-        body
-    }
-
-    pub(super) fn to_json(&self) -> Value {
-        let Launch { command, environment, files, credentials, acls } = &self.launch;
-        let tokens = credentials.tokens().iter().map(|it| (it.alias(), token::to_text(it).into()));
-        let secrets =
-            credentials.added_secrets().map(|(alias, it)| (alias, BASE64_STANDARD.encode(it).into()));
-        let mut body = self.placement_json(self.id);
-        body["application-type"] = json!(self.application_type);
-        body["max-app-attempts"] = json!(self.max_attempts);
-        body["attempt-failures-validity-interval"] = json!(FAILURE_VALIDITY_MS);
-        body["keep-containers-across-application-attempts"] = json!(true);
-        body["cancel-tokens-when-complete"] = json!(!credentials.is_borrowed);
-        body["am-container-spec"] = json!({
-            "commands": {"command": command},
-            "environment": map(environment.iter().map(|(name, value)| (name, json!(value)))),
-            "local-resources": map(files.iter().map(|file| (&file.link, local_resource(file)))),
-            "credentials": {"tokens": map(tokens), "secrets": map(secrets)},
-        });
-        if let Some(label) = &self.node_label {
-            body["app-node-label-expression"] = json!(label);
-            body["am-container-node-label-expression"] = json!(label);
-        }
-        if acls.entries().next().is_some() {
-            body["am-container-spec"]["application-acls"] =
-                map(acls.entries().map(|(kind, _, list)| (kind, json!(list))));
-        }
-        body
-    }
-}
-
-/// A map as JAXB spells it.
-fn map(entries: impl Iterator<Item = (impl Serialize, Value)>) -> Value {
-    json!({"entry": entries.map(|(key, value)| json!({"key": key, "value": value})).collect::<Value>()})
-}
-
-fn local_resource(file: &LocalFile) -> Value {
-    json!({
-        "resource": file.encoded_url(),
-        "type": "FILE",
-        "visibility": if file.cached { "PRIVATE" } else { "APPLICATION" },
-        "size": file.length,
-        "timestamp": file.modified_ms,
-    })
 }
 
 /// What the ResourceManager knows of an application.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationReport {
-    /// Its id.
+    /// The application's id.
     pub id: ApplicationId,
-    /// Its name.
+    /// The name that listings show.
     #[serde(default)]
     pub name: String,
-    /// Its owner.
+    /// The user who owns the application.
     pub user: String,
-    /// Its queue.
+    /// The queue in which the scheduler has placed the application.
     #[serde(default)]
     pub queue: String,
-    /// Its priority within the queue.
+    /// The priority within that queue.
     #[serde(default)]
     pub priority: i32,
-    /// Its tags, between commas.
+    /// The application's tags, separated by commas.
     #[serde(default)]
     pub application_tags: String,
-    /// Its page behind YARN's proxy.
+    /// The URL of the application's page behind YARN's web proxy.
     #[serde(default)]
     pub tracking_url: Option<String>,
-    /// Such as `DISABLED`, `RUNNING` or `SUCCEEDED`.
+    /// The state of log aggregation, such as `DISABLED`, `RUNNING` or `SUCCEEDED`.
     #[serde(default)]
     pub log_aggregation_status: String,
-    /// Its type.
+    /// The type that listings filter by.
     #[serde(default)]
     pub application_type: String,
-    /// Where it is in its life.
+    /// The application's current state.
     pub state: ApplicationState,
-    /// How it ended.
+    /// How the application ended.
     pub final_status: FinalStatus,
-    /// From 0 to 1, as given to [`AppMaster::allocate`](crate::AppMaster::allocate).
+    /// The progress from 0 to 1, as given to [`AppMaster::allocate`](crate::AppMaster::allocate).
     #[serde(default, deserialize_with = "from_percent")]
     pub progress: f32,
-    /// Why it waits or how it ended, in the words of YARN or of its ApplicationMaster.
+    /// Why the application waits or how it ended, in the words of YARN or of the ApplicationMaster.
     #[serde(default)]
     pub diagnostics: String,
-    /// When it was submitted, in ms since 1970.
+    /// When the application was submitted, in ms since 1970.
     #[serde(default, rename = "startedTime")]
     pub started_ms: u64,
 }
@@ -154,7 +71,7 @@ fn from_percent<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<f32
     Ok(f32::deserialize(deserializer)? / 100.0)
 }
 
-/// Where an application is in its life.
+/// The states through which an application passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum ApplicationState {
@@ -166,9 +83,9 @@ pub enum ApplicationState {
     Submitted,
     /// In its queue, with no registered ApplicationMaster.
     Accepted,
-    /// Its ApplicationMaster has registered.
+    /// The ApplicationMaster has registered.
     Running,
-    /// Its ApplicationMaster has reported the end, which may be a failure: see [`FinalStatus`].
+    /// The ApplicationMaster has reported the end, which may be a failure: see [`FinalStatus`].
     Finished,
     /// Rejected, or out of attempts.
     Failed,
@@ -177,7 +94,7 @@ pub enum ApplicationState {
 }
 
 impl ApplicationState {
-    /// Whether the state is the last.
+    /// Whether the state is final.
     pub fn is_over(&self) -> bool {
         matches!(self, Self::Finished | Self::Failed | Self::Killed)
     }
@@ -187,13 +104,107 @@ impl ApplicationState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum FinalStatus {
-    /// It has not ended, or did not say how.
+    /// The application has not ended, or did not say how.
     #[serde(alias = "ENDED")]
     Undefined,
-    /// It did its work.
+    /// The application did its work.
     Succeeded,
-    /// It did not.
+    /// The application failed.
     Failed,
-    /// It was killed.
+    /// The application was killed.
     Killed,
+}
+
+/// One ApplicationMaster of an application.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// The container in which the ApplicationMaster runs.
+    pub container: ContainerId,
+    /// Where that container's NodeManager serves logs, as `host:port`.
+    pub node_http_address: String,
+}
+
+impl RestClient {
+    /// Gets an id for an application.
+    pub async fn new_application(&self) -> Result<NewApplication> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        struct Body {
+            application_id: ApplicationId,
+            maximum_resource_capability: Capability,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Capability {
+            memory: u64,
+            v_cores: u32,
+        }
+        self.check_caller().await?;
+        let body: Body = self.send(&Request::new(Method::POST, "apps/new-application")).await?.json()?;
+        let Capability { memory: memory_mb, v_cores: cores } = body.maximum_resource_capability;
+        Ok(NewApplication { id: body.application_id, maximum: Resources { memory_mb, cores } })
+    }
+
+    /// Describes one application, or fails with [`Error::UnknownApplication`].
+    pub async fn application(&self, id: ApplicationId) -> Result<ApplicationReport> {
+        #[derive(Deserialize)]
+        struct Body {
+            app: ApplicationReport,
+        }
+        let ask = async || {
+            let reply = self.send(&Request::new(Method::GET, &format!("apps/{id}"))).await;
+            Ok(reply.map_err(|error| recognise_unknown(error, id))?.json::<Body>()?.app)
+        };
+        match ask().await {
+            // A ResourceManager that restarts answers before it has recovered its applications.
+            Err(Error::UnknownApplication(_)) => {
+                self.find_active().await?;
+                ask().await
+            }
+            known => known,
+        }
+    }
+
+    /// Describes all users' applications of one type, oldest first.
+    pub async fn applications(&self, application_type: &str) -> Result<Vec<ApplicationReport>> {
+        let query = &[("applicationTypes", application_type), ("deSelects", "resourceRequests")];
+        let mut reports: Vec<ApplicationReport> = self.list("apps", "app", query).await?;
+        reports.sort_by_key(|report| report.id);
+        Ok(reports)
+    }
+
+    /// The ApplicationMasters that have been given a container.
+    pub async fn attempts(&self, id: ApplicationId) -> Result<Vec<Attempt>> {
+        let body = self.get(&format!("apps/{id}/appattempts")).await?;
+        let attempt = |attempt: &serde_json::Value| {
+            let container = text(&attempt["containerId"]).parse().ok()?;
+            Some(Attempt { container, node_http_address: text(&attempt["nodeHttpAddress"]).into() })
+        };
+        Ok(items(&body["appAttempts"]["appAttempt"]).iter().filter_map(attempt).collect())
+    }
+
+    /// Kills an application and waits until it has ended. An application that has ended stays as it is.
+    pub async fn kill(&self, id: ApplicationId, reason: &str) -> Result<()> {
+        self.check_caller().await?;
+        let path = format!("apps/{id}/state");
+        let body = Some(json!({"state": "KILLED", "diagnostics": reason}));
+        let request = Request { body, ..Request::new(Method::PUT, &path) };
+        // Only the answer "still killing" is retried. The inner result passes every error straight through.
+        let kill = async || match self.send(&request).await {
+            Ok(reply) if reply.status == StatusCode::ACCEPTED => {
+                Err(Error::unavailable(&reply.peer, format!("it is still killing {id}")))
+            }
+            outcome => Ok(outcome),
+        };
+        retry(KILL_TIMEOUT, kill).await?.map(drop).map_err(|error| recognise_unknown(error, id))
+    }
+}
+
+/// Judges by the exception, because the ResourceManager also answers 404 for any I/O failure.
+fn recognise_unknown(error: Error, id: ApplicationId) -> Error {
+    match error.thrown("NotFoundException") {
+        Some(message) if message.contains(&id.to_string()) => Error::UnknownApplication(id),
+        _ => error,
+    }
 }

@@ -2,43 +2,40 @@
 
 use std::time::Duration;
 
-use reqwest::Method;
-
 use super::{ApplicationState, RestClient};
 use crate::http::Request;
 use crate::{ApplicationId, Error, Result};
 
 /// The proxy itself waits a minute for a frozen ApplicationMaster.
-const PATIENCE: Duration = Duration::from_secs(5);
+const PROXY_TIMEOUT: Duration = Duration::from_secs(5);
 const PEER: &str = "YARN's web proxy";
 
 impl RestClient {
     /// The body of `path`, such as `status.json`, on the page of a running ApplicationMaster. It gives up after 5 s.
     ///
-    /// It fails if the application has no page, does not run at present, or has an ApplicationMaster that is silent.
+    /// Fails if the application has no page or is not running, or if its ApplicationMaster does not answer.
     pub async fn through_proxy(&self, id: ApplicationId, path: &str) -> Result<Vec<u8>> {
         let late = |_| Error::unavailable(PEER, "no answer in time");
-        tokio::time::timeout(PATIENCE, self.ask_proxy(id, path)).await.map_err(late)?
+        tokio::time::timeout(PROXY_TIMEOUT, self.ask_proxy(id, path)).await.map_err(late)?
     }
 
     async fn ask_proxy(&self, id: ApplicationId, path: &str) -> Result<Vec<u8>> {
         let prefix = format!("proxy/{id}/");
         let request = Request {
-            path: format!("{prefix}{path}"),
             accept: "*/*",
             // Under Kerberos, the proxy shows a warning in place of another user's page until it gets this cookie.
             cookie: Some(format!("checked_{id}=true")),
             // With no page to show, the proxy sends the caller to another.
-            follows_any: false,
-            ..Request::new(Method::GET, "")
+            follows_redirects: false,
+            ..Request::from_root(format!("{prefix}{path}"))
         };
         let absent = || Error::unavailable(PEER, format!("{id} has no page at present"));
         let report = self.application(id).await?;
         let tracking_url =
             report.tracking_url.filter(|_| report.state == ApplicationState::Running).ok_or_else(absent)?;
         // The ResourceManager comes first, since its name in the tracking URL need not be known here.
-        let manager = self.transport.current().await?;
-        let send = async |root| self.transport.http.send("web proxy", root, &request).await;
+        let manager = self.active_url().await?;
+        let send = async |root| self.http.send("web proxy", root, &request).await;
         let mut reply = send(&manager).await;
         let other = tracking_url.strip_suffix(&prefix).filter(|root| root.trim_end_matches('/') != manager);
         if let Some(root) = other

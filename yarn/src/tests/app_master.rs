@@ -1,3 +1,5 @@
+//! Tests of an ApplicationMaster's session: grants, launches, completions and a second attempt.
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -43,7 +45,7 @@ async fn containers_run_and_end_in_every_way() {
     assert_eq!(completion(&mut master, stopped.id).await.exit, Exit::StoppedByAppMaster);
     nodes.stop(&stopped).await.unwrap();
 
-    master.release(released.id);
+    master.requests.release(released.id);
     assert_eq!(completion(&mut master, released.id).await.exit, Exit::Aborted);
 
     work.files[0].modified_ms += 5000;
@@ -68,23 +70,23 @@ async fn refused_avoided_and_surplus_asks_leave_nothing_behind() {
     let (mut master, registration) = application.register(&settings).await;
     let held = async |count| (containers_held(&settings, application.id).await == count).then_some(());
 
-    master.set_pending(1, Resources { memory_mb: registration.maximum.memory_mb + 1, cores: 1 });
+    master.requests.set_pending(1, Resources { memory_mb: registration.maximum.memory_mb + 1, cores: 1 });
     let error = master.allocate(0.0).await.unwrap_err();
     assert!(error.thrown("InvalidResourceRequestException").is_some() && !error.is_transient(), "{error}");
 
     // Another application gets its master meanwhile, which shows that the nodes were offering room.
-    master.set_blacklist(&BTreeSet::from(["localhost".into()]));
-    master.set_pending(1, SMALL);
+    master.requests.set_blacklist(&BTreeSet::from(["localhost".into()]));
+    master.requests.set_pending(1, SMALL);
     master.allocate(0.0).await.unwrap();
     let witness = Application::submit(&client).await;
     witness.credentials().await;
     client.kill(witness.id, "it has served").await.unwrap();
     assert!(master.allocate(0.0).await.unwrap().granted.is_empty());
 
-    master.set_blacklist(&BTreeSet::new());
+    master.requests.set_blacklist(&BTreeSet::new());
     assert!(master.allocate(0.0).await.unwrap().granted.is_empty());
     eventually("a grant that has not been fetched", async || held(2).await).await;
-    master.set_pending(0, SMALL);
+    master.requests.set_pending(0, SMALL);
     eventually("the surplus to be released", async || {
         let gone = held(1).await;
         let allocation = heartbeat(&mut master).await;
@@ -100,7 +102,7 @@ async fn refused_avoided_and_surplus_asks_leave_nothing_behind() {
 }
 
 #[tokio::test]
-async fn the_next_attempt_adopts_the_survivors_and_the_last_is_shut_out() {
+async fn the_next_attempt_adopts_the_survivors_and_the_previous_is_fenced() {
     let Some(conf_dir) = newt_test_support::hadoop() else { return };
     let settings = settings(&conf_dir, &[]);
     let client = RestClient::new(&settings, USER).unwrap();
@@ -173,7 +175,7 @@ async fn a_lost_answer_and_a_frozen_second_resource_manager_cost_nothing() {
     // To the second session it is as if the answer to its registration had been lost.
     application.register(&direct).await;
     let (mut master, _) = application.register(&relayed).await;
-    master.set_pending(1, SMALL);
+    master.requests.set_pending(1, SMALL);
     assert!(master.allocate(0.0).await.unwrap().granted.is_empty());
     eventually("a grant", async || (containers_held(&direct, application.id).await == 2).then_some(())).await;
 
@@ -198,11 +200,11 @@ async fn preferred_hosts_are_granted_and_an_absent_one_holds_nothing_up() {
     let application = Application::submit(&client).await;
     let (mut master, _) = application.register(&settings).await;
     for (host, rack, gives_up) in [(&*node.host, &*node.rack, false), ("absent", "/absent", true)] {
-        master.set_pending(2, SMALL);
-        master.prefer_hosts([(host, rack, 2)].into_iter(), SMALL);
+        master.requests.set_pending(2, SMALL);
+        master.requests.prefer_hosts([(host, rack, 2)].into_iter(), SMALL);
         assert!(master.allocate(0.0).await.unwrap().granted.is_empty());
         if gives_up {
-            master.relax_locality();
+            master.requests.relax_locality();
         }
         assert!(granted(&mut master, 2).await.iter().all(|container| container.host == node.host));
     }

@@ -1,4 +1,4 @@
-//! Certificates as `openssl` makes them, on a server that says only which Hadoop it is.
+//! Tests of which certificates are trusted. `openssl` makes them, and a local TLS server presents them.
 
 use std::process::Command;
 use std::sync::Arc;

@@ -116,7 +116,7 @@ impl Application {
     }
 }
 
-/// One heartbeat, which has no news if the ResourceManager is away.
+/// One heartbeat, whose allocation is empty if the ResourceManager is unavailable.
 async fn heartbeat(master: &mut AppMaster) -> Allocation {
     master.allocate(0.5).await.unwrap_or_else(|error| {
         assert!(error.is_transient(), "{error}");
@@ -125,11 +125,11 @@ async fn heartbeat(master: &mut AppMaster) -> Allocation {
 }
 
 async fn granted(master: &mut AppMaster, count: usize) -> Vec<Container> {
-    master.set_pending(count, SMALL);
+    master.requests.set_pending(count, SMALL);
     let mut containers = Vec::new();
     eventually("grants", async || {
         containers.extend(heartbeat(master).await.granted);
-        (master.pending() == 0).then_some(())
+        (master.requests.pending() == 0).then_some(())
     })
     .await;
     assert_eq!(containers.len(), count);

@@ -1,3 +1,5 @@
+//! Tests of the REST client, against a real ResourceManager and against servers with canned answers.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 

@@ -1,4 +1,4 @@
-//! What needs a cluster of its own: other settings, and a ResourceManager to kill.
+//! A test that needs a cluster of its own, with other settings and a ResourceManager to restart.
 
 use std::process::Command;
 
@@ -64,7 +64,7 @@ impl Drop for OwnCluster {
 
 #[tokio::test]
 #[ignore = "starts a second cluster and waits for its keys to roll over, which takes minutes"]
-async fn a_sealed_session_outlasts_new_keys_and_a_restart() {
+async fn an_encrypted_session_outlasts_new_keys_and_a_restart() {
     let cluster = OwnCluster::up();
     let settings = settings(&cluster.0.path().join("conf"), &[]);
 
@@ -100,8 +100,8 @@ async fn a_sealed_session_outlasts_new_keys_and_a_restart() {
     application.start_sleeper(&master, &after_roll).await;
 
     cluster.run("stop rm");
-    master.set_pending(1, SMALL);
-    master.release(released.id);
+    master.requests.set_pending(1, SMALL);
+    master.requests.release(released.id);
     assert!(master.allocate(0.0).await.unwrap_err().is_transient());
     assert!(client.application(application.id).await.unwrap_err().is_transient());
     let mut restart = cluster.script("start rm").spawn().unwrap();

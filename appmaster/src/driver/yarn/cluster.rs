@@ -93,7 +93,7 @@ impl<'a> Cluster<'a> {
                         Err(error) => return self.signals.input(Input::Refused(format!("YARN refused the job: {error}"))),
                     }
                     if self.prefers_until.take_if(|until| *until <= Instant::now()).is_some() {
-                        self.master.relax_locality();
+                        self.master.requests.relax_locality();
                     }
                     next_heartbeat = Instant::now() + pause;
                 }
@@ -105,16 +105,16 @@ impl<'a> Cluster<'a> {
         let nodes = self.master.node_managers();
         match request {
             Request::Want(count) => {
-                self.master.set_pending(count, self.size);
+                self.master.requests.set_pending(count, self.size);
                 let hosts = std::mem::take(&mut self.preferred);
                 // Survivors of an earlier attempt already have those places.
                 if !hosts.is_empty() && self.containers.is_empty() {
                     let hosts = hosts.iter().map(|it| (&*it.host, &*it.rack, it.containers as usize));
-                    self.master.prefer_hosts(hosts, self.size);
+                    self.master.requests.prefer_hosts(hosts, self.size);
                     self.prefers_until = Some(Instant::now() + PREFER_FOR);
                 }
             }
-            Request::Avoid(hosts) => self.master.set_blacklist(&hosts),
+            Request::Avoid(hosts) => self.master.requests.set_blacklist(&hosts),
             Request::Launch(name) => {
                 let Some(container) = self.containers.get(&name).cloned() else { return };
                 let (launch, signals) = (self.launch.clone(), self.signals.clone());
@@ -126,7 +126,7 @@ impl<'a> Cluster<'a> {
             }
             Request::Release { name, kill } => {
                 let Some(container) = self.containers.remove(&name) else { return };
-                self.master.release(container.id);
+                self.master.requests.release(container.id);
                 if kill {
                     // Sooner than the ResourceManager would tell the node. If this fails, that still happens.
                     tokio::spawn(async move { nodes.stop(&container).await });
@@ -150,7 +150,7 @@ impl<'a> Cluster<'a> {
     }
 
     fn explain_wait(&mut self, allocation: &Allocation) {
-        let missing = self.master.pending();
+        let missing = self.master.requests.pending();
         if missing == 0 {
             return self.content_at = Some(Instant::now());
         }

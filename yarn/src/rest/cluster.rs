@@ -1,19 +1,20 @@
-//! Questions about the cluster, and about containers' logs.
+//! Queries about the cluster: its version, settings, queues and nodes, and the logs that its nodes hold.
 
 use reqwest::Method;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::RestClient;
+use super::client::{RestClient, items, text};
 use crate::http::Request;
-use crate::{ApplicationId, ContainerId, Error, LogTail, Result};
+use crate::{ContainerId, Error, LogTail, Resources, Result};
 
 /// The active ResourceManager.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ClusterInfo {
-    /// Such as "the ResourceManager at URL".
+    /// The daemon as messages name it: "the ResourceManager at URL".
     pub peer: String,
-    /// Its Hadoop release.
+    /// The ResourceManager's Hadoop version.
     pub version: String,
 }
 
@@ -21,18 +22,18 @@ pub struct ClusterInfo {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Queue {
-    /// Its name, from `root` where the scheduler gives that.
+    /// The queue's name, starting at `root` if the scheduler gives the whole path.
     pub path: String,
-    /// Whether it is not stopped.
+    /// Whether the queue accepts applications, as it does unless it is stopped.
     pub is_open: bool,
-    /// The memory that its applications hold, in MiB.
+    /// The memory that the queue's applications hold, in MiB.
     pub used_mb: u64,
-    /// The label of the nodes on which its applications run, unless they name another.
+    /// The label of the nodes on which the queue's applications run, unless they name another.
     pub default_label: Option<String>,
 }
 
 impl Queue {
-    /// The one among `queues` that `name` means, which is its path with or without `root`, or its last part.
+    /// The queue that `name` means. A name is a path with or without `root`, or the last part of a path.
     pub fn find<'a>(queues: &'a [Queue], name: &str) -> Option<&'a Queue> {
         let ends_with =
             |path: &str, end: &str| path.strip_suffix(end).is_some_and(|start| start.ends_with('.'));
@@ -41,29 +42,29 @@ impl Queue {
     }
 }
 
-/// One ApplicationMaster of an application.
+/// A running NodeManager.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Attempt {
-    /// Its container.
-    pub container: ContainerId,
-    /// Where its NodeManager serves logs, as `host:port`.
-    pub node_http_address: String,
+pub struct Node {
+    /// The node's host, spelled as in [`Container::host`](crate::Container::host).
+    pub host: String,
+    /// The host's rack.
+    pub rack: String,
+    /// The resources that are not allocated to containers.
+    pub free: Resources,
 }
 
 impl RestClient {
     /// Finds the active ResourceManager.
     pub async fn info(&self) -> Result<ClusterInfo> {
-        let reply = self.transport.send(&Request::new(Method::GET, "info")).await?;
+        let reply = self.send(&Request::new(Method::GET, "info")).await?;
         let version = text(&reply.json::<Value>()?["clusterInfo"]["hadoopVersion"]).into();
         Ok(ClusterInfo { peer: reply.peer, version })
     }
 
     /// The ResourceManager's own value of a setting, which a client's files may not show.
     pub async fn setting(&self, key: &str) -> Result<Option<String>> {
-        let request =
-            Request { path: "conf".into(), query: &[("name", key)], ..Request::new(Method::GET, "") };
-        match self.transport.send(&request).await {
+        let request = Request { query: &[("name", key)], ..Request::from_root("conf".into()) };
+        match self.send(&request).await {
             Err(Error::Refused { message, .. }) if message.starts_with("HTTP 404") => Ok(None),
             reply => Ok(reply?.json::<Value>()?["property"]["value"].as_str().map(Into::into)),
         }
@@ -74,9 +75,9 @@ impl RestClient {
         Ok(self.queue_tree().await?.0)
     }
 
-    /// The leaves, and whether the Capacity Scheduler makes further ones on demand.
+    /// The leaf queues, and whether the Capacity Scheduler creates more on demand.
     pub(super) async fn queue_tree(&self) -> Result<(Vec<Queue>, bool)> {
-        let body: Value = self.transport.send(&Request::new(Method::GET, "scheduler")).await?.json()?;
+        let body = self.get("scheduler").await?;
         let root = &body["scheduler"]["schedulerInfo"];
         let (mut open, mut leaves) = (vec![root.get("rootQueue").unwrap_or(root)], Vec::new());
         let mut makes_queues = false;
@@ -86,12 +87,11 @@ impl RestClient {
             let label = text(&queue["defaultNodeLabelExpression"]).trim();
             let children = items(&queue.get("queues").unwrap_or(&queue["childQueues"])["queue"]);
             if children.is_empty() {
+                let used = queue.get("resourcesUsed").unwrap_or(&queue["usedResources"]);
                 leaves.push(Queue {
                     path: text(queue.get("queuePath").unwrap_or(&queue["queueName"])).into(),
                     is_open: queue["state"] != "STOPPED",
-                    used_mb: queue.get("resourcesUsed").unwrap_or(&queue["usedResources"])["memory"]
-                        .as_u64()
-                        .unwrap_or(0),
+                    used_mb: used["memory"].as_u64().unwrap_or(0),
                     default_label: (!matches!(label, "" | "<DEFAULT_PARTITION>")).then(|| label.into()),
                 });
             }
@@ -100,19 +100,31 @@ impl RestClient {
         Ok((leaves, makes_queues))
     }
 
-    /// The ApplicationMasters that have been given a container.
-    pub async fn attempts(&self, id: ApplicationId) -> Result<Vec<Attempt>> {
-        let request = Request::new(Method::GET, &format!("apps/{id}/appattempts"));
-        let body: Value = self.transport.send(&request).await?.json()?;
-        let attempt = |attempt: &Value| {
-            let container = text(&attempt["containerId"]).parse().ok()?;
-            Some(Attempt { container, node_http_address: text(&attempt["nodeHttpAddress"]).into() })
+    /// Describes the nodes that can take containers.
+    pub async fn nodes(&self) -> Result<Vec<Node>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Report {
+            node_host_name: String,
+            rack: String,
+            #[serde(rename = "availMemoryMB")]
+            memory_mb: i64,
+            /// This count is negative where the scheduler counts only memory and has overcommitted the cores.
+            available_virtual_cores: i32,
+        }
+        let node = |report: Report| Node {
+            host: report.node_host_name,
+            rack: report.rack,
+            free: Resources {
+                memory_mb: report.memory_mb.try_into().unwrap_or(0),
+                cores: report.available_virtual_cores.try_into().unwrap_or(0),
+            },
         };
-        Ok(items(&body["appAttempts"]["appAttempt"]).iter().filter_map(attempt).collect())
+        Ok(self.list("nodes", "node", &[("states", "RUNNING")]).await?.into_iter().map(node).collect())
     }
 
-    /// The last `bytes` of a container's log file, from the NodeManager at the URL `node`. `None` means that it
-    /// does not have the file: not yet, or no longer.
+    /// The last `bytes` of a container's log file, from the NodeManager at the URL `node`. `None` means that
+    /// the NodeManager does not have the file yet, or no longer has it.
     pub async fn log_tail(
         &self,
         node: &str,
@@ -121,9 +133,8 @@ impl RestClient {
         bytes: u64,
     ) -> Result<Option<LogTail>> {
         let (path, size) = (format!("ws/v1/node/containers/{container}/logs/{file}"), format!("-{bytes}"));
-        let request =
-            Request { path, query: &[("size", &size)], accept: "*/*", ..Request::new(Method::GET, "") };
-        match self.transport.http.send("NodeManager", node, &request).await {
+        let request = Request { query: &[("size", &size)], accept: "*/*", ..Request::from_root(path) };
+        match self.http.send("NodeManager", node, &request).await {
             Err(Error::Refused { exception, message, .. })
                 if exception == "NotFoundException" || message.starts_with("HTTP 404") =>
             {
@@ -131,18 +142,5 @@ impl RestClient {
             }
             reply => Ok(LogTail::parse(&reply?.body, bytes)),
         }
-    }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// Some releases leave out the brackets of a list of one.
-pub(super) fn items(list: &Value) -> &[Value] {
-    match list {
-        Value::Array(items) => items,
-        Value::Object(_) => std::slice::from_ref(list),
-        _ => &[],
     }
 }
