@@ -1,3 +1,5 @@
+//! The errors of storage calls, which tell an outage from a failure that retrying will not cure.
+
 use std::{fmt, io};
 
 /// The result of a storage call.
@@ -24,7 +26,7 @@ pub enum Error {
     Unavailable {
         /// What was tried.
         action: String,
-        /// What is out of order.
+        /// Which service is unavailable, and how.
         cause: String,
     },
     /// A disk is full, or a quota of space or of names is used up.
@@ -35,7 +37,7 @@ pub enum Error {
         /// What has no room.
         cause: String,
     },
-    /// HDFS has lost a block of the file for good: it knows of no replica, or of none that is sound.
+    /// HDFS has lost a block of the file for good: every replica is missing or corrupt.
     #[error("cannot {action}: HDFS has lost a part of it: {cause}")]
     Lost {
         /// What was tried.
@@ -48,7 +50,7 @@ pub enum Error {
     Failed {
         /// What was tried.
         action: String,
-        /// What stood in the way.
+        /// Why the action failed.
         cause: String,
     },
     /// A directory or a pattern yields no input files.
@@ -62,7 +64,7 @@ pub enum Error {
     BadPath {
         /// The path as given.
         text: String,
-        /// What is wrong with it.
+        /// What is wrong with the path.
         reason: String,
     },
 }
@@ -96,12 +98,13 @@ impl Error {
 
     /// The storage error in a chain of sources, also where an [`io::Error`] wraps it.
     pub fn find<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a Error> {
-        let chain = std::iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
-            // `source` would step over the wrapped error.
-            Some(error) => error.get_ref().map(|inner| inner as _),
-            None => error.source(),
-        });
-        chain.into_iter().find_map(|error| error.downcast_ref())
+        let mut chain =
+            std::iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
+                // `source` would step over the wrapped error.
+                Some(error) => error.get_ref().map(|inner| inner as _),
+                None => error.source(),
+            });
+        chain.find_map(|error| error.downcast_ref())
     }
 
     pub(crate) fn bad_path(text: impl fmt::Display, reason: impl fmt::Display) -> Error {
@@ -120,9 +123,14 @@ impl From<Error> for io::Error {
     }
 }
 
-/// A file system's failure, before it is known what the caller was doing.
+/// The error of a decoder that has met damaged data.
+pub(crate) fn damaged(how: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, how)
+}
+
+/// A file system's failure. `during` makes an [`Error`] of it by adding what the caller was doing.
 #[derive(Clone, Debug)]
-pub(crate) enum Fault {
+pub(crate) enum FsError {
     NotFound,
     AlreadyExists,
     Unavailable(String),
@@ -131,31 +139,31 @@ pub(crate) enum Fault {
     Failed(String),
 }
 
-impl Fault {
-    pub fn failed(cause: impl fmt::Display) -> Fault {
-        Fault::Failed(cause.to_string())
+impl FsError {
+    pub fn failed(cause: impl fmt::Display) -> FsError {
+        FsError::Failed(cause.to_string())
     }
 
     pub fn during(self, verb: &str, object: impl fmt::Display) -> Error {
         let action = format!("{verb} {object}");
         match self {
-            Fault::NotFound => Error::NotFound { action },
-            Fault::AlreadyExists => Error::AlreadyExists { action },
-            Fault::Unavailable(cause) => Error::Unavailable { action, cause },
-            Fault::Full(cause) => Error::Full { action, cause },
-            Fault::Lost(cause) => Error::Lost { action, cause },
-            Fault::Failed(cause) => Error::Failed { action, cause },
+            FsError::NotFound => Error::NotFound { action },
+            FsError::AlreadyExists => Error::AlreadyExists { action },
+            FsError::Unavailable(cause) => Error::Unavailable { action, cause },
+            FsError::Full(cause) => Error::Full { action, cause },
+            FsError::Lost(cause) => Error::Lost { action, cause },
+            FsError::Failed(cause) => Error::Failed { action, cause },
         }
     }
 }
 
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Fault {
+impl From<io::Error> for FsError {
+    fn from(error: io::Error) -> FsError {
         use io::ErrorKind::*;
         match error.kind() {
-            NotFound | NotADirectory => Fault::NotFound,
-            AlreadyExists => Fault::AlreadyExists,
-            StorageFull | QuotaExceeded => Fault::Full(error.to_string()),
+            NotFound | NotADirectory => FsError::NotFound,
+            AlreadyExists => FsError::AlreadyExists,
+            StorageFull | QuotaExceeded => FsError::Full(error.to_string()),
             // A local path may be on a network file system.
             TimedOut
             | StaleNetworkFileHandle
@@ -165,8 +173,8 @@ impl From<io::Error> for Fault {
             | ConnectionRefused
             | HostUnreachable
             | NetworkUnreachable
-            | NetworkDown => Fault::Unavailable(error.to_string()),
-            _ => Fault::failed(error),
+            | NetworkDown => FsError::Unavailable(error.to_string()),
+            _ => FsError::failed(error),
         }
     }
 }

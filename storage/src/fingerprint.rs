@@ -1,28 +1,28 @@
-//! Telling later whether a file still holds what it held.
+//! Fingerprints, by which a job tells later whether a file has changed.
 
 use std::fmt;
 use std::str::FromStr;
 
-use crate::error::Fault;
+use crate::error::FsError;
 use crate::{Entry, Error, Location, Reader, Result, Stamp, Storage};
 
 const BUFFER_BYTES: u64 = 1 << 20;
 
-/// What a file was at one time. Its text, which jobs store, is its numbers with colons between them.
+/// A record of a file's state. Its text, which jobs store, is its numbers with colons between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fingerprint {
-    /// Its size in bytes.
+    /// The file's size in bytes.
     pub length: u64,
-    /// While this stays the same, the file need not be read to know that it has not changed.
+    /// A file that still has this stamp is unchanged, and need not be read.
     pub stamp: Stamp,
-    /// When its bytes were last written, by its own account. Unlike the stamp, this outlasts `chmod`.
+    /// The modification time in milliseconds since 1970. Unlike the stamp, it is not changed by `chmod`.
     pub modified_ms: u64,
-    /// The CRC-32 of all its bytes, if that is known.
+    /// The CRC-32 of the whole file, if that is known.
     pub crc32: Option<u32>,
 }
 
 impl Fingerprint {
-    /// That of a file as it was listed.
+    /// The fingerprint of a file as it was listed.
     pub fn of(file: &Entry, crc32: Option<u32>) -> Fingerprint {
         Fingerprint { length: file.length, stamp: file.stamp, modified_ms: file.modified_ms, crc32 }
     }
@@ -40,16 +40,14 @@ impl FromStr for Fingerprint {
 
     fn from_str(text: &str) -> Result<Fingerprint> {
         let numbers = text.split(':').map(str::parse).collect::<Result<Vec<u64>, _>>().unwrap_or_default();
-        let (length, id, changed_ns, modified_ms, crc32) = match numbers[..] {
-            [length, id, changed_ns, modified_ms] => (length, id, changed_ns, modified_ms, None),
-            [length, id, changed_ns, modified_ms, crc32] if let Ok(crc32) = crc32.try_into() => {
-                (length, id, changed_ns, modified_ms, Some(crc32))
-            }
-            _ => {
-                return Err(
-                    Fault::failed("expected four or five numbers").during("read the fingerprint", text)
-                );
-            }
+        let malformed =
+            || FsError::failed("expected four or five numbers").during("read the fingerprint", text);
+        let (&[length, id, changed_ns, modified_ms], rest) =
+            numbers.split_first_chunk().ok_or_else(malformed)?;
+        let crc32 = match *rest {
+            [] => None,
+            [crc32] if let Ok(crc32) = crc32.try_into() => Some(crc32),
+            _ => return Err(malformed()),
         };
         Ok(Fingerprint { length, stamp: Stamp { id, changed_ns }, modified_ms, crc32 })
     }
@@ -58,11 +56,11 @@ impl FromStr for Fingerprint {
 impl Storage {
     /// The fingerprint of a file that has just been written with this checksum.
     pub fn fingerprint(&self, at: &Location, crc32: u32) -> Result<Fingerprint> {
-        let file = self.stat(at)?.ok_or_else(|| Fault::NotFound.during("look up", at))?;
+        let file = self.stat(at)?.ok_or_else(|| FsError::NotFound.during("look up", at))?;
         Ok(Fingerprint::of(&file, Some(crc32)))
     }
 
-    /// How a file differs from what it was, if it does. It is read only if it has been touched or copied since.
+    /// How a file differs from its fingerprint, if it does. The file is read only if its stamp has changed.
     pub fn describe_change(&self, file: &Entry, was: &Fingerprint) -> Result<Option<String>> {
         if file.length != was.length {
             return Ok(Some(format!("it has {} bytes, and had {}", file.length, was.length)));
@@ -86,7 +84,7 @@ impl Storage {
     }
 }
 
-/// Adds all that a reader has left to a checksum.
+/// Adds the rest of a reader's bytes to a checksum.
 pub(crate) fn hash(mut reader: Reader, hasher: &mut crc32fast::Hasher) -> Result<()> {
     let mut buffer = vec![0; reader.length().min(BUFFER_BYTES) as usize];
     while let count @ 1.. = reader.fill(&mut buffer)? {

@@ -7,7 +7,6 @@
 //! on a private runtime of two threads that starts on first use.
 
 pub mod block;
-mod blocks;
 mod error;
 mod expand;
 mod file_system;
@@ -16,20 +15,22 @@ mod hdfs;
 mod input;
 mod local;
 mod location;
-mod mounts;
+mod metadata;
 mod order;
+mod pattern;
 mod reader;
 mod resolve;
 mod storage;
 mod table_formats;
+mod viewfs;
 mod writer;
 
-pub use blocks::{Block, DataNode};
 pub use error::{Error, Result};
 pub use fingerprint::Fingerprint;
 pub use input::{Baseline, Codec, Encoder, Input, InputFile, Line, Lines, Position};
 pub use location::Location;
+pub use metadata::{Block, DataNode, Entry, Stamp};
 pub use reader::Reader;
 pub use resolve::Bare;
-pub use storage::{Entry, Stamp, Storage};
+pub use storage::Storage;
 pub use writer::Writer;

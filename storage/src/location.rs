@@ -1,3 +1,5 @@
+//! Absolute paths on local disk or HDFS, and the parsing of paths as users write them.
+
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
@@ -80,9 +82,9 @@ impl FromStr for Location {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Location> {
-        match Written::parse(text)? {
-            Written::Complete(location) => Ok(location),
-            Written::Bare(path) if path.starts_with('/') => Ok(Location::root(None).join(path)),
+        match ParsedPath::parse(text)? {
+            ParsedPath::Complete(location) => Ok(location),
+            ParsedPath::Bare(path) if path.starts_with('/') => Ok(Location::root(None).join(path)),
             _ => Err(Error::bad_path(text, "expected /path or hdfs://host:port/path")),
         }
     }
@@ -102,8 +104,8 @@ impl TryFrom<String> for Location {
     }
 }
 
-/// The ways to write a path.
-pub(crate) enum Written<'a> {
+/// A path as a user wrote it, which may still need the settings or the working directory to be resolved.
+pub(crate) enum ParsedPath<'a> {
     Complete(Location),
     /// `hdfs:///path`
     OnDefaultHdfs(&'a str),
@@ -115,13 +117,13 @@ pub(crate) enum Written<'a> {
     Bare(&'a str),
 }
 
-impl Written<'_> {
-    pub fn parse(text: &str) -> Result<Written<'_>> {
+impl ParsedPath<'_> {
+    pub fn parse(text: &str) -> Result<ParsedPath<'_>> {
         if text.is_empty() {
             return Err(Error::bad_path(text, "it is empty"));
         }
         let Some((scheme, _)) = text.split_once(":/").filter(|(scheme, _)| is_scheme(scheme)) else {
-            return Ok(Written::Bare(text));
+            return Ok(ParsedPath::Bare(text));
         };
         let rest = &text[scheme.len() + 1..];
         let (authority, path) = match rest.strip_prefix("//") {
@@ -129,12 +131,12 @@ impl Written<'_> {
             None => ("", rest),
         };
         match (scheme.to_ascii_lowercase().as_str(), authority) {
-            ("file", "" | "localhost") => Ok(Written::Complete(Location::root(None).join(path))),
+            ("file", "" | "localhost") => Ok(ParsedPath::Complete(Location::root(None).join(path))),
             ("file", _) => Err(Error::bad_path(text, "a local path is written file:///absolute/path")),
-            ("viewfs", table) => Ok(Written::InView { table, path }),
-            ("hdfs", "") => Ok(Written::OnDefaultHdfs(path)),
+            ("viewfs", table) => Ok(ParsedPath::InView { table, path }),
+            ("hdfs", "") => Ok(ParsedPath::OnDefaultHdfs(path)),
             ("hdfs", _) if is_authority(authority) => {
-                Ok(Written::Complete(Location::root(Some(authority)).join(path)))
+                Ok(ParsedPath::Complete(Location::root(Some(authority)).join(path)))
             }
             ("hdfs", _) => Err(Error::bad_path(text, format!("{authority} is not a host and port"))),
             _ => Err(Error::bad_path(

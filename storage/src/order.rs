@@ -7,10 +7,10 @@ const UUID_GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
 /// A shorter run of hexadecimal digits may well be letters and a number.
 const MIN_ID_DIGITS: usize = 16;
 
-/// Puts files that are sorted by their paths' bytes into numeric order. Paths that differ only in leading zeros
-/// keep their order.
+/// Reorders files that are sorted by their paths' bytes, so that numbers compare by value. Paths that differ
+/// only in leading zeros keep their order.
 pub(crate) fn sort_numerically(files: &mut [Entry]) {
-    // Counters of one width are in order already, and hexadecimal ones would not survive being read as decimal.
+    // Counters of one width are already sorted, and reading hexadecimal ones as decimal would disorder them.
     if !files.windows(2).all(|pair| differ_only_in_digits(pair[0].location.path(), pair[1].location.path())) {
         files.sort_by_cached_key(|file| key(file.location.path().as_bytes()));
     }
@@ -40,7 +40,7 @@ fn key(mut path: &[u8]) -> Vec<u8> {
     key
 }
 
-/// The length of the UUID or hash with which `text` starts, or 0. Its digits are no numbers.
+/// The length of the UUID or hash with which `text` starts, or 0. Digits in an id do not sort by value.
 fn id_length(text: &[u8]) -> usize {
     let mut groups =
         text.split(|&byte| byte == b'-').map(|group| (group.len(), run(group, u8::is_ascii_hexdigit)));

@@ -1,12 +1,14 @@
+//! Reads a file or a range of it, and prefetches more the longer the reading stays sequential.
+
 use std::fmt;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 
-use crate::error::Fault;
-use crate::file_system::{Outcome, Source};
+use crate::error::FsError;
+use crate::file_system::{FsResult, Source};
 use crate::{Location, Result, Stamp};
 
-/// How far a reader fetches ahead before it has seen that reading is sequential.
+/// How far a reader prefetches before it has seen that reading is sequential.
 const FIRST_FETCH_BYTES: u64 = 64 << 10;
 const FETCH_GROWTH: u64 = 4;
 
@@ -17,7 +19,7 @@ pub struct Reader {
     location: Location,
     source: Box<dyn Source>,
     stamp: Stamp,
-    /// The visible bytes. This and the offsets below count from the start of the file.
+    /// The range of the file that is visible. All offsets here count from the start of the file.
     window: Range<u64>,
     position: u64,
     /// The source may fetch up to here.
@@ -26,17 +28,10 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub(crate) fn new(location: Location, source: Box<dyn Source>) -> Outcome<Reader> {
+    pub(crate) fn new(location: Location, source: Box<dyn Source>) -> FsResult<Reader> {
         let (window, stamp) = (0..source.length(), source.stamp()?);
-        Ok(Reader {
-            location,
-            source,
-            stamp,
-            window,
-            position: 0,
-            fetch_end: 0,
-            next_fetch_bytes: FIRST_FETCH_BYTES,
-        })
+        let next_fetch_bytes = FIRST_FETCH_BYTES;
+        Ok(Reader { location, source, stamp, window, position: 0, fetch_end: 0, next_fetch_bytes })
     }
 
     /// Hides what lies outside `range` of a newly opened file, and expects all the rest to be read.
@@ -59,14 +54,14 @@ impl Reader {
         self.window.end - self.window.start
     }
 
-    /// The stamp of the very file that was opened, as of then.
+    /// The stamp that the file had when it was opened.
     pub fn stamp(&self) -> Stamp {
         self.stamp
     }
 
-    /// The stamp that the open file has now. On HDFS, where bytes never change in place, it is the one at opening.
+    /// The open file's current stamp. HDFS never changes bytes in place, and gives the stamp at opening.
     pub fn current_stamp(&self) -> Result<Stamp> {
-        self.source.stamp().map_err(|fault| fault.during("look up", &self.location))
+        self.source.stamp().map_err(|error| error.during("look up", &self.location))
     }
 
     /// Reads until the buffer is full or the file ends.
@@ -89,14 +84,16 @@ impl Reader {
             self.fetch_end = self.position.saturating_add(ahead).min(self.window.end);
             self.next_fetch_bytes = ahead.saturating_mul(FETCH_GROWTH);
         }
-        let most = (self.fetch_end - self.position).min(buffer.len() as u64) as usize;
-        match self.source.read(self.position..self.fetch_end, &mut buffer[..most]) {
-            Ok(0) => Err(Fault::failed("it became shorter while it was read").during("read", &self.location)),
+        let max_bytes = (self.fetch_end - self.position).min(buffer.len() as u64) as usize;
+        match self.source.read(self.position..self.fetch_end, &mut buffer[..max_bytes]) {
+            Ok(0) => {
+                Err(FsError::failed("it became shorter while it was read").during("read", &self.location))
+            }
             Ok(count) => {
                 self.position += count as u64;
                 Ok(count)
             }
-            Err(fault) => Err(fault.during("read", &self.location)),
+            Err(error) => Err(error.during("read", &self.location)),
         }
     }
 }
@@ -116,7 +113,7 @@ impl Seek for Reader {
             SeekFrom::Current(change) => current.checked_add_signed(change),
         };
         let target = target.ok_or_else(|| {
-            Fault::failed("the position is before its start").during("seek in", &self.location)
+            FsError::failed("the position is before its start").during("seek in", &self.location)
         })?;
         if target != current {
             self.plan(target..target);

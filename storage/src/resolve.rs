@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use crate::hdfs::without_ignored_port;
-use crate::location::Written;
-use crate::mounts::MountTable;
+use crate::location::ParsedPath;
+use crate::viewfs::MountTable;
 use crate::{Error, Location, Result, Storage};
 
 /// What a path without a scheme means.
@@ -16,8 +15,11 @@ pub enum Bare {
     DefaultFs,
 }
 
+/// A view's mount table, and an absolute path within that view.
+type InView<'a> = (MountTable<'a>, Location);
+
 impl Storage {
-    /// The location that `hdfs://host:port/path`, `hdfs:///path`, `viewfs://table/path`, `file:///path` or a bare path names.
+    /// The location that an `hdfs://`, `viewfs://` or `file://` URL, or a path without a scheme, names.
     ///
     /// A path in a view that has mount points below it is refused, since it is more than one place.
     pub fn resolve(&self, text: &str, bare: Bare) -> Result<Location> {
@@ -31,14 +33,14 @@ impl Storage {
                 None => view.resolve(path.path()),
             };
         }
-        match Written::parse(text)? {
-            Written::Complete(location) => Ok(self.root_of(&location).join(location.path())),
-            Written::InView { .. } => Err(self.unusable_default(text)),
-            Written::OnDefaultHdfs(path) => match self.default_root(text)? {
+        match ParsedPath::parse(text)? {
+            ParsedPath::Complete(location) => Ok(self.root_of(&location).join(location.path())),
+            ParsedPath::InView { .. } => Err(self.unusable_default(text)),
+            ParsedPath::OnDefaultHdfs(path) => match self.default_root(text)? {
                 root if root.authority().is_some() => Ok(root.join(path)),
                 _ => Err(self.unusable_default(text)),
             },
-            Written::Bare(path) => {
+            ParsedPath::Bare(path) => {
                 let root = match bare {
                     Bare::Local => Location::root(None),
                     Bare::DefaultFs => self.default_root(text)?,
@@ -59,7 +61,7 @@ impl Storage {
     /// The user's home on the default file system.
     pub fn home(&self) -> Result<Location> {
         if let Some(view) = self.default_view() {
-            return view.resolve(&view.home(self.user()));
+            return view.resolve(&view.home(&self.hdfs.user));
         }
         let root = self.default_root("~")?;
         if root.authority().is_none() {
@@ -69,19 +71,15 @@ impl Storage {
     }
 
     /// The mount table of a path, and the absolute path within it, if the path lies in a view.
-    pub(crate) fn in_view<'a>(
-        &'a self,
-        text: &'a str,
-        bare: Bare,
-    ) -> Result<Option<(MountTable<'a>, Location)>> {
+    pub(crate) fn in_view<'a>(&'a self, text: &'a str, bare: Bare) -> Result<Option<InView<'a>>> {
         let root = Location::root(None);
-        Ok(match (Written::parse(text)?, self.settings(), self.default_view()) {
-            (Written::InView { table: "", path }, _, Some(view)) => Some((view, root.join(path))),
-            (Written::InView { table, path }, Some(settings), _) => {
+        Ok(match (ParsedPath::parse(text)?, &self.hdfs.settings, self.default_view()) {
+            (ParsedPath::InView { table: "", path }, _, Some(view)) => Some((view, root.join(path))),
+            (ParsedPath::InView { table, path }, Some(settings), _) => {
                 Some((MountTable::named(settings, table), root.join(path)))
             }
-            (Written::Bare(path), _, Some(view)) if bare == Bare::DefaultFs => {
-                let start = if path.starts_with('/') { root } else { root.join(view.home(self.user())) };
+            (ParsedPath::Bare(path), _, Some(view)) if bare == Bare::DefaultFs => {
+                let start = if path.starts_with('/') { root } else { root.join(view.home(&self.hdfs.user)) };
                 Some((view, start.join(path)))
             }
             _ => None,
@@ -89,26 +87,26 @@ impl Storage {
     }
 
     fn default_view(&self) -> Option<MountTable<'_>> {
-        let settings = self.settings()?;
-        match Written::parse(settings.default_fs()) {
-            Ok(Written::InView { table, .. }) => Some(MountTable::named(settings, table)),
+        let settings = self.hdfs.settings.as_ref()?;
+        match ParsedPath::parse(settings.default_fs()) {
+            Ok(ParsedPath::InView { table, .. }) => Some(MountTable::named(settings, table)),
             _ => None,
         }
     }
 
     fn default_root(&self, text: &str) -> Result<Location> {
-        let default = self.settings().and_then(|settings| settings.default_fs().parse::<Location>().ok());
+        let default =
+            self.hdfs.settings.as_ref().and_then(|settings| settings.default_fs().parse::<Location>().ok());
         default.map(|location| self.root_of(&location)).ok_or_else(|| self.unusable_default(text))
     }
 
     fn root_of(&self, at: &Location) -> Location {
-        let plain = |authority| self.settings().map_or(authority, |it| without_ignored_port(it, authority));
-        Location::root(at.authority().map(plain))
+        Location::root(at.authority().map(|authority| self.hdfs.canonical_authority(authority)))
     }
 
     fn unusable_default(&self, text: &str) -> Error {
         let advice = "point HADOOP_CONF_DIR at settings that name an HDFS, or write hdfs://host:port/path";
-        let Some(settings) = self.settings() else {
+        let Some(settings) = &self.hdfs.settings else {
             return Error::bad_path(text, format!("no default file system is known; {advice}"));
         };
         let default = settings.default_fs();

@@ -1,10 +1,10 @@
-//! Recognises the folders of Delta Lake, Iceberg, Hudi and Hive ACID tables. Their files include rows that were
-//! deleted or replaced, which only the table's log tells from the others.
+//! Recognises the folders of Delta Lake, Iceberg, Hudi and Hive ACID tables. Their files include deleted and
+//! replaced rows, which only the table's log tells from the others, so they are refused as input.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::error::Fault;
-use crate::expand::is_hidden;
+use crate::error::FsError;
+use crate::pattern::is_hidden;
 use crate::{Entry, Location, Result, Storage};
 
 const ICEBERG_LOG: &str = "metadata";
@@ -17,52 +17,42 @@ const LOGS: [(&str, &str, &str); 3] = [
 /// Hive pads the numbers in its folders' names to this many digits.
 const HIVE_DIGITS: usize = 7;
 
-/// The subfolders that may be logs, for each folder that has been listed. It saves looking them up again.
+/// For each folder that has been listed, the subfolders that may be logs. This saves looking them up again.
 #[derive(Default)]
 pub(crate) struct Listings(BTreeMap<Location, Vec<Location>>);
 
 impl Listings {
-    pub fn note(&mut self, folder: &Location, children: &[Entry]) {
+    pub fn record(&mut self, folder: &Location, children: &[Entry]) {
         let is_log = |child: &&Entry| child.is_dir && LOGS.iter().any(|log| log.0 == child.location.name());
-        self.0
-            .insert(folder.clone(), children.iter().filter(is_log).map(|log| log.location.clone()).collect());
+        let logs = children.iter().filter(is_log).map(|log| log.location.clone());
+        self.0.insert(folder.clone(), logs.collect());
     }
 }
 
 impl Storage {
     /// Fails if one of the files that `pattern` has given lies in such a table, at any depth.
-    pub(crate) fn refuse_tables(
-        &self,
-        pattern: &Location,
-        files: &[Entry],
-        listings: &Listings,
-    ) -> Result<()> {
+    pub(crate) fn refuse_tables(&self, pattern: &Location, files: &[Entry], seen: &Listings) -> Result<()> {
         let refusal = |table: &Location, format: &str, export: &str| {
             let cause = format!(
                 "{table} is {format} table, whose files include deleted and replaced rows; export its rows {export}"
             );
-            Err(Fault::Failed(cause).during("read", pattern))
+            Err(FsError::Failed(cause).during("read", pattern))
         };
         let mut checked = BTreeSet::new();
         for file in files {
             let mut child = file.location.clone();
-            // What is hidden in a table, such as its log, is none of its rows.
+            // The hidden files of a table, such as its log, are not rows and may be read.
             while let Some(folder) = child.parent().filter(|_| !is_hidden(child.name())) {
                 if is_hive_acid(folder.name(), child.name()) {
-                    return refusal(
-                        &folder.join(".."),
-                        "a Hive ACID",
-                        "in Hive with INSERT OVERWRITE DIRECTORY",
-                    );
+                    let export = "in Hive with INSERT OVERWRITE DIRECTORY";
+                    return refusal(&folder.join(".."), "a Hive ACID", export);
                 } else if !checked.insert(folder.clone()) {
                     break;
                 }
                 for (log, format, in_spark) in LOGS {
-                    if self.has_log(&folder, log, listings)? {
-                        let export = format!(
-                            "in Spark with spark.read.format('{in_spark}').load(TABLE).write.csv(NEW)"
-                        );
-                        return refusal(&folder, format, &export);
+                    if self.has_log(&folder, log, seen)? {
+                        let code = format!("spark.read.format('{in_spark}').load(TABLE).write.csv(NEW)");
+                        return refusal(&folder, format, &format!("in Spark with {code}"));
                     }
                 }
                 child = folder;
@@ -80,12 +70,12 @@ impl Storage {
             };
             Ok(exists && (name != ICEBERG_LOG || self.list(&log)?.iter().any(is_iceberg_metadata)))
         };
-        // A user need not be allowed to look around in the folders above the input.
+        // The user may lack permission to look into the folders above the input, and that is no error.
         look().or_else(|error: crate::Error| if error.is_transient() { Err(error) } else { Ok(false) })
     }
 }
 
-/// Such as `v3.metadata.json` or `00003-UUID.metadata.json`.
+/// Whether the file is named like `v3.metadata.json` or `00003-UUID.metadata.json`.
 fn is_iceberg_metadata(file: &Entry) -> bool {
     let name = file.location.name();
     name.trim_start_matches('v').starts_with(|letter: char| letter.is_ascii_digit())

@@ -1,7 +1,8 @@
+//! Writes a file through a buffer, and computes its CRC-32 on the way.
+
 use std::{fmt, io};
 
-use crate::error::Fault;
-use crate::file_system::{Outcome, Sink};
+use crate::file_system::{FsResult, Sink};
 use crate::{Location, Result};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -12,9 +13,9 @@ const BUFFER_BYTES: usize = 256 << 10;
 /// [`Error`](crate::Error). On HDFS, readers need not see anything before `finish`.
 pub struct Writer {
     location: Location,
-    sink: Outcome<Box<dyn Sink>>,
+    sink: FsResult<Box<dyn Sink>>,
     buffer: Vec<u8>,
-    /// Of the bytes that have left the buffer.
+    /// The checksum of the bytes that have left the buffer.
     checksum: crc32fast::Hasher,
 }
 
@@ -46,7 +47,7 @@ impl Writer {
             self.drain()?;
             if bytes.len() >= BUFFER_BYTES {
                 self.checksum.update(bytes);
-                return send(&mut self.sink, bytes).map_err(|fault| self.error(fault));
+                return send(&mut self.sink, bytes).map_err(|error| error.during("write", &self.location));
             }
         }
         self.buffer.extend_from_slice(bytes);
@@ -54,7 +55,7 @@ impl Writer {
     }
 
     fn drain(&mut self) -> Result<()> {
-        send(&mut self.sink, &self.buffer).map_err(|fault| self.error(fault))?;
+        send(&mut self.sink, &self.buffer).map_err(|error| error.during("write", &self.location))?;
         self.checksum.update(&self.buffer);
         self.buffer.clear();
         Ok(())
@@ -62,18 +63,14 @@ impl Writer {
 
     fn close(mut self, sync: bool) -> Result<()> {
         self.drain()?;
-        self.sink.and_then(|sink| sink.close(sync)).map_err(|fault| fault.during("write", &self.location))
-    }
-
-    fn error(&self, fault: Fault) -> crate::Error {
-        fault.during("write", &self.location)
+        self.sink.and_then(|sink| sink.close(sync)).map_err(|error| error.during("write", &self.location))
     }
 }
 
-/// Writes to a sink, which its first failure then replaces.
-fn send(sink: &mut Outcome<Box<dyn Sink>>, bytes: &[u8]) -> Outcome<()> {
-    let outcome = sink.as_mut().map_err(|fault| fault.clone())?.write(bytes);
-    outcome.inspect_err(|fault| *sink = Err(fault.clone()))
+/// Writes to the sink. A failure replaces the sink with the error, so that every later call fails too.
+fn send(sink: &mut FsResult<Box<dyn Sink>>, bytes: &[u8]) -> FsResult<()> {
+    let outcome = sink.as_mut().map_err(|error| error.clone())?.write(bytes);
+    outcome.inspect_err(|error| *sink = Err(error.clone()))
 }
 
 impl io::Write for Writer {

@@ -7,6 +7,7 @@
 mod defaults;
 mod document;
 mod error;
+mod name_node;
 mod resource_manager;
 mod settings;
 mod variables;

@@ -38,7 +38,7 @@ impl ResourceManager {
 impl Settings {
     /// The ResourceManager or, with high availability, each of them in the configured order.
     ///
-    /// An address that is missing or has a wildcard for its host gets the host of the ResourceManager's other ones.
+    /// An address that is missing or has a wildcard host takes the host of that daemon's other addresses.
     pub fn resource_managers(&self) -> Result<Vec<ResourceManager>, Error> {
         let suffixes = self.suffixes();
         if suffixes.is_empty() {
@@ -47,7 +47,7 @@ impl Settings {
         suffixes.iter().map(|suffix| self.resource_manager(suffix)).collect()
     }
 
-    /// The keys of the schedulers' addresses that are only assumed, from another address and the default port.
+    /// The keys of the scheduler addresses that are only guessed, from another address and the default port.
     pub fn unstated_scheduler_keys(&self) -> Vec<String> {
         let by_default =
             self.get_trimmed(&format!("{PREFIX}.hostname")).map(|host| format!("{host}:{SCHEDULER_PORT}"));

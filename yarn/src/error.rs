@@ -69,7 +69,7 @@ pub enum Error {
         /// Whom the ResourceManager took for the submitter.
         owner: String,
     },
-    /// The ResourceManager does not take the caller for the user whom a token file or `HADOOP_PROXY_USER` names.
+    /// The ResourceManager sees another user than the one whom a token file or `HADOOP_PROXY_USER` names.
     #[error("HDFS would take you for {user}, but the ResourceManager takes you for {caller}: {remedy}")]
     WrongCaller {
         /// Whom the client acts as.

@@ -12,7 +12,6 @@ use crate::token::{self, Delegation};
 use crate::{Credentials, Error, Result, environment, ipc};
 
 const PROXY_VARIABLE: &str = "HADOOP_PROXY_USER";
-const NAME_NODE_PORT: u16 = 8020;
 
 /// The user who owns a client's files and applications. It displays as the name and its proof.
 #[derive(Clone, Debug)]
@@ -35,8 +34,7 @@ struct TokenFile {
 }
 
 impl Login {
-    /// A login as `user`, by name alone or by the ticket that the settings lead to. It ignores the
-    /// environment.
+    /// A login as `user`, by name alone or by the ticket that the settings lead to. Variables are ignored.
     pub fn named(settings: &Settings, user: &str) -> Login {
         let (kerberos, is_secure) = (Some(Kerberos::new(settings)), settings.is_secure());
         Login { user: user.into(), kerberos, real_user: None, file: None, is_secure }
@@ -44,9 +42,9 @@ impl Login {
 
     /// The login that Hadoop's own commands would use. `None` means the user's account on this machine.
     ///
-    /// Without Kerberos that is `HADOOP_PROXY_USER`, or else `HADOOP_USER_NAME`. Under Kerberos it is the owner of
-    /// the HDFS tokens in `HADOOP_TOKEN_FILE_LOCATION`, unless the settings name a keytab. Otherwise it is the owner
-    /// of the ticket, who acts for `HADOOP_PROXY_USER` if that is set.
+    /// Without Kerberos that is `HADOOP_PROXY_USER`, or else `HADOOP_USER_NAME`. Under Kerberos it is the
+    /// owner of the HDFS tokens in `HADOOP_TOKEN_FILE_LOCATION`, unless the settings name a keytab. Otherwise
+    /// it is the owner of the ticket, who acts for `HADOOP_PROXY_USER` if that is set.
     pub fn from_environment(settings: &Settings) -> Result<Option<Login>> {
         let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
         let proxied = variable(PROXY_VARIABLE);
@@ -95,7 +93,7 @@ impl Login {
         self.real_user.as_deref()
     }
 
-    /// Adds the token file's token for `hdfs://authority` to a job's credentials, and says whether there was one.
+    /// Copies the token file's token for `hdfs://authority` to `job`, and returns whether there was one.
     ///
     /// Fails if the file has no such token and there is no Kerberos ticket with which to get one.
     pub fn copy_hdfs_token(
@@ -189,13 +187,11 @@ impl TokenFile {
 
 /// The names under which Hadoop's clients look for the token of `hdfs://authority`.
 fn hdfs_services(settings: &Settings, authority: &str) -> Result<Vec<String>> {
-    let name = authority.strip_suffix(&format!(":{NAME_NODE_PORT}")).unwrap_or(authority);
-    if settings.get_trimmed(&format!("dfs.ha.namenodes.{name}")).is_some() {
+    let name = settings.without_ignored_port(authority);
+    if settings.is_name_service(name) {
         return Ok(vec![format!("ha-hdfs:{name}")]);
     }
-    let address = settings.get_trimmed(&format!("dfs.namenode.rpc-address.{authority}")).unwrap_or(authority);
-    let has_port = address.contains(':') && !address.ends_with(']');
-    let address = if has_port { address.into() } else { format!("{address}:{NAME_NODE_PORT}") };
+    let address = settings.single_name_node(authority);
     Ok(vec![token_service(settings, &address)?, address])
 }
 

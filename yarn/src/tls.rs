@@ -1,5 +1,4 @@
-//! Verifies servers' certificates. It trusts those that rustls accepts, and three kinds that only Java
-//! accepts.
+//! Verifies servers' certificates: it trusts what rustls accepts, and three more kinds that Java accepts.
 //!
 //! Those have only a common name, are of X.509 version 1, or are marked as a certificate authority. `keytool`
 //! and `openssl` make all three kinds by default.
@@ -186,7 +185,7 @@ fn verify_signature<'a>(
     if is_valid { Ok(()) } else { Err(CertificateError::BadSignature.into()) }
 }
 
-/// As in Java, the common name counts only where there is no alternative name of a host, and the last one counts.
+/// As in Java, only the last common name counts, and only if no alternative name is a DNS name.
 fn has_common_name(certificate: &Certificate, name: &ServerName) -> bool {
     let contents = certificate.tbs_certificate();
     let counts = contents.get_extension::<SubjectAltName>().is_ok_and(|found| {

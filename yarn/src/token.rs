@@ -37,7 +37,7 @@ impl Delegation {
     }
 }
 
-/// Reads one of Hadoop's vlongs that is not negative. A first byte of `0x90 - N` announces N big-endian bytes.
+/// Reads a Hadoop vlong that is not negative. A first byte of `0x90 - N` announces N big-endian bytes.
 fn number(input: &mut &[u8]) -> Option<u64> {
     match *input.split_off_first()? {
         small @ ..0x80 => Some(small.into()),

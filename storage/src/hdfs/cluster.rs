@@ -1,6 +1,7 @@
-//! The connections to one HDFS.
+//! The HDFS clusters that this process uses, and the connections to each.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use hdfs_native::Client;
 use hdfs_native::file::FileReader;
@@ -13,9 +14,52 @@ use super::messages::{FileStatus, LocatedBlocks};
 use super::name_node::NameNode;
 use super::open_files::OpenFiles;
 use super::relay;
-use crate::file_system::Outcome;
+use crate::file_system::FsResult;
 use crate::{Entry, Location, Stamp};
 
+pub(crate) struct Hdfs {
+    pub settings: Option<Settings>,
+    pub user: String,
+    /// By authority, added on first use. The standard `Mutex` keeps `Storage` and `Input` unwind safe.
+    clusters: Mutex<HashMap<String, Arc<Cluster>>>,
+}
+
+impl Hdfs {
+    pub fn new(settings: Option<Settings>, user: &str) -> Hdfs {
+        Hdfs { settings, user: user.to_owned(), clusters: Mutex::default() }
+    }
+
+    /// The user's home on the HDFS that has this root.
+    pub fn home(&self, root: &Location) -> Location {
+        let prefix =
+            self.settings.as_ref().and_then(|settings| settings.get_trimmed("dfs.user.home.dir.prefix"));
+        root.join(prefix.unwrap_or("/user")).join(&self.user)
+    }
+
+    /// The one spelling of an authority, by which locations compare and connections are shared.
+    pub fn canonical_authority<'a>(&self, authority: &'a str) -> &'a str {
+        self.settings.as_ref().map_or(authority, |settings| settings.without_ignored_port(authority))
+    }
+
+    pub(super) fn cluster(&self, at: &Location) -> FsResult<Arc<Cluster>> {
+        let authority = self.canonical_authority(at.authority().unwrap_or_default());
+        let mut clusters = self.clusters.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(cluster) = clusters.get(authority) {
+            return Ok(cluster.clone());
+        }
+        let cluster =
+            Arc::new(Cluster::new(self.settings.clone().unwrap_or_default(), authority, &self.user)?);
+        clusters.insert(authority.to_owned(), cluster.clone());
+        Ok(cluster)
+    }
+
+    /// Creates a directory. The umask, or else a default ACL, may clear bits of `mode`.
+    pub(super) async fn make_dir(&self, at: &Location, mode: u32, parents: bool) -> FsResult<()> {
+        self.cluster(at)?.client().await?.mkdirs(at.path(), mode, parents).await.map_err(describe)
+    }
+}
+
+/// The connections to one HDFS.
 pub(super) struct Cluster {
     pub files: Arc<OpenFiles>,
     pub settings: Settings,
@@ -24,7 +68,7 @@ pub(super) struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(settings: Settings, authority: &str, user: &str) -> Outcome<Cluster> {
+    pub fn new(settings: Settings, authority: &str, user: &str) -> FsResult<Cluster> {
         let files = OpenFiles::new(NameNode::new(&settings, authority, user)?, DataNodes::new(&settings)?);
         Ok(Cluster { files: Arc::new(files), settings, user: user.to_owned(), client: OnceCell::new() })
     }
@@ -37,23 +81,23 @@ impl Cluster {
         &self.files.data_nodes
     }
 
-    pub async fn client(&self) -> Outcome<&Client> {
+    pub async fn client(&self) -> FsResult<&Client> {
         self.client.get_or_try_init(|| relay::client(&self.settings, &self.user, self.files.clone())).await
     }
 
-    /// A reader of these blocks, which tries their holders in order. Dead ones are put last.
-    pub async fn reader(&self, file: &mut LocatedBlocks) -> Outcome<FileReader> {
+    /// A reader of these blocks. It tries each block's DataNodes in order, so the dead ones are put last.
+    pub async fn reader(&self, file: &mut LocatedBlocks) -> FsResult<FileReader> {
         if file.erasure_coding.is_none() {
             for block in &mut file.blocks {
-                block.holders.sort_by_cached_key(|node| self.data_nodes().is_dead(node));
+                block.nodes.sort_by_cached_key(|node| self.data_nodes().is_dead(node));
             }
         }
         let alias = self.files.alias_to_read(file.clone());
         self.client().await?.read(&alias.name).await.map_err(describe)
     }
 
-    /// The entry of a status that has its blocks. A file that is being written has the length that a reader
-    /// would find, or the NameNode's if it cannot be read now.
+    /// Converts a status that includes the file's blocks. A file that is being written gets the length that a
+    /// reader would find, or the NameNode's length if the DataNodes do not answer.
     pub async fn entry(&self, location: Location, status: FileStatus) -> Entry {
         let mut length = status.length;
         if status.located.as_ref().is_some_and(|file| file.is_open && !file.is_last_complete)
@@ -62,13 +106,8 @@ impl Cluster {
         {
             length = file.length;
         }
-        Entry {
-            location,
-            length,
-            is_dir: status.is_dir(),
-            modified_ms: status.modified_ms,
-            stamp: stamp(&status),
-        }
+        let (is_dir, stamp) = (status.is_dir(), stamp(&status));
+        Entry { location, length, is_dir, modified_ms: status.modified_ms, stamp }
     }
 }
 

@@ -8,53 +8,34 @@ use hadoop_native::config::Configuration;
 use hadoop_native::security::{ClientAuth, KerberosCredentials, KerberosServerPrincipal};
 use newt_yarn_xml::Settings;
 
-use crate::error::Fault;
-use crate::file_system::Outcome;
+use crate::error::FsError;
+use crate::file_system::FsResult;
 
-const DEFAULT_PORT: u16 = 8020;
 const AUTHENTICATION: &str = "hadoop.security.authentication";
 pub(super) const PROTECTION: &str = "hadoop.rpc.protection";
 pub(super) const KEY_PROVIDER: &str = "hadoop.security.key.provider.path";
 /// Keeps hadoop-native from reading HADOOP_CONF_DIR by its own, simpler rules.
 pub(super) const NO_CONF_DIR: &str = "/dev/null";
 
-/// The authority without the default port, which Hadoop allows after a name service and ignores.
-pub(crate) fn without_ignored_port<'a>(settings: &Settings, authority: &'a str) -> &'a str {
-    match authority.rsplit_once(':') {
-        Some((name, port)) if port.parse() == Ok(DEFAULT_PORT) && is_name_service(settings, name) => name,
-        _ => authority,
-    }
-}
-
-pub(super) fn is_name_service(settings: &Settings, authority: &str) -> bool {
-    settings.get_trimmed(&format!("dfs.ha.namenodes.{authority}")).is_some()
-}
-
 /// The `host:port` of each NameNode. There is at least one.
 pub(super) fn addresses(settings: &Settings, authority: &str) -> Vec<String> {
-    let address = |of: &str| settings.get_trimmed(&format!("dfs.namenode.rpc-address.{of}"));
-    let stands_for_many =
+    let needs_resolving =
         settings.has_value(&format!("dfs.client.failover.resolve-needed.{authority}"), "true");
     let mut addresses = Vec::new();
     for id in settings.get_list(&format!("dfs.ha.namenodes.{authority}")) {
-        let Some(address) = address(&format!("{authority}.{id}")).map(with_port) else { continue };
-        match stands_for_many.then(|| address.to_socket_addrs()) {
+        let Some(address) = settings.name_node_address(&format!("{authority}.{id}")) else { continue };
+        match needs_resolving.then(|| address.to_socket_addrs()) {
             Some(Ok(found)) => addresses.extend(found.filter(|it| it.is_ipv4()).map(|it| it.to_string())),
             _ => addresses.push(address),
         }
     }
     if addresses.is_empty() {
-        addresses.push(with_port(address(authority).unwrap_or(authority)));
+        addresses.push(settings.single_name_node(authority));
     }
     addresses
 }
 
-fn with_port(address: &str) -> String {
-    let has_port = address.contains(':') && !address.ends_with(']');
-    if has_port { address.to_owned() } else { format!("{address}:{DEFAULT_PORT}") }
-}
-
-/// The settings as hadoop-native and hdfs-native read them, which trim nothing and mind letter case.
+/// The settings, normalised for hadoop-native and hdfs-native, which neither trim values nor ignore case.
 pub(super) fn values(settings: &Settings) -> HashMap<String, String> {
     let set = settings.iter().filter(|(_, value)| !value.trim().is_empty());
     let mut values: HashMap<_, _> =
@@ -71,15 +52,15 @@ pub(super) fn values(settings: &Settings) -> HashMap<String, String> {
     values
 }
 
-pub(super) fn configuration(settings: &Settings) -> Outcome<Configuration> {
-    Configuration::new(Some(NO_CONF_DIR.to_owned()), Some(values(settings))).map_err(Fault::failed)
+pub(super) fn configuration(settings: &Settings) -> FsResult<Configuration> {
+    Configuration::new(Some(NO_CONF_DIR.to_owned()), Some(values(settings))).map_err(FsError::failed)
 }
 
 /// The keytab to log in with, instead of a token or the user's ticket.
-pub(super) fn keytab_login(settings: &Settings) -> Outcome<Option<Arc<ClientAuth>>> {
+pub(super) fn keytab_login(settings: &Settings) -> FsResult<Option<Arc<ClientAuth>>> {
     let (principal, keytab) = settings.keytab_login().filter(|_| settings.is_secure()).unzip();
     let credentials = KerberosCredentials::new(principal.map(Into::into), keytab.map(Into::into), None);
-    Ok(credentials.map_err(Fault::failed)?.map(ClientAuth::new))
+    Ok(credentials.map_err(FsError::failed)?.map(ClientAuth::new))
 }
 
 /// Whether the keys of encryption zones come from the client's [`KEY_PROVIDER`], and not from the NameNode's.

@@ -1,7 +1,6 @@
-//! Finds out which DataNodes are dead, remembers them for a while, and asks living ones about replicas.
+//! Detects dead DataNodes, remembers them for a while, and asks live ones about their replicas.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, select_ok};
@@ -9,25 +8,25 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use hadoop_native::config::Configuration;
 use hadoop_native::rpc::{RpcConnection, RpcConnectionSettings};
 use newt_yarn_xml::Settings;
+use parking_lot::Mutex;
 use prost::Message;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
-use super::call::lock;
 use super::config;
 use super::messages::{DataNodeInfo, LocatedBlock, LocatedBlocks, Number, Wrapped};
-use crate::error::Fault;
-use crate::file_system::Outcome;
+use crate::error::FsError;
+use crate::file_system::FsResult;
 
 const PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientDatanodeProtocol";
 /// After a transfer has stood still for this long, its DataNodes are probed.
 pub(super) const STALL_TIME: Duration = Duration::from_secs(3);
-/// For one piece of a file, if its DataNodes answer probes. hdfs-native gives up on one after 60 s.
+/// The limit for one transfer while its DataNodes answer probes. hdfs-native gives up on a node after 60 s.
 pub(super) const TRANSFER_TIMEOUT: Duration = Duration::from_secs(120);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
-/// For a node that nothing can replace, and that may only be pausing.
+/// A longer wait for a probe of a node that no other can replace, and that may only be pausing.
 const LAST_RESORT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_EXCLUSION_TIME: Duration = Duration::from_secs(600);
 
@@ -35,12 +34,12 @@ pub(super) struct DataNodes {
     uses_host_names: bool,
     exclusion_time: Duration,
     configuration: Configuration,
-    /// By id, with the time at which each was found dead.
+    /// The dead nodes by UUID, each with the time at which it was found dead.
     dead: Mutex<HashMap<String, (DataNodeInfo, Instant)>>,
 }
 
 impl DataNodes {
-    pub fn new(settings: &Settings) -> Outcome<DataNodes> {
+    pub fn new(settings: &Settings) -> FsResult<DataNodes> {
         let expiry = settings.get_trimmed("dfs.client.write.exclude.nodes.cache.expiry.interval.millis");
         let expiry = expiry.and_then(|millis| millis.parse().ok()).map(Duration::from_millis);
         Ok(DataNodes {
@@ -51,16 +50,15 @@ impl DataNodes {
         })
     }
 
-    /// The nodes that were lately found dead.
+    /// The nodes that were found dead within the exclusion time.
     pub fn dead(&self) -> Vec<DataNodeInfo> {
-        let mut dead = lock(&self.dead);
+        let mut dead = self.dead.lock();
         dead.retain(|_, (_, since)| since.elapsed() < self.exclusion_time);
         dead.values().map(|(node, _)| node.clone()).collect()
     }
 
-    /// Whether it is one of [`dead`](Self::dead).
     pub fn is_dead(&self, node: &DataNodeInfo) -> bool {
-        lock(&self.dead).get(&node.id.uuid).is_some_and(|(_, since)| since.elapsed() < self.exclusion_time)
+        self.dead.lock().get(&node.id.uuid).is_some_and(|(_, since)| since.elapsed() < self.exclusion_time)
     }
 
     /// Probes these nodes, and gives the number of dead ones. A probe makes a DataNode log an error, so
@@ -70,8 +68,8 @@ impl DataNodes {
         answers.into_iter().filter(|answered| !answered).count()
     }
 
-    /// Whether any of these nodes answers after all.
-    pub async fn revive_any(&self, nodes: &[DataNodeInfo]) -> bool {
+    /// Probes nodes that were found dead, with a longer timeout, and returns whether any answers.
+    pub async fn is_any_alive(&self, nodes: &[DataNodeInfo]) -> bool {
         let probe = async |node| self.probe(node, LAST_RESORT_TIMEOUT).await.then_some(()).ok_or(());
         !nodes.is_empty() && select_ok(nodes.iter().map(|node| Box::pin(probe(node)))).await.is_ok()
     }
@@ -87,21 +85,21 @@ impl DataNodes {
         };
         let answered = matches!(timeout(limit, closed).await, Ok(Ok(())));
         match answered {
-            true => lock(&self.dead).remove(&node.id.uuid),
-            false => lock(&self.dead).insert(node.id.uuid.clone(), (node.clone(), Instant::now())),
+            true => self.dead.lock().remove(&node.id.uuid),
+            false => self.dead.lock().insert(node.id.uuid.clone(), (node.clone(), Instant::now())),
         };
         answered
     }
 
     /// Adds to a file what can be read of the block that is being written, as Hadoop's client does. The
     /// NameNode knows that block's length only as of some earlier flush.
-    pub async fn add_open_block(&self, file: &mut LocatedBlocks) -> Outcome<()> {
+    pub async fn add_open_block(&self, file: &mut LocatedBlocks) -> FsResult<()> {
         // An erasure-coded block cannot be flushed.
         let is_readable = !file.is_last_complete && file.erasure_coding.is_none();
         let Some(mut last) = file.last.clone().filter(|_| is_readable) else { return Ok(()) };
-        if !last.holders.is_empty() {
+        if !last.nodes.is_empty() {
             let unknown =
-                || Fault::Unavailable("it is being written, and its DataNodes do not answer".into());
+                || FsError::Unavailable("it is being written, and its DataNodes do not answer".into());
             last.block.length = self.flushed_length(&last).await.ok_or_else(unknown)?.max(last.block.length);
         }
         file.length = last.offset + last.block.length;
@@ -110,10 +108,10 @@ impl DataNodes {
         Ok(())
     }
 
-    /// Any holder has all that was flushed, unless it has lost its replica.
+    /// The flushed length of an open block. Each of its DataNodes knows that, unless it has lost its replica.
     async fn flushed_length(&self, block: &LocatedBlock) -> Option<u64> {
         let mut answers =
-            FuturesUnordered::from_iter(block.holders.iter().map(|it| self.visible_length(it, block)));
+            FuturesUnordered::from_iter(block.nodes.iter().map(|it| self.visible_length(it, block)));
         let mut longest = None;
         while let Some(length) = answers.next().await {
             longest = longest.max(length);
@@ -124,15 +122,14 @@ impl DataNodes {
         longest
     }
 
-    /// Whether every holder is alive and says that it has its replica.
-    pub async fn all_hold(&self, block: &LocatedBlock) -> bool {
+    /// Whether all of the block's DataNodes are alive and say that they have their replicas.
+    pub async fn all_have_replica(&self, block: &LocatedBlock) -> bool {
         let holds = async |node| self.visible_length(node, block).await.is_some_and(|length| length > 0);
-        self.count_dead(&block.holders).await == 0
-            && (block.indices.is_some()
-                || join_all(block.holders.iter().map(holds)).await.iter().all(|it| *it))
+        self.count_dead(&block.nodes).await == 0
+            && (block.indices.is_some() || join_all(block.nodes.iter().map(holds)).await.iter().all(|it| *it))
     }
 
-    /// How much of a block a node lets clients read, which is 0 if it has no replica. `None` without an answer.
+    /// The readable length of a node's replica: 0 if the node has none, and `None` if it does not answer.
     async fn visible_length(&self, node: &DataNodeInfo, block: &LocatedBlock) -> Option<u64> {
         let address = self.address(node, node.id.ipc_port);
         let options = RpcConnectionSettings {

@@ -1,33 +1,25 @@
-//! Puts the failures of HDFS in plain words. Where Hadoop tells cases apart by text alone, it is read here.
+//! Translates the exceptions of HDFS into storage errors. All matching of Hadoop's message texts is here.
 
 use hdfs_native::HdfsError;
 
-use crate::error::Fault;
+use crate::error::FsError;
 use crate::file_system::is_a_directory;
 
-const UNAVAILABLE: &str = "newt.Unavailable";
-const FULL: &str = "newt.Full";
-const FAILED: &str = "newt.Failed";
+pub(super) const UNAVAILABLE: &str = "newt.Unavailable";
+pub(super) const FULL: &str = "newt.Full";
+pub(super) const FAILED: &str = "newt.Failed";
 
 /// Why a NameNode call failed, in the form that passes through hdfs-native unchanged.
 #[derive(Clone, Debug)]
 pub(super) struct Exception {
-    /// A Java class, or one of ours if the NameNode gave no answer.
+    /// A Java class, or one of the constants above for a failure that the NameNode did not report itself.
     pub class: String,
     pub message: String,
 }
 
 impl Exception {
-    pub fn unavailable(message: String) -> Exception {
-        Exception { class: UNAVAILABLE.to_owned(), message }
-    }
-
-    pub fn full(message: String) -> Exception {
-        Exception { class: FULL.to_owned(), message }
-    }
-
-    pub fn failed(message: String) -> Exception {
-        Exception { class: FAILED.to_owned(), message }
+    pub fn new(class: &str, message: String) -> Exception {
+        Exception { class: class.to_owned(), message }
     }
 
     /// The class without its package.
@@ -52,34 +44,34 @@ impl Exception {
 
 impl From<prost::DecodeError> for Exception {
     fn from(error: prost::DecodeError) -> Exception {
-        Exception::failed(format!("a message of HDFS is malformed: {error}"))
+        Exception::new(FAILED, format!("a message of HDFS is malformed: {error}"))
     }
 }
 
-impl From<Exception> for Fault {
-    fn from(exception: Exception) -> Fault {
+impl From<Exception> for FsError {
+    fn from(exception: Exception) -> FsError {
         let text = exception.text();
         match exception.name() {
-            _ if exception.class == UNAVAILABLE => Fault::Unavailable(text.to_owned()),
-            _ if exception.class == FULL => Fault::Full(text.to_owned()),
+            _ if exception.class == UNAVAILABLE => FsError::Unavailable(text.to_owned()),
+            _ if exception.class == FULL => FsError::Full(text.to_owned()),
             _ if exception.is_lack_of_data_nodes() => {
-                Fault::Unavailable("no DataNode can take it; they are down or busy".to_owned())
+                FsError::Unavailable("no DataNode can take it; they are down or busy".to_owned())
             }
             "FileNotFoundException" if text.starts_with("Path is not a file") => is_a_directory(),
-            "FileNotFoundException" | "ParentNotDirectoryException" => Fault::NotFound,
-            "AccessControlException" if text.contains("is not a directory") => Fault::NotFound,
-            "FileAlreadyExistsException" | "AlreadyBeingCreatedException" => Fault::AlreadyExists,
-            "IOException" if text.contains("must both be directories") => Fault::AlreadyExists,
-            "SafeModeException" => Fault::Unavailable("the NameNode is in safe mode".to_owned()),
+            "FileNotFoundException" | "ParentNotDirectoryException" => FsError::NotFound,
+            "AccessControlException" if text.contains("is not a directory") => FsError::NotFound,
+            "FileAlreadyExistsException" | "AlreadyBeingCreatedException" => FsError::AlreadyExists,
+            "IOException" if text.contains("must both be directories") => FsError::AlreadyExists,
+            "SafeModeException" => FsError::Unavailable("the NameNode is in safe mode".to_owned()),
             "RetriableException"
             | "NotReplicatedYetException"
             | "RecoveryInProgressException"
-            | "LeaseExpiredException" => Fault::Unavailable(text.to_owned()),
+            | "LeaseExpiredException" => FsError::Unavailable(text.to_owned()),
             name if name.contains("Quota") && name.ends_with("ExceededException") => {
-                Fault::Full(text.to_owned())
+                FsError::Full(text.to_owned())
             }
-            name if text.is_empty() => Fault::Failed(format!("the NameNode refused with {name}")),
-            _ => Fault::failed(text),
+            name if text.is_empty() => FsError::Failed(format!("the NameNode refused with {name}")),
+            _ => FsError::failed(text),
         }
     }
 }
@@ -93,29 +85,32 @@ pub(super) fn is_transfer_error(error: &HdfsError) -> bool {
     )
 }
 
-pub(super) fn describe(error: HdfsError) -> Fault {
-    let thrown = |class: &str, message| Exception { class: class.to_owned(), message }.into();
+pub(super) fn all_data_nodes_failed() -> FsError {
+    FsError::Unavailable("none of the DataNodes that hold it could send it".to_owned())
+}
+
+pub(super) fn describe(error: HdfsError) -> FsError {
     match error {
-        HdfsError::FileNotFound(_) => Fault::NotFound,
-        HdfsError::AlreadyExists(_) => Fault::AlreadyExists,
+        HdfsError::FileNotFound(_) => FsError::NotFound,
+        HdfsError::AlreadyExists(_) => FsError::AlreadyExists,
         HdfsError::IsADirectoryError(_) => is_a_directory(),
-        HdfsError::PermissionDenied(message) => thrown("AccessControlException", message),
+        HdfsError::PermissionDenied(message) => Exception::new("AccessControlException", message).into(),
         HdfsError::RPCError(class, message) | HdfsError::FatalRPCError(class, message) => {
-            thrown(&class, message)
+            Exception { class, message }.into()
         }
         // The rest of this message is a dump of the block's locations.
         HdfsError::DataTransferError(message) if message.starts_with("All DataNodes failed") => {
-            Fault::Unavailable("none of the DataNodes that hold it could send it".to_owned())
+            all_data_nodes_failed()
         }
         HdfsError::OperationFailed(message) if message.contains("complete file in time") => {
-            Fault::Unavailable("its DataNodes did not report to the NameNode in time".to_owned())
+            FsError::Unavailable("its DataNodes did not report to the NameNode in time".to_owned())
         }
         HdfsError::OperationFailed(message) if message.starts_with("KMS HTTP error") => {
-            Fault::Unavailable(format!("the key server of its encryption zone is out of reach ({message})"))
+            FsError::Unavailable(format!("the key server of its encryption zone is out of reach ({message})"))
         }
         _ if is_transfer_error(&error) => {
-            Fault::Unavailable(format!("the transfer to or from a DataNode failed: {error}"))
+            FsError::Unavailable(format!("the transfer to or from a DataNode failed: {error}"))
         }
-        _ => Fault::failed(error),
+        _ => FsError::failed(error),
     }
 }

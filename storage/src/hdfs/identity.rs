@@ -1,10 +1,10 @@
 //! Compares HDFS paths by the files that they name, whichever way their NameNodes are spelled.
 
-use super::Hdfs;
+use super::cluster::Hdfs;
 use super::messages::{EncryptionZone, FileStatus};
 use crate::Location;
-use crate::error::Fault;
-use crate::file_system::Outcome;
+use crate::error::FsError;
+use crate::file_system::FsResult;
 
 const RAW: &str = "/.reserved/raw";
 const BY_ID: &str = "/.reserved/.inodes";
@@ -13,12 +13,12 @@ const BY_ID: &str = "/.reserved/.inodes";
 pub(super) struct Existing {
     pub location: Location,
     pub status: FileStatus,
-    /// The names that follow it.
+    /// The names in the rest of the path, which do not exist.
     missing: Vec<String>,
 }
 
 impl Hdfs {
-    pub(super) async fn lies_in(&self, at: &Location, dir: &Location) -> Outcome<bool> {
+    pub(super) async fn is_within(&self, at: &Location, dir: &Location) -> FsResult<bool> {
         let (at, dir) = (without_raw(at), without_raw(dir));
         // HDFS has no links, so within one file system an ordinary path is an identity.
         if at.starts_with(&dir) || at.authority() == dir.authority() && !is_by_id(&at) && !is_by_id(&dir) {
@@ -37,7 +37,7 @@ impl Hdfs {
         Ok(true)
     }
 
-    pub(super) async fn is_same_name_space(&self, a: &Location, b: &Location) -> Outcome<bool> {
+    pub(super) async fn is_same_name_space(&self, a: &Location, b: &Location) -> FsResult<bool> {
         if a.authority() == b.authority() {
             return Ok(true);
         }
@@ -46,25 +46,25 @@ impl Hdfs {
     }
 
     /// The encryption zone in which a location lies, or would lie if it existed.
-    pub(super) async fn zone(&self, at: &Location) -> Outcome<Option<EncryptionZone>> {
+    pub(super) async fn zone(&self, at: &Location) -> FsResult<Option<EncryptionZone>> {
         let Existing { location, status, .. } = self.existing(&without_raw(at)).await?;
         self.cluster(at)?.name_node().zone(location.path(), &status).await
     }
 
-    pub(super) async fn existing(&self, at: &Location) -> Outcome<Existing> {
+    pub(super) async fn existing(&self, at: &Location) -> FsResult<Existing> {
         let (mut location, mut missing) = (at.clone(), Vec::new());
         loop {
             if let Some(status) = self.cluster(at)?.name_node().status(location.path()).await? {
                 return Ok(Existing { location, status, missing });
             }
             missing.insert(0, location.name().to_owned());
-            location = location.parent().ok_or(Fault::NotFound)?;
+            location = location.parent().ok_or(FsError::NotFound)?;
         }
     }
 
-    /// Ids repeat from one file system to another, so the time of the last change has to agree too. Since it may
-    /// advance meanwhile, that of `b` must lie between those of `a` before and after. `a` was looked up first.
-    async fn is_same_file(&self, a: &Existing, b: &Existing) -> Outcome<bool> {
+    /// File ids repeat across file systems, so the modification times must agree too. `a` was looked up
+    /// first, and the time may have advanced since, so `b`'s must lie between `a`'s then and now.
+    async fn is_same_file(&self, a: &Existing, b: &Existing) -> FsResult<bool> {
         if a.status.id != b.status.id || a.status.modified_ms == b.status.modified_ms {
             return Ok(a.status.id == b.status.id);
         }
@@ -72,7 +72,7 @@ impl Hdfs {
         Ok((a.status.modified_ms..=after.modified_ms).contains(&b.status.modified_ms))
     }
 
-    async fn parent(&self, of: &Existing) -> Outcome<Option<Existing>> {
+    async fn parent(&self, of: &Existing) -> FsResult<Option<Existing>> {
         let parent = match of.location.parent() {
             Some(parent) if parent.path() == BY_ID => parent,
             Some(parent) => return self.existing(&parent).await.map(Some),
@@ -89,7 +89,7 @@ impl Hdfs {
     }
 }
 
-/// The ordinary path of one that asks for a file's undecrypted bytes.
+/// Strips `/.reserved/raw`, the prefix that asks for a file's undecrypted bytes.
 fn without_raw(at: &Location) -> Location {
     let root = Location::root(at.authority());
     if at.starts_with(&root.join(RAW)) { root.join(&at.path()[RAW.len()..]) } else { at.clone() }

@@ -1,4 +1,4 @@
-//! The fields that we use of `ClientNamenodeProtocol.proto`, `ClientDatanodeProtocol.proto` and `hdfs.proto`.
+//! The fields that NEWT uses of HDFS's protobuf messages (`hdfs.proto`, `Client*Protocol.proto`).
 //!
 //! [`LocatedBlocks`] is passed on to hdfs-native, so it has all the fields that its reader needs.
 
@@ -62,7 +62,7 @@ impl FileStatus {
         self.kind == 1
     }
 
-    /// Whether it lies in an encryption zone.
+    /// Whether the file lies in an encryption zone.
     pub fn is_encrypted(&self) -> bool {
         self.flags & 2 != 0
     }
@@ -70,7 +70,7 @@ impl FileStatus {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct ErasureCodingPolicy {
-    /// Starts with the codec's name. Hadoop's own policies come without it.
+    /// The schema, whose first field is the codec's name. Hadoop's built-in policies come without a schema.
     #[prost(message, optional, tag = "2")]
     pub schema: Option<Text>,
     #[prost(uint32, required, tag = "4")]
@@ -79,7 +79,7 @@ pub(super) struct ErasureCodingPolicy {
 
 impl ErasureCodingPolicy {
     pub fn is_reed_solomon(&self) -> bool {
-        // RS-6-3, RS-3-2 and RS-10-4.
+        // These are the ids of RS-6-3, RS-3-2 and RS-10-4.
         self.schema.as_ref().map_or([1, 2, 5].contains(&self.id), |codec| codec.text == "rs")
     }
 }
@@ -114,7 +114,7 @@ pub(super) struct LocationsRequest {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct LocatedBlocks {
-    /// Without the block that is being written.
+    /// The file's length without the block that is being written.
     #[prost(uint64, required, tag = "1")]
     pub length: u64,
     #[prost(message, repeated, tag = "2")]
@@ -137,7 +137,7 @@ impl LocatedBlocks {
         self.blocks.iter().rfind(|block| block.offset <= offset)
     }
 
-    /// Tells files apart, since no two share a block.
+    /// The id of the first block, which identifies the file because no two files share a block.
     pub fn first_block_id(&self) -> Option<u64> {
         self.blocks.first().or(self.last.as_ref()).map(|first| first.block.id)
     }
@@ -150,13 +150,13 @@ pub(super) struct LocatedBlock {
     #[prost(uint64, required, tag = "2")]
     pub offset: u64,
     #[prost(message, repeated, tag = "3")]
-    pub holders: Vec<DataNodeInfo>,
+    pub nodes: Vec<DataNodeInfo>,
     /// Whether every replica is known to be corrupt.
     #[prost(bool, required, tag = "4")]
     pub is_corrupt: bool,
     #[prost(message, required, tag = "5")]
     pub token: TokenProto,
-    /// Under erasure coding, the internal block that each holder has.
+    /// Under erasure coding, the index of the internal block on each of the nodes.
     #[prost(bytes = "vec", optional, tag = "9")]
     pub indices: Option<Vec<u8>>,
     #[prost(message, repeated, tag = "10")]
@@ -199,7 +199,7 @@ pub(super) struct DataNodeId {
     pub ipc_port: u32,
 }
 
-/// All of the request for a block but its path. That of `getAdditionalDatanode` has `excluded` in the same place.
+/// `addBlock`'s request without its path. That of `getAdditionalDatanode` has `excluded` under the same tag.
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct AddBlockRequest {
     #[prost(string, optional, tag = "2")]
@@ -224,14 +224,14 @@ pub(super) struct AbandonBlockRequest {
     pub file_id: Option<u64>,
 }
 
-/// A part of the request to create a file.
+/// The flags in the request to create a file.
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct CreateFlags {
     #[prost(uint32, required, tag = "4")]
     pub flags: u32,
 }
 
-/// With the file's status as the NameNode encoded it.
+/// The reply to `create`. The status stays encoded, so that all its fields can be passed on to hdfs-native.
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct CreateResponse {
     #[prost(bytes = "bytes", optional, tag = "1")]
@@ -254,7 +254,7 @@ pub(super) struct RenameRequest {
     pub to: String,
     #[prost(bool, required, tag = "3")]
     pub overwrite: bool,
-    /// Has the NameNode check the right to delete, too.
+    /// Makes the NameNode also check the permission to delete.
     #[prost(bool, required, tag = "4")]
     pub to_trash: bool,
 }
@@ -275,7 +275,7 @@ pub(super) struct EncryptionZone {
     pub path: String,
 }
 
-/// The bytes of all living DataNodes.
+/// The disk space of all live DataNodes, in bytes.
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Space {
     #[prost(uint64, required, tag = "1")]

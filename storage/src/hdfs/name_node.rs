@@ -4,7 +4,7 @@
 //! are never used, since what they know may be stale.
 
 use std::future::pending;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -14,15 +14,15 @@ use hadoop_native::config::Configuration;
 use hadoop_native::rpc::{RpcConnection, RpcConnectionSettings};
 use hadoop_native::security::{ClientAuth, KerberosServerPrincipal};
 use newt_yarn_xml::Settings;
+use parking_lot::Mutex;
 use prost::Message;
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
-use super::call::lock;
 use super::config;
-use super::exception::Exception;
+use super::exception::{Exception, FAILED, UNAVAILABLE};
 use super::messages::Number;
-use crate::file_system::Outcome;
+use crate::file_system::FsResult;
 
 const PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
 const TOKEN_KIND: &str = "HDFS_DELEGATION_TOKEN";
@@ -30,13 +30,13 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// A call that takes longer starts a search for another active NameNode.
 const SLOW_CALL: Duration = Duration::from_secs(2);
 const SEARCH_INTERVAL: Duration = Duration::from_millis(500);
-/// An active NameNode may become an observer on a connection that stays open, so its state is asked again.
-/// No other one takes over and changes a file in less time than this.
+/// An active NameNode may become an observer while the connection stays open, so its state is asked again
+/// after this long. No other NameNode can take over and change a file in less time.
 const MAX_STATE_AGE: Duration = Duration::from_millis(100);
-/// How long a NameNode that is back may still be hearing from its DataNodes.
+/// How long a NameNode may still be collecting block reports after a restart or a failover.
 const SETTLING_TIME: Duration = Duration::from_secs(30);
 const MAX_SENDS: u32 = 4;
-/// In `HAServiceStateProto`.
+/// The value for the active state in `HAServiceStateProto`.
 const ACTIVE: u64 = 1;
 
 pub(super) struct NameNode {
@@ -49,15 +49,15 @@ pub(super) struct NameNode {
     server_principal: KerberosServerPrincipal,
     configuration: Arc<Configuration>,
     active: Mutex<Option<Arc<Connection>>>,
-    /// Held during a search, whose result serves all who wait.
+    /// Held during a search for the active NameNode, so that one search serves all callers who wait.
     searching: tokio::sync::Mutex<()>,
-    /// By address, why it was last found unusable.
+    /// For each of `addresses`, why that NameNode was last found unusable.
     problems: Mutex<Vec<Problem>>,
     last_outage: Mutex<Option<Instant>>,
 }
 
 struct Connection {
-    /// Of its address.
+    /// The NameNode's index in `addresses`.
     index: usize,
     rpc: RpcConnection<()>,
     seen_active: Mutex<Instant>,
@@ -65,21 +65,20 @@ struct Connection {
 
 #[derive(Clone)]
 enum Problem {
-    Silent,
+    NoAnswer,
     NotActive,
     Unreachable(String),
-    /// Trying again will not help.
+    /// The only problem that retrying cannot cure.
     LoginFailed(String),
 }
 
 impl NameNode {
-    pub fn new(settings: &Settings, authority: &str, user: &str) -> Outcome<NameNode> {
+    pub fn new(settings: &Settings, authority: &str, user: &str) -> FsResult<NameNode> {
         let addresses = config::addresses(settings, authority);
         Ok(NameNode {
-            problems: Mutex::new(vec![Problem::Silent; addresses.len()]),
+            problems: Mutex::new(vec![Problem::NoAnswer; addresses.len()]),
             addresses,
-            logical_service: config::is_name_service(settings, authority)
-                .then(|| format!("ha-hdfs:{authority}")),
+            logical_service: settings.is_name_service(authority).then(|| format!("ha-hdfs:{authority}")),
             user: (!settings.is_secure()).then(|| user.to_owned()),
             keytab: config::keytab_login(settings)?,
             server_principal: config::server_principal(settings),
@@ -93,11 +92,10 @@ impl NameNode {
     pub async fn call<T: Message + Default>(
         &self,
         method: &str,
-        request: &impl Message,
+        body: &impl Message,
     ) -> Result<T, Exception> {
-        Ok(T::decode_length_delimited(
-            self.call_encoded(method, &request.encode_length_delimited_to_vec()).await?,
-        )?)
+        let reply = self.call_encoded(method, &body.encode_length_delimited_to_vec()).await?;
+        Ok(T::decode_length_delimited(reply)?)
     }
 
     /// Sends a length-delimited request. If its reply is lost it is sent again, unless it is a rename.
@@ -117,10 +115,10 @@ impl NameNode {
                         },
                         Err(error) => error.into(),
                     },
-                    () = self.superseded(connection) => Problem::Silent,
+                    () = self.superseded(connection) => Problem::NoAnswer,
                 };
                 let may_have_happened = !matches!(problem, Problem::NotActive);
-                self.give_up(connection, problem);
+                self.discard(connection, problem);
                 if may_have_happened && method == "rename2" {
                     break;
                 }
@@ -129,14 +127,14 @@ impl NameNode {
         };
         let outcome = timeout(CALL_TIMEOUT, sending).await;
         outcome.unwrap_or_else(|_| {
-            used.inspect(|connection| self.give_up(connection, Problem::Silent));
+            used.inspect(|connection| self.discard(connection, Problem::NoAnswer));
             Err(self.failure())
         })
     }
 
     /// Whether the NameNode has lately restarted or taken over, as far as this process has seen.
     pub fn is_settling(&self) -> bool {
-        lock(&self.last_outage).is_some_and(|time| time.elapsed() < SETTLING_TIME)
+        self.last_outage.lock().is_some_and(|time| time.elapsed() < SETTLING_TIME)
     }
 
     /// The names under which clients look for a token: that of the name service, or else the NameNode's
@@ -157,16 +155,16 @@ impl NameNode {
     }
 
     async fn connection(&self) -> Result<Arc<Connection>, Exception> {
-        let known = || lock(&self.active).clone().filter(|connection| connection.rpc.is_alive());
+        let known = || self.active.lock().clone().filter(|connection| connection.rpc.is_alive());
         if let Some(connection) = known() {
-            if self.addresses.len() == 1 || lock(&connection.seen_active).elapsed() < MAX_STATE_AGE {
+            if self.addresses.len() == 1 || connection.seen_active.lock().elapsed() < MAX_STATE_AGE {
                 return Ok(connection);
             }
             tokio::select! {
                 biased;
                 state = connection.confirm_active() => match state {
                     Ok(()) => return Ok(connection.clone()),
-                    Err(problem) => self.give_up(&connection, problem),
+                    Err(problem) => self.discard(&connection, problem),
                 },
                 () = self.superseded(&connection) => {}
             }
@@ -186,17 +184,17 @@ impl NameNode {
         loop {
             sleep(SLOW_CALL).await;
             let _searching = self.searching.lock().await;
-            let is_replaced = lock(&self.active).as_ref().is_some_and(|active| active.index != slow.index);
+            let is_replaced = self.active.lock().as_ref().is_some_and(|active| active.index != slow.index);
             if is_replaced || self.search(Some(slow.index)).await.is_some() {
-                return self.give_up(slow, Problem::Silent);
+                return self.discard(slow, Problem::NoAnswer);
             }
         }
     }
 
-    /// Asks the NameNodes until one is active, or until their answers show that waiting is of no use.
+    /// Polls the NameNodes until one is active, or until their answers show that waiting is futile.
     async fn search(&self, except: Option<usize>) -> Option<Arc<Connection>> {
         let indices = Vec::from_iter((0..self.addresses.len()).filter(|&index| Some(index) != except));
-        indices.iter().for_each(|&index| lock(&self.problems)[index] = Problem::Silent);
+        indices.iter().for_each(|&index| self.problems.lock()[index] = Problem::NoAnswer);
         let ask = |index, delay, kept: Option<Connection>| {
             Box::pin(async move {
                 if !Duration::is_zero(&delay) {
@@ -218,19 +216,19 @@ impl NameNode {
             let ((index, state, connection), _, rest) = select_all(asking).await;
             let Err(problem) = state else {
                 let connection = connection.map(Arc::new);
-                lock(&self.active).clone_from(&connection);
+                self.active.lock().clone_from(&connection);
                 return connection;
             };
             answers[index] += 1;
-            let mut problems = lock(&self.problems);
+            let mut problems = self.problems.lock();
             problems[index] = problem;
             let seen = || indices.iter().map(|&index| &problems[index]);
-            let is_hopeless = self.addresses.len() == 1
+            let is_futile = self.addresses.len() == 1
                 || seen().any(|problem| matches!(problem, Problem::LoginFailed(_)))
                 || seen().all(|problem| matches!(problem, Problem::Unreachable(_)));
             if indices.iter().all(|&index| answers[index] > 1) {
-                *lock(&self.last_outage) = Some(Instant::now());
-                if is_hopeless {
+                *self.last_outage.lock() = Some(Instant::now());
+                if is_futile {
                     return None;
                 }
             }
@@ -258,28 +256,25 @@ impl NameNode {
         Ok(Connection { index, rpc, seen_active: Mutex::new(Instant::now()) })
     }
 
-    fn give_up(&self, connection: &Arc<Connection>, problem: Problem) {
-        lock(&self.active).take_if(|active| Arc::ptr_eq(active, connection));
-        lock(&self.problems)[connection.index] = problem;
-        *lock(&self.last_outage) = Some(Instant::now());
+    fn discard(&self, connection: &Arc<Connection>, problem: Problem) {
+        self.active.lock().take_if(|active| Arc::ptr_eq(active, connection));
+        self.problems.lock()[connection.index] = problem;
+        *self.last_outage.lock() = Some(Instant::now());
     }
 
-    /// What is wrong with each NameNode.
+    /// An exception that says what is wrong with each NameNode.
     fn failure(&self) -> Exception {
-        let problems = lock(&self.problems);
+        let problems = self.problems.lock();
         let each = self.addresses.iter().zip(&*problems).map(|(address, problem)| match problem {
-            Problem::Silent => format!("the NameNode at {address} does not answer"),
+            Problem::NoAnswer => format!("the NameNode at {address} does not answer"),
             Problem::NotActive => format!("the NameNode at {address} is not the active one"),
             Problem::Unreachable(cause) => {
                 format!("the connection to the NameNode at {address} failed: {cause}")
             }
             Problem::LoginFailed(cause) => format!("the login to the NameNode at {address} failed: {cause}"),
         });
-        let message = Vec::from_iter(each).join("; ");
-        match problems.iter().any(|problem| matches!(problem, Problem::LoginFailed(_))) {
-            true => Exception::failed(message),
-            false => Exception::unavailable(message),
-        }
+        let is_permanent = problems.iter().any(|problem| matches!(problem, Problem::LoginFailed(_)));
+        Exception::new(if is_permanent { FAILED } else { UNAVAILABLE }, Vec::from_iter(each).join("; "))
     }
 }
 
@@ -299,7 +294,7 @@ impl Connection {
                 error => return Err(error.into()),
             },
         }
-        *lock(&self.seen_active) = Instant::now();
+        *self.seen_active.lock() = Instant::now();
         Ok(())
     }
 }

@@ -1,9 +1,8 @@
-//! Stands between hdfs-native and the NameNode, in the same process.
+//! A proxy between hdfs-native and the NameNode, which runs in this process.
 //!
-//! hdfs-native moves the data, but its own NameNode client cannot exclude a dead DataNode, abandon a block,
-//! read a block that is being written or pass over a frozen NameNode, and it offers no hooks. So it is given a
-//! loopback port as its NameNode. The calls that arrive there go to [`OpenFiles`], which amends some and sends
-//! them on over the real connection.
+//! hdfs-native moves the data, but its NameNode client cannot exclude a dead DataNode, abandon a block, read
+//! a block that is being written or skip a frozen NameNode, and it offers no hooks. So it is given a loopback
+//! port as its NameNode. [`OpenFiles`] amends the calls that arrive there, and forwards them.
 //!
 //! The port takes one connection, whose first call must name a random secret, and is then closed.
 
@@ -31,9 +30,9 @@ use tokio::task::JoinSet;
 use super::config;
 use super::exception::{Exception, describe};
 use super::messages::Text;
-use super::open_files::OpenFiles;
-use crate::error::Fault;
-use crate::file_system::Outcome;
+use super::open_files::{OpenFiles, Reply};
+use crate::error::FsError;
+use crate::file_system::FsResult;
 
 const SASL_CALL_ID: i32 = -33;
 const MAX_REQUEST_BYTES: u32 = 1 << 20;
@@ -42,13 +41,13 @@ const START_TIMEOUT: Duration = Duration::from_secs(30);
 struct Call {
     id: i32,
     method: String,
-    /// Length-delimited.
+    /// The length-delimited request.
     request: Bytes,
 }
 
 /// An hdfs-native client whose NameNode calls go to `files`.
-pub(super) async fn client(settings: &Settings, user: &str, files: Arc<OpenFiles>) -> Outcome<Client> {
-    let cannot_start = |cause: String| Fault::Unavailable(format!("the HDFS client cannot start: {cause}"));
+pub(super) async fn client(settings: &Settings, user: &str, files: Arc<OpenFiles>) -> FsResult<Client> {
+    let cannot_start = |cause: String| FsError::Unavailable(format!("the HDFS client cannot start: {cause}"));
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await;
     let listener = listener.map_err(|error| cannot_start(error.to_string()))?;
     let client = builder(settings, user).with_url(format!("hdfs://{}", listener.local_addr()?));
@@ -77,14 +76,15 @@ fn builder(settings: &Settings, user: &str) -> ClientBuilder {
     for (key, value) in defaults {
         values.entry(key.to_owned()).or_insert(value.to_owned());
     }
-    // hdfs-native would refuse all files if it could not use this, and otherwise asks only when it meets a zone.
+    // hdfs-native would refuse all files if this provider were unusable. Without the key, it asks the
+    // NameNode for the provider when it meets an encryption zone.
     if !config::ignores_name_nodes_key_provider(settings) {
         values.remove(config::KEY_PROVIDER);
     }
-    // Its client for the key server panics without this. An error means that one is installed already.
+    // hdfs-native's KMS client panics without a TLS provider. An error means that one is installed.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, as do Hadoop's servers")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    // These concern only the connection to the relay. Security stays on, for the sake of the DataNodes.
+    // These settings concern only the connection to the relay. Security stays on for the DataNodes.
     values.remove(config::PROTECTION);
     let towards_relay = [
         ("ipc.client.fallback-to-simple-auth-allowed", "true"),
@@ -105,7 +105,7 @@ fn builder(settings: &Settings, user: &str) -> ClientBuilder {
     }
 }
 
-/// The first connection that proves to come from this process. Others cannot delay it.
+/// The first connection that names the secret. Connections are checked concurrently, so none can delay it.
 async fn accept(listener: TcpListener, secret: &str) -> io::Result<TcpStream> {
     let mut candidates = JoinSet::new();
     loop {
@@ -169,11 +169,7 @@ async fn read_call(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Call> {
     Ok(Call { id, method, request })
 }
 
-async fn reply(
-    stream: &mut (impl AsyncWrite + Unpin),
-    id: i32,
-    outcome: Result<Bytes, Exception>,
-) -> io::Result<()> {
+async fn reply(stream: &mut (impl AsyncWrite + Unpin), id: i32, outcome: Reply) -> io::Result<()> {
     let mut header = RpcResponseHeaderProto { call_id: id as u32, ..Default::default() };
     let body = outcome.unwrap_or_else(|Exception { class, message }| {
         header.status = RpcStatusProto::Error.into();

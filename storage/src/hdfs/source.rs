@@ -11,14 +11,14 @@ use futures_util::stream::{BoxStream, StreamExt};
 use hdfs_native::file::FileReader;
 use tokio::time::sleep;
 
-use super::call::wait;
 use super::cluster::{Cluster, stamp};
 use super::data_nodes::{STALL_TIME, TRANSFER_TIMEOUT};
-use super::exception::{describe, is_transfer_error};
+use super::exception::{all_data_nodes_failed, describe, is_transfer_error};
 use super::messages::{LocatedBlock, LocatedBlocks};
+use super::runtime::wait;
 use crate::Stamp;
-use crate::error::Fault;
-use crate::file_system::{Outcome, Source};
+use crate::error::FsError;
+use crate::file_system::{FsResult, Source};
 
 const MAX_OPEN_ATTEMPTS: u32 = 5;
 /// How often a block is looked up and tried again. DataNodes report to the NameNode every 3 s.
@@ -39,18 +39,18 @@ struct Transfer {
     packets: BoxStream<'static, hdfs_native::Result<Bytes>>,
     /// What is left of the last packet.
     packet: Bytes,
-    /// The bytes not yet handed out, those in `packet` included.
+    /// The range that has not been returned to the reader yet, which starts with the bytes in `packet`.
     remaining: Range<u64>,
 }
 
 impl HdfsSource {
-    pub async fn open(cluster: Arc<Cluster>, path: &str) -> Outcome<HdfsSource> {
+    pub async fn open(cluster: Arc<Cluster>, path: &str) -> FsResult<HdfsSource> {
         let name_node = cluster.name_node();
         for _ in 0..MAX_OPEN_ATTEMPTS {
             // Only the first call checks the right to read, and only the second gives the file's id.
             let (mut blocks, status) =
                 tokio::try_join!(name_node.blocks(path), name_node.located_status(path))?;
-            let status = status.ok_or(Fault::NotFound)?;
+            let status = status.ok_or(FsError::NotFound)?;
             if status.located.as_ref().is_some_and(|file| file.first_block_id() == blocks.first_block_id()) {
                 cluster.data_nodes().add_open_block(&mut blocks).await?;
                 let (file, length) = (cluster.reader(&mut blocks).await?, blocks.length);
@@ -58,11 +58,11 @@ impl HdfsSource {
                 return Ok(HdfsSource { cluster, path, stamp, length, blocks, file, transfer: None });
             }
         }
-        Err(Fault::Unavailable("it is replaced again and again".to_owned()))
+        Err(FsError::Unavailable("it is replaced again and again".to_owned()))
     }
 
-    /// A transfer of `wanted` that has a packet ready.
-    async fn fetch(&mut self, wanted: Range<u64>, mut transfer: Option<Transfer>) -> Outcome<Transfer> {
+    /// Starts or continues a transfer of `wanted` until it has a packet ready, and retries if DataNodes fail.
+    async fn fetch(&mut self, wanted: Range<u64>, mut transfer: Option<Transfer>) -> FsResult<Transfer> {
         let mut is_confirmed = false;
         for retry in 0..=MAX_RETRIES {
             let mut current = transfer.take().unwrap_or_else(|| {
@@ -70,7 +70,7 @@ impl HdfsSource {
                     self.file.read_range_stream(wanted.start as usize, (wanted.end - wanted.start) as usize);
                 Transfer { packets: packets.boxed(), packet: Bytes::new(), remaining: wanted.clone() }
             });
-            // hdfs-native indexes into DataNodes' replies unchecked. Whatever panicked is not used again.
+            // hdfs-native may panic on a DataNode's malformed reply. That transfer is then dropped.
             let next = AssertUnwindSafe(current.packets.next()).catch_unwind();
             let was_refused = tokio::select! {
                 biased;
@@ -97,28 +97,28 @@ impl HdfsSource {
         Err(self.diagnose(wanted.start, is_confirmed).await?)
     }
 
-    /// Ends if the wait for the byte at `offset` is for a dead DataNode, while another one lives.
-    async fn stalled(&self, offset: u64) -> Outcome<()> {
+    /// Returns if the byte at `offset` is awaited from a dead DataNode while another is alive, or fails late.
+    async fn stalled(&self, offset: u64) -> FsResult<()> {
         // An erasure-coded block is read from many nodes at once, and their order means nothing.
         let block = self.blocks.block_at(offset).filter(|block| block.indices.is_none());
-        let holders = block.map_or(&[][..], |block| &block.holders);
+        let nodes = block.map_or(&[][..], |block| &block.nodes);
         sleep(STALL_TIME).await;
         let data_nodes = self.cluster.data_nodes();
-        if data_nodes.count_dead(holders).await < holders.len() && data_nodes.is_dead(&holders[0]) {
+        if data_nodes.count_dead(nodes).await < nodes.len() && data_nodes.is_dead(&nodes[0]) {
             return Ok(());
         }
         sleep(TRANSFER_TIMEOUT).await;
-        Err(Fault::Unavailable(format!("its DataNodes sent nothing for {} s", TRANSFER_TIMEOUT.as_secs())))
+        Err(FsError::Unavailable(format!("its DataNodes sent nothing for {} s", TRANSFER_TIMEOUT.as_secs())))
     }
 
-    async fn look_up_again(&mut self, end: u64) -> Outcome<()> {
+    async fn look_up_again(&mut self, end: u64) -> FsResult<()> {
         let mut blocks = self.cluster.name_node().blocks(&self.path).await?;
         if blocks.first_block_id() != self.blocks.first_block_id() {
-            return Err(Fault::Unavailable("it was replaced while it was read".to_owned()));
+            return Err(FsError::Unavailable("it was replaced while it was read".to_owned()));
         }
         self.cluster.data_nodes().add_open_block(&mut blocks).await?;
         if blocks.length < end {
-            return Err(Fault::failed("it became shorter while it was read"));
+            return Err(FsError::failed("it became shorter while it was read"));
         }
         self.length = self.length.min(blocks.length);
         self.file = self.cluster.reader(&mut blocks).await?;
@@ -130,7 +130,7 @@ impl HdfsSource {
     /// hdfs-native does not say why a replica failed.
     async fn should_be_readable(&self, offset: u64) -> bool {
         let Some(block) = self.blocks.block_at(offset) else { return false };
-        !self.may_lack_protection(block) && self.cluster.data_nodes().all_hold(block).await
+        !self.may_lack_protection(block) && self.cluster.data_nodes().all_have_replica(block).await
     }
 
     /// Whether DataNodes may be hanging up because this client does not authenticate to them.
@@ -139,25 +139,23 @@ impl HdfsSource {
         settings.is_secure()
             && settings.get_trimmed("dfs.data.transfer.protection").is_none()
             && !settings.has_value("dfs.encrypt.data.transfer", "true")
-            && block.holders.iter().any(|node| node.id.transfer_port >= 1024)
+            && block.nodes.iter().any(|node| node.id.transfer_port >= 1024)
     }
 
-    async fn diagnose(&self, offset: u64, is_confirmed: bool) -> Outcome<Fault> {
+    async fn diagnose(&self, offset: u64, is_confirmed: bool) -> FsResult<FsError> {
         let name_node = self.cluster.name_node();
         let cause = match self.blocks.block_at(offset) {
-            Some(block) if block.holders.is_empty() => "no DataNode has",
+            Some(block) if block.nodes.is_empty() => "no DataNode has",
             Some(block) if block.is_corrupt || is_confirmed => "every DataNode has a damaged copy of",
-            _ => {
-                return Ok(Fault::Unavailable("none of the DataNodes that hold it could send it".to_owned()));
-            }
+            _ => return Ok(all_data_nodes_failed()),
         };
         let cause = format!("{cause} the block at byte {offset}");
         Ok(if name_node.is_settling() || name_node.is_in_safe_mode().await? {
-            Fault::Unavailable(format!("{cause}, as far as the NameNode knows so far"))
+            FsError::Unavailable(format!("{cause}, as far as the NameNode knows so far"))
         } else if name_node.space().await?.capacity == 0 {
-            Fault::Unavailable("the NameNode knows of no living DataNode".to_owned())
+            FsError::Unavailable("the NameNode knows of no living DataNode".to_owned())
         } else {
-            Fault::Lost(cause)
+            FsError::Lost(cause)
         })
     }
 }
@@ -167,12 +165,12 @@ impl Source for HdfsSource {
         self.length
     }
 
-    fn stamp(&self) -> Outcome<Stamp> {
+    fn stamp(&self) -> FsResult<Stamp> {
         Ok(self.stamp)
     }
 
-    fn read(&mut self, wanted: Range<u64>, buffer: &mut [u8]) -> Outcome<usize> {
-        // hdfs-native panics past the end, which a new look at the file may have moved.
+    fn read(&mut self, wanted: Range<u64>, buffer: &mut [u8]) -> FsResult<usize> {
+        // hdfs-native panics on a read past the end, and a new lookup may have found the file shorter.
         if wanted.end > self.length {
             return Ok(0);
         }

@@ -2,23 +2,23 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::Hdfs;
+use super::cluster::Hdfs;
 use super::messages::RenameRequest;
 use crate::Location;
-use crate::error::Fault;
-use crate::file_system::Outcome;
+use crate::error::FsError;
+use crate::file_system::FsResult;
 
 const MAX_NAMES: u32 = 10;
 
 impl Hdfs {
-    pub(super) async fn trash(&self, at: &Location, original: &Location) -> Outcome<bool> {
+    pub(super) async fn trash(&self, at: &Location, original: &Location) -> FsResult<bool> {
         let cluster = self.cluster(at)?;
         let name_node = cluster.name_node();
         let own_minutes = cluster.settings.get_trimmed("fs.trash.interval").and_then(|it| it.parse().ok());
         if name_node.server_defaults().await?.trash_minutes == 0 && own_minutes.unwrap_or(0.0) <= 0.0 {
             return Ok(false);
         }
-        let id = name_node.status(at.path()).await?.ok_or(Fault::NotFound)?.id;
+        let id = name_node.status(at.path()).await?.ok_or(FsError::NotFound)?.id;
         let root = Location::root(at.authority());
         // Nothing can be renamed out of an encryption zone.
         let trash = match self.zone(&at.join("..")).await? {
@@ -29,10 +29,10 @@ impl Hdfs {
             return Ok(false);
         }
         if trash.starts_with(at) {
-            return Err(Fault::failed("it holds the trash"));
+            return Err(FsError::failed("it holds the trash"));
         }
 
-        // A name that is taken gets the time added, and so does that of a file in a parent's place.
+        // As in Hadoop's shell, the time is appended to a name that is taken, or to a parent that is a file.
         let mut target = trash.join("Current").join(original.path());
         for _ in 0..MAX_NAMES {
             let taken = self.existing(&target).await?;
@@ -44,11 +44,11 @@ impl Hdfs {
             self.make_dir(&target.join(".."), 0o700, true).await?;
             let (from, to) = (at.path().to_owned(), target.path().to_owned());
             match name_node.rename(&RenameRequest { from, to, overwrite: false, to_trash: true }, id).await {
-                // A rival has taken the name, or the NameNode has just renamed `Current`.
-                Err(Fault::AlreadyExists | Fault::NotFound) => {}
+                // Another client has taken the name, or the NameNode has just renamed `Current`.
+                Err(FsError::AlreadyExists | FsError::NotFound) => {}
                 outcome => return outcome.map(|()| true),
             }
         }
-        Err(Fault::Unavailable(format!("no free name was found in {trash}")))
+        Err(FsError::Unavailable(format!("no free name was found in {trash}")))
     }
 }

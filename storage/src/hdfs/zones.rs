@@ -1,18 +1,19 @@
 //! Whether a job's containers can get the keys of an encryption zone.
 
-use super::Hdfs;
+use super::cluster::Hdfs;
 use super::config::{KEY_PROVIDER, ignores_name_nodes_key_provider};
+use super::runtime::wait;
 use crate::Location;
-use crate::error::Fault;
-use crate::file_system::Outcome;
+use crate::error::FsError;
+use crate::file_system::FsResult;
 
 impl Hdfs {
-    pub(super) async fn check_keys_for_containers(&self, at: &Location) -> Outcome<()> {
-        let Some(zone) = self.zone(at).await? else { return Ok(()) };
+    pub fn check_usable_in_containers(&self, at: &Location) -> FsResult<()> {
+        let Some(zone) = wait(self.zone(at))? else { return Ok(()) };
         let cluster = self.cluster(at)?;
         let provider = match cluster.settings.get_trimmed(KEY_PROVIDER) {
             Some(own) if ignores_name_nodes_key_provider(&cluster.settings) => own.to_owned(),
-            _ => cluster.name_node().server_defaults().await?.key_provider,
+            _ => wait(cluster.name_node().server_defaults())?.key_provider,
         };
         let reason = if cluster.settings.is_secure() {
             "under Kerberos they would need tokens for the key server, which NEWT does not fetch".to_owned()
@@ -21,7 +22,7 @@ impl Hdfs {
         } else {
             return Ok(());
         };
-        Err(Fault::Failed(format!(
+        Err(FsError::Failed(format!(
             "it lies in the encryption zone {}, and {reason}; choose a path outside the zone",
             zone.path
         )))

@@ -1,16 +1,15 @@
-//! The uncompressed bytes of one input file.
+//! Opens one input file: detects its format and compression from its first bytes, and decompresses it.
 
 use std::io::{self, Read};
 use std::ops::Range;
 
-use super::Input;
-use super::baseline::CheckedReader;
 use super::codec::Compression;
-use super::foreign::Foreign;
-use crate::error::Fault;
+use super::files::{CheckedReader, FileSet};
+use super::unsupported::Unsupported;
+use crate::error::FsError;
 use crate::{Error, Result};
 
-/// How much of a file's start decides what it is.
+/// How much of a file's start is examined to detect its format.
 const HEAD_BYTES: usize = 4096;
 const UTF16_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
 const UTF16_SAMPLE_BYTES: usize = 1024;
@@ -25,15 +24,15 @@ pub(super) struct Stored {
 
 impl Stored {
     /// Fails if the stored bytes have a format that is refused.
-    pub fn open(input: &Input, file: usize) -> Result<Stored> {
-        let (mut reader, file) = (CheckedReader::open(input, file, 0..u64::MAX)?, input.file(file)?);
+    pub fn open(set: &FileSet, file: usize) -> Result<Stored> {
+        let (mut reader, file) = (CheckedReader::open(set, file, 0..u64::MAX)?, set.get(file)?);
         let mut head = vec![0; HEAD_BYTES];
         reader.plan(0..HEAD_BYTES as u64);
         let length = reader.fill(&mut head)?;
         head.truncate(length);
-        // This comes before the suffix, since a name such as `a.parquet.gzip` tells of compression within the format.
-        if let Some(foreign) = Foreign::of(&file.name, &head) {
-            return Err(unreadable(&file.name, foreign));
+        // The format is checked first, since `a.parquet.gzip` names compression inside the format.
+        if let Some(format) = Unsupported::of(&file.name, &head) {
+            return Err(unreadable(&file.name, format));
         }
         let compression = Compression::of_file(file.location.name(), &head);
         Ok(Stored { name: file.name.clone(), reader, head, compression })
@@ -43,8 +42,8 @@ impl Stored {
         self.compression.is_some()
     }
 
-    /// The content from the start of `expected`, the bytes that are sure to be read. An end of `u64::MAX` means
-    /// that this is not known.
+    /// The uncompressed content from `expected.start` on. That range is sure to be read, and so is
+    /// prefetched, unless its end is `u64::MAX`, which means unknown.
     pub fn content(self, expected: Range<u64>) -> Result<Content> {
         let Stored { name, mut reader, head, compression } = self;
         let Some(compression) = compression else {
@@ -59,8 +58,8 @@ impl Stored {
             let cause =
                 format!("it is compressed twice, with {inner} and then {compression}; decompress it once");
             return Err(unreadable(&name, cause));
-        } else if let Some(foreign) = Foreign::of("", &head) {
-            return Err(unreadable(&name, format!("under its {compression} compression, {foreign}")));
+        } else if let Some(format) = Unsupported::of("", &head) {
+            return Err(unreadable(&name, format!("under its {compression} compression, {format}")));
         }
         let mut decoder = io::Cursor::new(head.clone()).chain(decoder);
         io::copy(&mut decoder.by_ref().take(expected.start), &mut io::sink()).map_err(failure)?;
@@ -81,10 +80,10 @@ enum Bytes {
 }
 
 impl Content {
-    /// Fails if it cannot be cut into lines.
+    /// Fails if the content is not text that can be split into lines.
     pub fn require_text(&self) -> Result<()> {
-        match Foreign::as_lines(&self.head) {
-            Some(foreign) => Err(self.error(foreign)),
+        match Unsupported::as_lines(&self.head) {
+            Some(format) => Err(self.error(format)),
             None if starts_utf16(&self.head) => Err(self.error("it is UTF-16 text; save it as UTF-8")),
             None => Ok(()),
         }
@@ -119,7 +118,7 @@ impl Read for Content {
 }
 
 fn unreadable(name: &str, cause: impl std::fmt::Display) -> Error {
-    Fault::failed(cause).during("read", name)
+    FsError::failed(cause).during("read", name)
 }
 
 fn decoding_error(name: &str, compression: Compression, error: &io::Error) -> Error {
@@ -129,7 +128,7 @@ fn decoding_error(name: &str, compression: Compression, error: &io::Error) -> Er
     }
 }
 
-/// Other text may start with a mark's two bytes as well. That has white space, and no zero bytes.
+/// Whether the text is UTF-16. Other text may start like a byte-order mark, but has spaces and no zero bytes.
 fn starts_utf16(head: &[u8]) -> bool {
     let sample = &head[..head.len().min(UTF16_SAMPLE_BYTES)];
     UTF16_MARKS.iter().any(|mark| sample.starts_with(mark))

@@ -1,11 +1,11 @@
-//! Cuts input files into lines.
+//! Splits input files into lines.
 
 use std::ops::Range;
 
 use memchr::memchr2;
 
 use super::content::{Content, Stored};
-use super::{Input, Position};
+use super::files::{FileSet, Position};
 use crate::{Error, Result};
 
 const MAX_LINE_BYTES: usize = 64 << 20;
@@ -14,22 +14,28 @@ const FIRST_READ_BYTES: usize = 16 << 10;
 const FULL_READ_BYTES: usize = 256 << 10;
 const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
 
-/// One line of an [`Input`].
+/// One line of an [`Input`](crate::Input).
 #[derive(Clone, Copy, Debug)]
 pub struct Line<'a> {
-    /// Its bytes, without the line end.
+    /// The line's bytes, without the line end.
     pub bytes: &'a [u8],
     /// Where those bytes start.
     pub at: Position,
 }
 
-/// Some lines of one file.
+/// The part of one file whose lines a reader owns.
 pub(super) struct Span {
     pub file: usize,
-    /// The offsets at which those lines start, if the file is not compressed.
+    /// The reader owns the lines that start at these offsets, if the file is not compressed.
     pub starts: Range<u64>,
-    /// Whether it is all lines rather than none, if the file is compressed.
+    /// A compressed file cannot be split, so the reader owns either all of its lines or none.
     pub takes_compressed: bool,
+}
+
+impl Span {
+    pub fn whole(file: usize) -> Span {
+        Span { file, starts: 0..u64::MAX, takes_compressed: true }
+    }
 }
 
 /// Reads lines without copying them.
@@ -37,7 +43,7 @@ pub(super) struct Span {
 /// A line ends with LF, CRLF, a lone CR or the end of its file, and may hold 64 MiB. A UTF-8 byte-order
 /// mark at the start of a file is dropped, and UTF-16 text is an error, as is a binary format that is known.
 pub struct Lines {
-    input: Input,
+    set: FileSet,
     spans: std::vec::IntoIter<Span>,
     content: Option<Content>,
     file: usize,
@@ -46,7 +52,7 @@ pub struct Lines {
     unread: Range<usize>,
     /// The file offset of `buffer[0]`.
     base: u64,
-    /// Lines that start at or after this offset are someone else's.
+    /// Lines that start at or after this offset belong to another reader.
     stop: u64,
     at_end_of_file: bool,
     read_bytes: usize,
@@ -54,9 +60,9 @@ pub struct Lines {
 }
 
 impl Lines {
-    pub(super) fn new(input: Input, spans: Vec<Span>) -> Lines {
+    pub(super) fn new(set: FileSet, spans: Vec<Span>) -> Lines {
         Lines {
-            input,
+            set,
             spans: spans.into_iter(),
             content: None,
             file: 0,
@@ -83,7 +89,7 @@ impl Lines {
         }))
     }
 
-    /// Takes the next line if it is ours and its whole line end is in the buffer.
+    /// Takes the next line if it belongs to this reader and its whole line end is in the buffer.
     #[inline(always)]
     fn buffered_line(&mut self) -> Option<Range<usize>> {
         if self.is_past_stop() {
@@ -151,7 +157,7 @@ impl Lines {
     }
 
     fn open(&mut self, span: Span) -> Result<()> {
-        let stored = Stored::open(&self.input, span.file)?;
+        let stored = Stored::open(&self.set, span.file)?;
         let starts = match stored.is_compressed() {
             true if span.takes_compressed => 0..u64::MAX,
             true => return Ok(()),

@@ -9,24 +9,25 @@ use rustix::io::Errno;
 
 use super::mount_info::Mounts;
 
-/// As many as Linux follows.
+/// The number of symbolic links that Linux follows in one path.
 const MAX_LINKS: u32 = 40;
 
 pub(super) fn contains(dir: &Path, at: &Path) -> io::Result<bool> {
     let (real_dir, real_at) = (resolve(dir)?, resolve(at)?);
-    // What is reached through a directory is out of reach without it, even if a link leads elsewhere.
-    let mut ways = Vec::from_iter(real_at.ancestors().map(Path::to_owned));
+    // A path through `dir` counts as inside even if a link leads out again, as removing `dir` breaks it.
+    let mut paths = Vec::from_iter(real_at.ancestors().map(Path::to_owned));
     for ancestor in at.ancestors().skip(1) {
-        ways.push(resolve(ancestor)?);
+        paths.push(resolve(ancestor)?);
     }
     let dir_inode = inode(&real_dir);
-    if ways.iter().any(|way| way.starts_with(&real_dir) || dir_inode.is_some() && inode(way) == dir_inode) {
+    let is_dir = |path: &Path| dir_inode.is_some() && inode(path) == dir_inode;
+    if paths.iter().any(|path| path.starts_with(&real_dir) || is_dir(path)) {
         return Ok(true);
     }
     let mounts = Mounts::read();
     let tops = mounts.below(&real_dir).map(|mount| &mount.point).chain([&real_dir]);
     let tops = Vec::from_iter(tops.filter_map(|top| mounts.origin(top)));
-    let mut origins = ways.iter().filter_map(|way| mounts.origin(way));
+    let mut origins = paths.iter().filter_map(|path| mounts.origin(path));
     Ok(origins.any(|origin| tops.iter().any(|top| origin.starts_with(top))))
 }
 
@@ -37,7 +38,7 @@ pub(super) fn is_same_mount(a: &Path, b: &Path) -> io::Result<bool> {
     Ok(mounts.of(&a) == mounts.of(&b) && device(&a).map(|it| it.dev()) == device(&b).map(|it| it.dev()))
 }
 
-/// Whether something is mounted on this name or below it, and not on what it links to.
+/// Whether something is mounted at or below this name. If the name is a link, its target does not count.
 pub(super) fn holds_mount_point(at: &Path) -> io::Result<bool> {
     let (Some(parent), Some(name)) = (at.parent(), at.file_name()) else { return Ok(true) };
     let at = resolve(parent)?.join(name);
@@ -64,7 +65,7 @@ fn inode(path: &Path) -> Option<(u64, u64)> {
     fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
-/// An absolute path without links. It need not exist, and neither need the targets of its links.
+/// Resolves the links in an absolute path. Neither the path nor the targets of its links need exist.
 fn resolve(path: &Path) -> io::Result<PathBuf> {
     let (mut done, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
     loop {

@@ -1,4 +1,4 @@
-//! Local disk.
+//! The local file system, made to behave as HDFS does: renames never overwrite, and no call creates parents.
 
 mod identity;
 mod mount_info;
@@ -8,32 +8,33 @@ use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
+use backon::{BlockingRetryable, ConstantBuilder};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
 pub(crate) use self::identity::is_link_loop;
-use crate::error::Fault;
-use crate::file_system::{FileSystem, Outcome, Sink, Source, is_a_directory, not_a_directory};
+use crate::error::FsError;
+use crate::file_system::{FileSystem, FsResult, Sink, Source, is_a_directory, not_a_directory};
 use crate::{Entry, Location, Stamp};
 
-/// How often a removal starts over because someone still adds files.
-const REMOVE_ATTEMPTS: usize = 100;
+/// A removal starts over at once if someone is still adding files, for 100 tries in all.
+const REMOVE_RETRIES: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(99);
 
 pub(crate) struct Local;
 
 impl FileSystem for Local {
-    fn stat(&self, at: &Location) -> Outcome<Entry> {
+    fn stat(&self, at: &Location) -> FsResult<Entry> {
         let metadata = fs::metadata(at.path())?;
         if !metadata.is_file() && !metadata.is_dir() {
             // A pipe has length 0, and would pass for an empty file.
-            return Err(Fault::failed("it is a pipe or a device, not a file or directory"));
+            return Err(FsError::failed("it is a pipe or a device, not a file or directory"));
         }
         Ok(entry(at.clone(), &metadata))
     }
 
-    fn list(&self, dir: &Location) -> Outcome<Vec<Entry>> {
+    fn list(&self, dir: &Location) -> FsResult<Vec<Entry>> {
         if !fs::metadata(dir.path())?.is_dir() {
             return Err(not_a_directory());
         }
@@ -42,7 +43,7 @@ impl FileSystem for Local {
             let child = child?;
             let name = child.file_name();
             let name =
-                name.to_str().ok_or_else(|| Fault::Failed(format!("the name {name:?} is not UTF-8")))?;
+                name.to_str().ok_or_else(|| FsError::Failed(format!("the name {name:?} is not UTF-8")))?;
             // A broken link is listed as a file, so that reading it fails instead of skipping it.
             match fs::metadata(child.path()).or_else(|_| child.metadata()) {
                 Ok(metadata) => entries.push(entry(dir.join(name), &metadata)),
@@ -53,7 +54,7 @@ impl FileSystem for Local {
         Ok(entries)
     }
 
-    fn open(&self, at: &Location) -> Outcome<Box<dyn Source>> {
+    fn open(&self, at: &Location) -> FsResult<Box<dyn Source>> {
         if self.stat(at)?.is_dir {
             return Err(is_a_directory());
         }
@@ -61,38 +62,38 @@ impl FileSystem for Local {
         Ok(Box::new(LocalSource { length: file.metadata()?.len(), file }))
     }
 
-    fn create(&self, at: &Location, _replication: Option<u32>) -> Outcome<Box<dyn Sink>> {
+    fn create(&self, at: &Location, _replication: Option<u32>) -> FsResult<Box<dyn Sink>> {
         // As on HDFS, whoever has the old file open must not touch the new one.
         let path = PathBuf::from(at.path());
         if fs::symlink_metadata(&path).is_ok_and(|old| old.is_file()) {
-            allow(fs::remove_file(&path), ErrorKind::NotFound)?;
+            ignore(fs::remove_file(&path), ErrorKind::NotFound)?;
         }
         match File::create(&path) {
             Ok(file) => Ok(Box::new(LocalSink { file, path })),
-            Err(error) if error.kind() == ErrorKind::IsADirectory => Err(Fault::AlreadyExists),
+            Err(error) if error.kind() == ErrorKind::IsADirectory => Err(FsError::AlreadyExists),
             Err(error) => Err(error.into()),
         }
     }
 
-    fn create_dir(&self, at: &Location) -> Outcome<()> {
+    fn create_dir(&self, at: &Location) -> FsResult<()> {
         make_dir(Path::new(at.path()), 0o777)
     }
 
-    fn create_dir_all(&self, at: &Location) -> Outcome<()> {
+    fn create_dir_all(&self, at: &Location) -> FsResult<()> {
         match (self.create_dir(at), at.parent()) {
-            (Err(Fault::NotFound), Some(parent)) => {
+            (Err(FsError::NotFound), Some(parent)) => {
                 self.create_dir_all(&parent).and_then(|()| self.create_dir(at))
             }
             (outcome, _) => outcome,
         }
     }
 
-    fn create_private_dir(&self, at: &Location) -> Outcome<()> {
+    fn create_private_dir(&self, at: &Location) -> FsResult<()> {
         make_dir(Path::new(at.path()), 0o700)?;
         Ok(fs::set_permissions(at.path(), Permissions::from_mode(0o700))?)
     }
 
-    fn rename(&self, from: &Location, to: &Location) -> Outcome<()> {
+    fn rename(&self, from: &Location, to: &Location) -> FsResult<()> {
         let (from, to) = (Path::new(from.path()), Path::new(to.path()));
         match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
             Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => rename_without_flags(from, to)?,
@@ -101,7 +102,7 @@ impl FileSystem for Local {
         sync_parents(from, to)
     }
 
-    fn replace(&self, from: &Location, to: &Location) -> Outcome<()> {
+    fn replace(&self, from: &Location, to: &Location) -> FsResult<()> {
         let (from, to) = (Path::new(from.path()), Path::new(to.path()));
         if fs::symlink_metadata(from)?.is_dir() || to.is_dir() {
             return Err(is_a_directory());
@@ -110,37 +111,32 @@ impl FileSystem for Local {
         sync_parents(from, to)
     }
 
-    fn remove(&self, at: &Location) -> Outcome<()> {
+    fn remove(&self, at: &Location) -> FsResult<()> {
         let path = Path::new(at.path());
         if !fs::symlink_metadata(path)?.is_dir() {
             return Ok(fs::remove_file(path)?);
         }
         if let Some(point) = identity::mount_in(path)? {
-            return Err(Fault::Failed(format!("a file system is mounted on {}", point.display())));
+            return Err(FsError::Failed(format!("a file system is mounted on {}", point.display())));
         }
-        let mut attempts = 1;
-        while let Err(error) = fs::remove_dir_all(path) {
-            if error.kind() != ErrorKind::DirectoryNotEmpty || attempts == REMOVE_ATTEMPTS {
-                return Err(error.into());
-            }
-            attempts += 1;
-        }
+        let remove = (|| fs::remove_dir_all(path)).retry(REMOVE_RETRIES);
+        remove.when(|error| error.kind() == ErrorKind::DirectoryNotEmpty).call()?;
         sync_parent(path)
     }
 
-    fn move_to_trash(&self, _at: &Location, _original: &Location) -> Outcome<bool> {
+    fn move_to_trash(&self, _at: &Location, _original: &Location) -> FsResult<bool> {
         Ok(false)
     }
 
-    fn contains(&self, dir: &Location, at: &Location) -> Outcome<bool> {
+    fn contains(&self, dir: &Location, at: &Location) -> FsResult<bool> {
         Ok(identity::contains(Path::new(dir.path()), Path::new(at.path()))?)
     }
 
-    fn is_same_file_system(&self, a: &Location, b: &Location) -> Outcome<bool> {
+    fn is_same_file_system(&self, a: &Location, b: &Location) -> FsResult<bool> {
         Ok(identity::is_same_mount(Path::new(a.path()), Path::new(b.path()))?)
     }
 
-    fn holds_mount_point(&self, at: &Location) -> Outcome<bool> {
+    fn holds_mount_point(&self, at: &Location) -> FsResult<bool> {
         Ok(identity::holds_mount_point(Path::new(at.path()))?)
     }
 }
@@ -149,13 +145,8 @@ fn entry(location: Location, metadata: &Metadata) -> Entry {
     let age = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
     let is_dir = metadata.is_dir();
     let length = if is_dir { 0 } else { metadata.len() };
-    Entry {
-        location,
-        length,
-        is_dir,
-        modified_ms: age.unwrap_or_default().as_millis() as u64,
-        stamp: stamp(metadata),
-    }
+    let modified_ms = age.unwrap_or_default().as_millis() as u64;
+    Entry { location, length, is_dir, modified_ms, stamp: stamp(metadata) }
 }
 
 fn stamp(metadata: &Metadata) -> Stamp {
@@ -163,11 +154,11 @@ fn stamp(metadata: &Metadata) -> Stamp {
     Stamp { id: metadata.ino(), changed_ns: changed_ns as u64 }
 }
 
-fn allow(outcome: io::Result<()>, harmless: ErrorKind) -> io::Result<()> {
+fn ignore(outcome: io::Result<()>, harmless: ErrorKind) -> io::Result<()> {
     outcome.or_else(|error| if error.kind() == harmless { Ok(()) } else { Err(error) })
 }
 
-fn make_dir(path: &Path, mode: u32) -> Outcome<()> {
+fn make_dir(path: &Path, mode: u32) -> FsResult<()> {
     match DirBuilder::new().mode(mode).create(path) {
         Ok(()) => sync_parent(path),
         Err(_) if path.is_dir() => Ok(()),
@@ -179,32 +170,32 @@ fn make_dir(path: &Path, mode: u32) -> Outcome<()> {
 fn rename_without_flags(from: &Path, to: &Path) -> io::Result<()> {
     let source = fs::symlink_metadata(from)?;
     if !source.is_dir() {
-        // NFS may repeat a request whose reply was lost, and then report our own link as a conflict.
+        // NFS may repeat a request whose reply was lost, and then report the new link as a conflict.
         let is_ours = || fs::symlink_metadata(to).is_ok_and(|target| target.ino() == source.ino());
         fs::hard_link(from, to).or_else(|error| if is_ours() { Ok(()) } else { Err(error) })?;
-        return allow(fs::remove_file(from), ErrorKind::NotFound);
+        return ignore(fs::remove_file(from), ErrorKind::NotFound);
     }
     if fs::read_dir(from)?.next().is_none() {
         fs::create_dir(to)?;
     } else if fs::symlink_metadata(to).is_ok() {
         return Err(ErrorKind::AlreadyExists.into());
     }
-    // This replaces nothing but an empty directory, so of two rivals with contents only one wins.
+    // A rename replaces only an empty directory, so if two full ones race for the name, only one wins.
     fs::rename(from, to).map_err(|error| match error.kind() {
         ErrorKind::DirectoryNotEmpty => ErrorKind::AlreadyExists.into(),
         _ => error,
     })
 }
 
-fn sync_parents(from: &Path, to: &Path) -> Outcome<()> {
+fn sync_parents(from: &Path, to: &Path) -> FsResult<()> {
     sync_parent(to)?;
     if from.parent() == to.parent() { Ok(()) } else { sync_parent(from) }
 }
 
 /// Makes a change of name survive a crash, where the directory can be opened and synced at all.
-fn sync_parent(path: &Path) -> Outcome<()> {
+fn sync_parent(path: &Path) -> FsResult<()> {
     let Some(Ok(parent)) = path.parent().map(File::open) else { return Ok(()) };
-    Ok(allow(parent.sync_all(), ErrorKind::InvalidInput)?)
+    Ok(ignore(parent.sync_all(), ErrorKind::InvalidInput)?)
 }
 
 struct LocalSource {
@@ -217,11 +208,11 @@ impl Source for LocalSource {
         self.length
     }
 
-    fn stamp(&self) -> Outcome<Stamp> {
+    fn stamp(&self) -> FsResult<Stamp> {
         Ok(stamp(&self.file.metadata()?))
     }
 
-    fn read(&mut self, wanted: Range<u64>, buffer: &mut [u8]) -> Outcome<usize> {
+    fn read(&mut self, wanted: Range<u64>, buffer: &mut [u8]) -> FsResult<usize> {
         loop {
             match self.file.read_at(buffer, wanted.start) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -237,14 +228,14 @@ struct LocalSink {
 }
 
 impl Sink for LocalSink {
-    fn write(&mut self, bytes: &[u8]) -> Outcome<()> {
+    fn write(&mut self, bytes: &[u8]) -> FsResult<()> {
         Ok(self.file.write_all(bytes)?)
     }
 
-    fn close(self: Box<Self>, sync: bool) -> Outcome<()> {
+    fn close(self: Box<Self>, sync: bool) -> FsResult<()> {
         // HDFS, too, refuses to close a file that was removed or replaced meanwhile.
         if self.file.metadata()?.nlink() == 0 {
-            return Err(Fault::NotFound);
+            return Err(FsError::NotFound);
         }
         if sync {
             self.file.sync_all()?;

@@ -1,10 +1,10 @@
-//! The mounts that this process sees.
+//! The mounts that this process sees, as listed in `/proc/self/mountinfo`.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-/// All paths that are given to it are canonical.
+/// The table of mounts. Its methods take canonical paths.
 pub(super) struct Mounts(Vec<Mount>);
 
 #[derive(Debug, PartialEq)]
@@ -18,7 +18,7 @@ pub(super) struct Mount {
     pub point: PathBuf,
 }
 
-/// Where something is within its file system, which is the same through every mount.
+/// A path within its file system, which is the same through whichever mount it is reached.
 pub(super) struct Origin<'a> {
     device: &'a [u8],
     path: PathBuf,
@@ -31,7 +31,7 @@ impl Origin<'_> {
 }
 
 impl Mounts {
-    /// There are none where `/proc` is missing.
+    /// Reads the table, which is empty if `/proc` is missing.
     pub fn read() -> Mounts {
         Mounts::parse(&std::fs::read("/proc/self/mountinfo").unwrap_or_default())
     }
@@ -49,25 +49,20 @@ impl Mounts {
 
     /// The mount in which a path ends. A mount hides those that were made earlier at or below its point.
     pub fn of(&self, path: &Path) -> Option<&Mount> {
-        let on_the_way = Vec::from_iter(self.0.iter().filter(|mount| path.starts_with(&mount.point)));
+        let above = Vec::from_iter(self.0.iter().filter(|mount| path.starts_with(&mount.point)));
         let first = |is_next: &dyn Fn(&Mount) -> bool| {
-            on_the_way
-                .iter()
-                .copied()
-                .filter(|mount| is_next(mount))
-                .min_by_key(|it| it.point.as_os_str().len())
+            let candidates = above.iter().copied().filter(|mount| is_next(mount));
+            candidates.min_by_key(|mount| mount.point.as_os_str().len())
         };
-        let top =
-            first(&|mount| on_the_way.iter().all(|other| other.id != mount.parent || other.id == mount.id));
+        let top = first(&|mount| above.iter().all(|other| other.id != mount.parent || other.id == mount.id));
         std::iter::successors(top, |outer| first(&|mount| mount.parent == outer.id && mount.id != outer.id))
             .last()
     }
 
     /// The visible mounts at or below a directory.
     pub fn below<'a>(&'a self, dir: &'a Path) -> impl Iterator<Item = &'a Mount> {
-        self.0
-            .iter()
-            .filter(move |mount| mount.point.starts_with(dir) && self.of(&mount.point) == Some(mount))
+        let is_visible = move |mount: &&Mount| self.of(&mount.point) == Some(mount);
+        self.0.iter().filter(move |mount| mount.point.starts_with(dir)).filter(is_visible)
     }
 
     pub fn origin(&self, path: &Path) -> Option<Origin<'_>> {

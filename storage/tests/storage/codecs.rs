@@ -5,7 +5,7 @@ use std::io::Write;
 use newt_storage::{Codec, Result};
 
 use crate::input::{collect, input};
-use crate::place::{Place, assert_says, pattern};
+use crate::scratch::{Scratch, assert_says, pattern};
 
 pub const CODECS: [Codec; 6] =
     [Codec::Gzip, Codec::Deflate, Codec::Bzip2, Codec::Zstd, Codec::Snappy, Codec::Lz4];
@@ -47,8 +47,8 @@ fn numbers(count: usize) -> Vec<u8> {
 }
 
 /// The lines of one file, from three shares.
-pub fn text(place: &Place, name: &str, stored: &[u8]) -> Result<Vec<u8>> {
-    let (input, mut text) = (input(place, &[(name, stored.to_vec())]), Vec::new());
+pub fn text(scratch: &Scratch, name: &str, stored: &[u8]) -> Result<Vec<u8>> {
+    let (input, mut text) = (input(scratch, &[(name, stored.to_vec())]), Vec::new());
     for part in 0..3 {
         collect(input.share(part, 3))?
             .into_iter()
@@ -59,23 +59,23 @@ pub fn text(place: &Place, name: &str, stored: &[u8]) -> Result<Vec<u8>> {
 
 #[test]
 fn each_suffix_is_decoded_in_any_case_and_streams_may_be_joined() {
-    let (place, plain) = (Place::local(), numbers(30_000));
+    let (scratch, plain) = (Scratch::local(), numbers(30_000));
     let names =
         ["a.gz a.GZ a.gzip", "a.deflate a.Deflate", "a.bz2 a.BZ2", "a.zst a.ZSTD", "a.Snappy", "a.LZ4"];
     for (codec, names) in CODECS.into_iter().zip(names) {
         let stored =
             [&[][..], &plain[..5], &[], &plain[5..], &[]].map(|piece| compress(codec, piece)).concat();
         for name in names.split(' ') {
-            assert!(text(&place, name, &stored).unwrap() == plain, "{name}");
-            assert_eq!(text(&place, name, &compress(codec, b"")).unwrap(), b"");
-            assert_eq!(input(&place, &[(name, stored.clone())]).splits(10, 10).len(), 1);
+            assert!(text(&scratch, name, &stored).unwrap() == plain, "{name}");
+            assert_eq!(text(&scratch, name, &compress(codec, b"")).unwrap(), b"");
+            assert_eq!(input(&scratch, &[(name, stored.clone())]).splits(10, 10).len(), 1);
         }
     }
 }
 
 #[test]
 fn magic_bytes_are_decoded_under_any_name() {
-    let (place, plain) = (Place::local(), numbers(50));
+    let (scratch, plain) = (Scratch::local(), numbers(50));
     let skippable_frame = b"\x50\x2a\x4d\x18\x01\0\0\0x".to_vec();
     for stored in [
         compress(Codec::Gzip, &plain),
@@ -86,14 +86,14 @@ fn magic_bytes_are_decoded_under_any_name() {
         snappy_frames(&plain),
     ] {
         for name in ["part", "a.txt", "a.lz4", "a.snappy"] {
-            assert_eq!(text(&place, name, &stored.repeat(2)).unwrap(), plain.repeat(2), "{name}");
+            assert_eq!(text(&scratch, name, &stored.repeat(2)).unwrap(), plain.repeat(2), "{name}");
         }
     }
 }
 
 #[test]
 fn a_file_that_is_cut_at_any_byte_is_an_error_that_names_it() {
-    let (place, plain) = (Place::local(), numbers(12));
+    let (scratch, plain) = (Scratch::local(), numbers(12));
     let halves = [&plain[..30], &plain[30..]];
     let mut files = Vec::from(CODECS.map(|codec| (codec.suffix(), compress(codec, &plain))));
     files.extend([
@@ -103,9 +103,9 @@ fn a_file_that_is_cut_at_any_byte_is_an_error_that_names_it() {
     ]);
     for (suffix, stored) in files {
         let (name, twice) = (format!("cut{suffix}"), stored.repeat(2));
-        assert_eq!(text(&place, &name, &twice).unwrap(), plain.repeat(2));
+        assert_eq!(text(&scratch, &name, &twice).unwrap(), plain.repeat(2));
         for length in (1..twice.len()).filter(|&length| length != stored.len()) {
-            let outcome = text(&place, &name, &twice[..length]);
+            let outcome = text(&scratch, &name, &twice[..length]);
             assert!(outcome.is_err(), "{name} was read with {length} of {} bytes", twice.len());
             assert_says(outcome, &format!("{name}: its "));
         }
@@ -114,7 +114,7 @@ fn a_file_that_is_cut_at_any_byte_is_an_error_that_names_it() {
 
 #[test]
 fn damage_is_an_error_that_names_the_file() {
-    let (place, plain) = (Place::local(), numbers(2000));
+    let (scratch, plain) = (Scratch::local(), numbers(2000));
     for codec in CODECS {
         let (name, stored) = (format!("bad{}", codec.suffix()), compress(codec, &plain));
         let mut overwritten = stored.clone();
@@ -122,16 +122,16 @@ fn damage_is_an_error_that_names_the_file() {
         for stored in
             [overwritten, [&stored[..], b"more"].concat(), [stored, vec![0; 4096]].concat(), plain.clone()]
         {
-            assert_says(text(&place, &name, &stored), &format!("{name}: its "));
+            assert_says(text(&scratch, &name, &stored), &format!("{name}: its "));
         }
         // Hadoop writes no bytes for an empty file in its block framing.
-        assert_eq!(text(&place, &name, b"").is_ok(), matches!(codec, Codec::Snappy | Codec::Lz4), "{name}");
+        assert_eq!(text(&scratch, &name, b"").is_ok(), matches!(codec, Codec::Snappy | Codec::Lz4), "{name}");
     }
 }
 
 #[test]
 fn the_lengths_in_a_block_are_not_trusted() {
-    let place = Place::local();
+    let scratch = Scratch::local();
     for (name, stored, cause) in [
         ("a.snappy", vec![0xff; 20], "a chunk claims 4294967295 bytes"),
         ("a.snappy", block(0xffff_ffff, &[b"\xff\xff\xff\xff\x07x".to_vec()]), "may hold 1530"),
@@ -139,23 +139,23 @@ fn the_lengths_in_a_block_are_not_trusted() {
         ("a.lz4", block(2, &[lz4_flex::block::compress(b"abc")]), "truncated or corrupt"),
         ("a.lz4", block(0xffff_ffff, &[lz4_flex::block::compress(b"abc")]), "ends inside a block"),
     ] {
-        assert_says(text(&place, name, &stored), cause);
+        assert_says(text(&scratch, name, &stored), cause);
     }
 }
 
 #[test]
 fn chunks_may_be_larger_than_hadoops_default() {
-    let (place, plain) = (Place::local(), numbers(100_000));
+    let (scratch, plain) = (Scratch::local(), numbers(100_000));
     for (name, chunk) in [("a.snappy", snappy(&plain)), ("a.lz4", lz4_flex::block::compress(&plain))] {
-        assert!(text(&place, name, &block(plain.len(), &[chunk])).unwrap() == plain);
+        assert!(text(&scratch, name, &block(plain.len(), &[chunk])).unwrap() == plain);
     }
 }
 
 #[test]
 fn only_the_share_that_owns_a_compressed_file_decodes_it() {
-    let place = Place::local();
+    let scratch = Scratch::local();
     for name in ["a.gz", "a"] {
-        let input = input(&place, &[(name, [&b"\x1f\x8b"[..], &pattern(100)].concat())]);
+        let input = input(&scratch, &[(name, [&b"\x1f\x8b"[..], &pattern(100)].concat())]);
         assert_eq!([0, 1, 2].map(|part| collect(input.share(part, 3)).is_err()), [false, true, false]);
     }
 }

@@ -5,16 +5,16 @@ use std::os::unix::fs::PermissionsExt;
 
 use newt_storage::{Error, Input, InputFile, Storage};
 
-use crate::foreign::tables_with_a_log_are_refused;
-use crate::place::{Place, assert_says, pattern};
+use crate::scratch::{Scratch, assert_says, pattern};
+use crate::unsupported::tables_with_a_log_are_refused;
 
 macro_rules! on_both {
     ($($name:ident),* $(,)?) => {
         mod local {
-            $(#[test] fn $name() { super::$name(&super::Place::local()) })*
+            $(#[test] fn $name() { super::$name(&super::Scratch::local()) })*
         }
         mod hdfs {
-            $(#[test] fn $name() { if let Some(place) = super::Place::hdfs() { super::$name(&place) } })*
+            $(#[test] fn $name() { if let Some(scratch) = super::Scratch::hdfs() { super::$name(&scratch) } })*
         }
     };
 }
@@ -36,27 +36,27 @@ on_both!(
     works_in_spawn_blocking,
 );
 
-fn files_round_trip_under_any_name(place: &Place) {
+fn files_round_trip_under_any_name(scratch: &Scratch) {
     let names = ["%41", "a b#c?d", "empty", "õ ü 中"];
     for name in names {
-        place.put(name, "an older and longer text");
-        place.put(name, if name == "empty" { "" } else { name });
+        scratch.put(name, "an older and longer text");
+        scratch.put(name, if name == "empty" { "" } else { name });
     }
-    let entries = place.storage.list(&place.root).unwrap();
+    let entries = scratch.storage.list(&scratch.root).unwrap();
     assert_eq!(entries.iter().map(|entry| entry.location.name()).collect::<Vec<_>>(), names);
     for entry in entries {
         let name = entry.location.name();
-        assert_eq!(place.text(name), if name == "empty" { "" } else { name });
-        assert_eq!(entry.length, place.text(name).len() as u64);
+        assert_eq!(scratch.text(name), if name == "empty" { "" } else { name });
+        assert_eq!(entry.length, scratch.text(name).len() as u64);
         assert!(!entry.is_dir && entry.modified_ms > 1_600_000_000_000);
-        assert_eq!(place.storage.stat(&entry.location).unwrap(), Some(entry));
+        assert_eq!(scratch.storage.stat(&entry.location).unwrap(), Some(entry));
     }
 }
 
-fn readers_seek_and_stay_in_range(place: &Place) {
+fn readers_seek_and_stay_in_range(scratch: &Scratch) {
     let bytes = pattern(3_000_000);
-    let at = place.at("big");
-    let mut writer = place.storage.create(&at).unwrap();
+    let at = scratch.at("big");
+    let mut writer = scratch.storage.create(&at).unwrap();
     bytes[..500_000].chunks(7).for_each(|piece| writer.write_all(piece).unwrap());
     writer.write_all(&bytes[500_000..]).unwrap();
     writer.finish_unsynced().unwrap();
@@ -66,7 +66,7 @@ fn readers_seek_and_stay_in_range(place: &Place) {
         reader.read_to_end(&mut rest).unwrap();
         rest
     };
-    let mut reader = place.storage.open(&at).unwrap();
+    let mut reader = scratch.storage.open(&at).unwrap();
     assert_eq!(reader.length(), 3_000_000);
     assert!(rest(&mut reader) == bytes);
     reader.seek(SeekFrom::End(-10)).unwrap();
@@ -79,27 +79,27 @@ fn readers_seek_and_stay_in_range(place: &Place) {
     assert_eq!(rest(&mut reader), b"");
     assert!(reader.seek(SeekFrom::End(-3_000_001)).is_err());
 
-    let mut reader = place.storage.open_range(&at, 1000..200_000).unwrap();
+    let mut reader = scratch.storage.open_range(&at, 1000..200_000).unwrap();
     assert_eq!(reader.length(), 199_000);
     assert!(rest(&mut reader) == bytes[1000..200_000]);
     reader.seek(SeekFrom::Start(198_000)).unwrap();
     assert_eq!(rest(&mut reader), bytes[199_000..200_000]);
-    assert_eq!(rest(&mut place.storage.open_range(&at, 2_999_999..4_000_000).unwrap()), bytes[2_999_999..]);
-    assert_eq!(rest(&mut place.storage.open_range(&at, 4_000_000..5_000_000).unwrap()), b"");
+    assert_eq!(rest(&mut scratch.storage.open_range(&at, 2_999_999..4_000_000).unwrap()), bytes[2_999_999..]);
+    assert_eq!(rest(&mut scratch.storage.open_range(&at, 4_000_000..5_000_000).unwrap()), b"");
 }
 
-fn nothing_creates_parents(place: &Place) {
-    let storage = &place.storage;
-    let file = place.put("file", "x");
-    place.put("other", "x");
-    for orphan in [place.at("gone/x"), place.at("other/x")] {
+fn nothing_creates_parents(scratch: &Scratch) {
+    let storage = &scratch.storage;
+    let file = scratch.put("file", "x");
+    scratch.put("other", "x");
+    for orphan in [scratch.at("gone/x"), scratch.at("other/x")] {
         for result in [
             storage.write(&orphan, b"x"),
             storage.create_dir(&orphan),
             storage.rename(&file, &orphan),
             storage.replace(&file, &orphan),
             storage.copy(&file, &orphan),
-            storage.rename(&orphan, &place.at("new")),
+            storage.rename(&orphan, &scratch.at("new")),
             storage.open(&orphan).map(drop),
             storage.list(&orphan).map(drop),
         ] {
@@ -110,12 +110,12 @@ fn nothing_creates_parents(place: &Place) {
         assert_eq!(storage.stat(&orphan).unwrap(), None);
         storage.remove(&orphan).unwrap();
     }
-    assert!(place.exists("file") && !place.exists("gone"));
+    assert!(scratch.exists("file") && !scratch.exists("gone"));
 }
 
-fn wrong_kinds_are_refused(place: &Place) {
-    let storage = &place.storage;
-    let (file, dir) = (place.put("file", "x"), place.at("dir"));
+fn wrong_kinds_are_refused(scratch: &Scratch) {
+    let storage = &scratch.storage;
+    let (file, dir) = (scratch.put("file", "x"), scratch.at("dir"));
     storage.create_dir(&dir).unwrap();
     storage.create_dir(&dir).unwrap();
     assert!(storage.create_dir(&file).unwrap_err().is_already_exists());
@@ -127,53 +127,53 @@ fn wrong_kinds_are_refused(place: &Place) {
     assert_says(storage.replace(&dir, &file), "is a directory");
     assert_says(storage.copy(&dir, &dir.join("inner")), "in the original");
     assert!(!storage.rename(&dir, &dir.join("inner")).unwrap_err().is_transient());
-    assert_eq!(place.text("file"), "x");
+    assert_eq!(scratch.text("file"), "x");
 }
 
-fn rename_never_overwrites(place: &Place) {
-    let storage = &place.storage;
+fn rename_never_overwrites(scratch: &Scratch) {
+    let storage = &scratch.storage;
     for name in ["file", "other", "dir/x", "full/x"] {
-        place.put(name, name);
+        scratch.put(name, name);
     }
-    storage.create_dir(&place.at("empty")).unwrap();
+    storage.create_dir(&scratch.at("empty")).unwrap();
     for from in ["file", "dir"] {
         for to in ["other", "full", "empty", from] {
-            let error = storage.rename(&place.at(from), &place.at(to)).unwrap_err();
+            let error = storage.rename(&scratch.at(from), &scratch.at(to)).unwrap_err();
             assert!(error.is_already_exists(), "{error}");
         }
     }
-    storage.rename(&place.at("dir"), &place.at("full/moved")).unwrap();
-    storage.replace(&place.at("file"), &place.at("other")).unwrap();
-    storage.replace(&place.at("other"), &place.at("new")).unwrap();
-    assert_eq!([place.text("full/moved/x"), place.text("new")], ["dir/x", "file"]);
-    assert!(!place.exists("dir") && !place.exists("file"));
+    storage.rename(&scratch.at("dir"), &scratch.at("full/moved")).unwrap();
+    storage.replace(&scratch.at("file"), &scratch.at("other")).unwrap();
+    storage.replace(&scratch.at("other"), &scratch.at("new")).unwrap();
+    assert_eq!([scratch.text("full/moved/x"), scratch.text("new")], ["dir/x", "file"]);
+    assert!(!scratch.exists("dir") && !scratch.exists("file"));
 }
 
-fn one_of_many_renames_wins(place: &Place) {
-    let rivals: Vec<_> = (0..6).map(|rival| place.put(&rival.to_string(), rival.to_string())).collect();
+fn one_of_many_renames_wins(scratch: &Scratch) {
+    let rivals: Vec<_> = (0..6).map(|rival| scratch.put(&rival.to_string(), rival.to_string())).collect();
     let results: Vec<_> = std::thread::scope(|scope| {
         let threads: Vec<_> = rivals
             .iter()
-            .map(|rival| scope.spawn(|| place.storage.rename(rival, &place.at("won"))))
+            .map(|rival| scope.spawn(|| scratch.storage.rename(rival, &scratch.at("won"))))
             .collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
-    let winner: usize = place.text("won").parse().unwrap();
+    let winner: usize = scratch.text("won").parse().unwrap();
     for (rival, result) in results.iter().enumerate() {
         assert!(result.as_ref().map_or_else(Error::is_already_exists, |()| rival == winner));
     }
 }
 
-fn removal_fences_an_open_writer(place: &Place) {
-    place.put("staging/deep/old", "x");
-    let mut writer = place.storage.create(&place.at("staging/new")).unwrap();
+fn removal_fences_an_open_writer(scratch: &Scratch) {
+    scratch.put("staging/deep/old", "x");
+    let mut writer = scratch.storage.create(&scratch.at("staging/new")).unwrap();
     writer.write_all(b"late").unwrap();
-    place.storage.remove(&place.at("staging")).unwrap();
+    scratch.storage.remove(&scratch.at("staging")).unwrap();
     assert!(writer.finish().unwrap_err().is_not_found());
-    assert!(!place.exists("staging"));
+    assert!(!scratch.exists("staging"));
 }
 
-fn patterns_expand(place: &Place) {
+fn patterns_expand(scratch: &Scratch) {
     for name in [
         "d/a.txt",
         "d/b.csv",
@@ -185,11 +185,11 @@ fn patterns_expand(place: &Place) {
         "{x}/[a]",
         "{x}/a",
     ] {
-        place.put(name, "");
+        scratch.put(name, "");
     }
     let expand = |pattern: &str| {
-        let files = place.storage.expand(&place.at(pattern))?;
-        let names = files.iter().map(|file| &file.location.path()[place.root.path().len() + 1..]);
+        let files = scratch.storage.expand(&scratch.at(pattern))?;
+        let names = files.iter().map(|file| &file.location.path()[scratch.root.path().len() + 1..]);
         Ok::<_, Error>(names.collect::<Vec<_>>().join(" "))
     };
     let all = "d/a.txt d/b.csv d/sub/c.txt d/õ.txt";
@@ -207,7 +207,7 @@ fn patterns_expand(place: &Place) {
     ] {
         assert_eq!(expand(pattern).unwrap(), files, "{pattern}");
     }
-    place.storage.create_dir(&place.at("empty")).unwrap();
+    scratch.storage.create_dir(&scratch.at("empty")).unwrap();
     for pattern in ["missing", "missing/*", "d/*.gz", "d/a.txt/*", "{x}/missing", "empty"] {
         assert!(expand(pattern).unwrap_err().is_not_found(), "{pattern}");
     }
@@ -216,20 +216,20 @@ fn patterns_expand(place: &Place) {
     assert_says(expand(&"{a,b}".repeat(30)), "choices");
 }
 
-fn trees_copy_to_local_disk_and_back(place: &Place) {
-    let local = Place::local();
-    place.put("tree/_SUCCESS", "");
-    place.put("tree/sub/big", pattern(2_500_000));
-    place.storage.copy(&place.at("tree"), &local.at("copy")).unwrap();
-    place.storage.copy(&local.at("copy"), &place.at("back")).unwrap();
-    assert!(place.exists("back/_SUCCESS"));
-    assert!(place.storage.read(&place.at("back/sub/big")).unwrap() == pattern(2_500_000));
+fn trees_copy_to_local_disk_and_back(scratch: &Scratch) {
+    let local = Scratch::local();
+    scratch.put("tree/_SUCCESS", "");
+    scratch.put("tree/sub/big", pattern(2_500_000));
+    scratch.storage.copy(&scratch.at("tree"), &local.at("copy")).unwrap();
+    scratch.storage.copy(&local.at("copy"), &scratch.at("back")).unwrap();
+    assert!(scratch.exists("back/_SUCCESS"));
+    assert!(scratch.storage.read(&scratch.at("back/sub/big")).unwrap() == pattern(2_500_000));
 }
 
-fn private_directories_keep_others_out(place: &Place) {
-    place.storage.create_dir(&place.at("old")).unwrap();
-    for dir in [place.at("old"), place.at("a/b/new")] {
-        place.storage.create_private_dir(&dir).unwrap();
+fn private_directories_keep_others_out(scratch: &Scratch) {
+    scratch.storage.create_dir(&scratch.at("old")).unwrap();
+    for dir in [scratch.at("old"), scratch.at("a/b/new")] {
+        scratch.storage.create_private_dir(&dir).unwrap();
         if let Some(path) = dir.as_local() {
             assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o700);
         } else {
@@ -237,20 +237,20 @@ fn private_directories_keep_others_out(place: &Place) {
             assert!(!stranger.list(&dir.parent().unwrap()).unwrap().is_empty());
             assert!(!stranger.list(&dir).unwrap_err().is_transient());
             assert_says(stranger.list(&dir), "Permission denied");
-            place.storage.write(&dir.join("file"), b"x").unwrap();
+            scratch.storage.write(&dir.join("file"), b"x").unwrap();
             assert_says(stranger.open(&dir.join("file")), "Permission denied");
         }
     }
 }
 
-fn shares_hold_every_line(place: &Place) {
+fn shares_hold_every_line(scratch: &Scratch) {
     let text: String = (0..200_000).map(|number| format!("{number}\r\n")).collect();
     let file = InputFile {
         name: "numbers".into(),
-        location: place.put("numbers", &text),
+        location: scratch.put("numbers", &text),
         length: text.len() as u64,
     };
-    let input = Input::new(place.storage.clone(), vec![file]);
+    let input = Input::new(scratch.storage.clone(), vec![file]);
     let mut expected = text.lines();
     for part in 0..7 {
         let mut lines = input.share(part, 7);
@@ -261,10 +261,10 @@ fn shares_hold_every_line(place: &Place) {
     assert_eq!(expected.next(), None);
 }
 
-fn stamps_follow_the_file_and_not_its_name(place: &Place) {
-    let storage = &place.storage;
-    let stamp = |name| storage.stat(&place.at(name)).unwrap().unwrap().stamp;
-    let (file, other) = (place.put("file", "old"), place.put("other", "new"));
+fn stamps_follow_the_file_and_not_its_name(scratch: &Scratch) {
+    let storage = &scratch.storage;
+    let stamp = |name| storage.stat(&scratch.at(name)).unwrap().unwrap().stamp;
+    let (file, other) = (scratch.put("file", "old"), scratch.put("other", "new"));
     let (old, new, reader) = (stamp("file"), stamp("other"), storage.open(&file).unwrap());
     assert_eq!((reader.stamp(), reader.current_stamp().unwrap()), (old, old));
     storage.replace(&other, &file).unwrap();
@@ -273,11 +273,11 @@ fn stamps_follow_the_file_and_not_its_name(place: &Place) {
     assert_eq!(storage.open(&file).unwrap().stamp(), stamp("file"));
 }
 
-fn works_in_spawn_blocking(place: &Place) {
-    let at = place.at("file");
+fn works_in_spawn_blocking(scratch: &Scratch) {
+    let at = scratch.at("file");
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let task = runtime.spawn_blocking(move || {
-        let storage = Storage::new(None, crate::place::USER);
+        let storage = Storage::new(None, crate::scratch::USER);
         storage.write(&at, b"text").and_then(|()| storage.read(&at))
     });
     assert_eq!(runtime.block_on(task).unwrap().unwrap(), b"text");

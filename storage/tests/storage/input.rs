@@ -8,17 +8,17 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::place::{Place, assert_says};
+use crate::scratch::{Scratch, assert_says};
 
 const MARK: &[u8] = b"\xef\xbb\xbf";
 
-pub fn input(place: &Place, files: &[(&str, Vec<u8>)]) -> Input {
+pub fn input(scratch: &Scratch, files: &[(&str, Vec<u8>)]) -> Input {
     let files = files.iter().enumerate().map(|(index, (name, bytes))| {
-        let location = place.at(&format!("{index}-{name}"));
+        let location = scratch.at(&format!("{index}-{name}"));
         std::fs::write(location.path(), bytes).unwrap();
         InputFile { name: (*name).to_owned(), location, length: bytes.len() as u64 }
     });
-    Input::new(place.storage.clone(), files.collect())
+    Input::new(scratch.storage.clone(), files.collect())
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -74,8 +74,8 @@ proptest! {
             1 => ("two-members", [gzip(&text[..text.len() / 2]), gzip(&text[text.len() / 2..])].concat()),
             _ => ("plain", text.clone()),
         }).collect();
-        let place = Place::local();
-        let input = input(&place, &stored);
+        let scratch = Scratch::local();
+        let input = input(&scratch, &stored);
         let expected: Vec<_> = files.iter().enumerate().flat_map(|(file, (text, _))| plain_split(file, text)).collect();
 
         let shared: Vec<_> = (0..parts).flat_map(|part| collect(input.share(part, parts)).unwrap()).collect();
@@ -97,16 +97,17 @@ proptest! {
 
 #[test]
 fn shares_are_even() {
-    let place = Place::local();
-    let plain = input(&place, &[("a", b"123\n".repeat(30)), ("b", b"123\n".repeat(70))]);
+    let scratch = Scratch::local();
+    let plain = input(&scratch, &[("a", b"123\n".repeat(30)), ("b", b"123\n".repeat(70))]);
     assert!((0..4).all(|part| collect(plain.share(part, 4)).unwrap().len() == 25));
-    let packed = input(&place, &["1\n", "22\n", "3\n", "4444\n"].map(|text| ("a.gz", gzip(text.as_bytes()))));
+    let packed =
+        input(&scratch, &["1\n", "22\n", "3\n", "4444\n"].map(|text| ("a.gz", gzip(text.as_bytes()))));
     assert!((0..4).all(|part| collect(packed.share(part, 4)).unwrap().len() == 1));
 }
 
 #[test]
 fn unreadable_files_are_errors_that_stay() {
-    let place = Place::local();
+    let scratch = Scratch::local();
     let packed = gzip(&b"some text\n".repeat(1000));
     let mut corrupt = packed.clone();
     corrupt[packed.len() - 6] ^= 1;
@@ -119,7 +120,7 @@ fn unreadable_files_are_errors_that_stay() {
         ("plain.gz", b"not compressed at all\n".to_vec(), "gzip"),
         ("empty.gz", Vec::new(), "gzip"),
     ] {
-        let mut lines = input(&place, &[(name, bytes)]).share(0, 1);
+        let mut lines = input(&scratch, &[(name, bytes)]).share(0, 1);
         while let Ok(line) = lines.next_line() {
             assert!(line.is_some(), "{name} was read to its end");
         }
@@ -129,19 +130,19 @@ fn unreadable_files_are_errors_that_stay() {
 
 #[test]
 fn only_the_recorded_length_counts() {
-    let place = Place::local();
-    let input = input(&place, &[("log", b"one\ntwo\n".to_vec())]);
-    place.put("0-log", "one\ntwo\nthree\n");
+    let scratch = Scratch::local();
+    let input = input(&scratch, &[("log", b"one\ntwo\n".to_vec())]);
+    scratch.put("0-log", "one\ntwo\nthree\n");
     assert_eq!(collect(input.lines()).unwrap().len(), 2);
-    place.put("0-log", "one\n");
+    scratch.put("0-log", "one\n");
     assert_says(collect(input.share(0, 2)), "had 8 bytes");
 }
 
 #[test]
 fn a_line_may_hold_64_mib() {
-    let place = Place::local();
+    let scratch = Scratch::local();
     let with_line =
-        |length: usize| input(&place, &[("long", [b"a\n", &vec![b'x'; length][..], b"\r\nz"].concat())]);
+        |length: usize| input(&scratch, &[("long", [b"a\n", &vec![b'x'; length][..], b"\r\nz"].concat())]);
     let lengths: Vec<_> =
         collect(with_line(64 << 20).lines()).unwrap().iter().map(|line| line.1.len()).collect();
     assert_eq!(lengths, [1, 64 << 20, 1]);

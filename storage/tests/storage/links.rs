@@ -2,11 +2,11 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::place::{Place, assert_says};
+use crate::scratch::{Scratch, assert_says};
 
-fn link(place: &Place, name: &str, target: &str) {
-    place.storage.create_dir_all(&place.at(name).join("..")).unwrap();
-    symlink(target, place.at(name).path()).unwrap();
+fn link(scratch: &Scratch, name: &str, target: &str) {
+    scratch.storage.create_dir_all(&scratch.at(name).join("..")).unwrap();
+    symlink(target, scratch.at(name).path()).unwrap();
 }
 
 #[test]
@@ -18,32 +18,32 @@ fn a_loop_is_an_error_that_names_the_link() {
         (&[("in/a/to-b", "../b"), ("in/b/to-a", "../a")], "in/a/to-b/to-a"),
         (&[("in/out", "../other"), ("other/back", "../in")], "in/out/back"),
     ] {
-        let (place, elsewhere) = (Place::local(), Place::local());
-        place.put("in/file", "x");
-        links.iter().for_each(|(name, target)| link(&place, name, target));
-        let message = format!("{}: this symbolic link leads into a loop", place.at(named));
-        assert_says(place.storage.expand(&place.at("in")), &message);
-        assert_says(place.storage.expand(&place.at("in/*")), &message);
-        assert_says(place.storage.copy(&place.at("in"), &elsewhere.at("copy")), &message);
+        let (scratch, elsewhere) = (Scratch::local(), Scratch::local());
+        scratch.put("in/file", "x");
+        links.iter().for_each(|(name, target)| link(&scratch, name, target));
+        let message = format!("{}: this symbolic link leads into a loop", scratch.at(named));
+        assert_says(scratch.storage.expand(&scratch.at("in")), &message);
+        assert_says(scratch.storage.expand(&scratch.at("in/*")), &message);
+        assert_says(scratch.storage.copy(&scratch.at("in"), &elsewhere.at("copy")), &message);
     }
 }
 
 #[test]
 fn two_links_to_one_directory_are_no_loop() {
-    let place = Place::local();
-    place.put("data/file", "x");
+    let scratch = Scratch::local();
+    scratch.put("data/file", "x");
     for (name, target) in [("in/a", "../data"), ("in/b", "a"), ("in/.hidden", "."), ("in/c", "../data/file")]
     {
-        link(&place, name, target);
+        link(&scratch, name, target);
     }
-    assert_eq!(place.storage.expand(&place.at("in")).unwrap().len(), 3);
+    assert_eq!(scratch.storage.expand(&scratch.at("in")).unwrap().len(), 3);
 }
 
 #[test]
 fn containment_sees_through_links() {
-    let place = Place::local();
-    place.put("out/sub/file", "x");
-    place.put("outer/file", "x");
+    let scratch = Scratch::local();
+    scratch.put("out/sub/file", "x");
+    scratch.put("outer/file", "x");
     for (name, target) in [
         ("alias", "out"),
         ("deep", "out/sub"),
@@ -51,7 +51,7 @@ fn containment_sees_through_links() {
         ("dangling", "out/new"),
         ("out/away", "../outer"),
     ] {
-        link(&place, name, target);
+        link(&scratch, name, target);
     }
     for (dir, at, expected) in [
         ("out", "alias", true),
@@ -65,7 +65,11 @@ fn containment_sees_through_links() {
         ("deep", "out", false),
         ("out/new", "alias/newer", false),
     ] {
-        assert_eq!(place.storage.contains(&place.at(dir), &place.at(at)).unwrap(), expected, "{dir}, {at}");
+        assert_eq!(
+            scratch.storage.contains(&scratch.at(dir), &scratch.at(at)).unwrap(),
+            expected,
+            "{dir}, {at}"
+        );
     }
-    assert_says(place.storage.copy(&place.at("out"), &place.at("deep/copy")), "in the original");
+    assert_says(scratch.storage.copy(&scratch.at("out"), &scratch.at("deep/copy")), "in the original");
 }

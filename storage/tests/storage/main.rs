@@ -2,11 +2,11 @@
 
 mod codecs;
 mod contract;
-mod foreign;
 mod input;
 mod links;
 mod order;
 mod outages;
 mod paths;
-mod place;
+mod scratch;
+mod unsupported;
 mod views;

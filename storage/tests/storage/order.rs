@@ -1,6 +1,6 @@
 //! The order of an input's files.
 
-use crate::place::Place;
+use crate::scratch::Scratch;
 
 #[test]
 fn numbers_in_paths_count_by_value() {
@@ -22,9 +22,9 @@ fn numbers_in_paths_count_by_value() {
         &with_counters([&hashes[0], &hashes[1]]),
         &format!("part-00000-{0}.csv part-00000-{1}-c000.csv part-00001-{0}.csv", uuids[0], uuids[1]),
     ] {
-        let place = Place::local();
-        let expected = Vec::from_iter(names.split(' ').map(|name| place.put(name, "")));
-        let found = place.storage.expand(&place.root).unwrap();
+        let scratch = Scratch::local();
+        let expected = Vec::from_iter(names.split(' ').map(|name| scratch.put(name, "")));
+        let found = scratch.storage.expand(&scratch.root).unwrap();
         assert_eq!(Vec::from_iter(found.into_iter().map(|file| file.location)), expected);
     }
 }

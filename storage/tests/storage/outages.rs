@@ -8,7 +8,7 @@ use std::thread;
 
 use newt_storage::Location;
 
-use crate::place::Place;
+use crate::scratch::Scratch;
 
 /// Copies bytes in the background until a piece does not pass, and then hangs up.
 fn pump(mut from: TcpStream, mut to: TcpStream, passes: impl Fn(&[u8]) -> bool + Send + 'static) {
@@ -49,15 +49,15 @@ fn relay_losing_rename_replies(namenode: String, lost: Arc<AtomicBool>) -> Strin
 
 #[test]
 fn a_rename_whose_reply_is_lost_reports_what_happened() {
-    let Some(place) = Place::hdfs() else { return };
+    let Some(scratch) = Scratch::hdfs() else { return };
     let lost = Arc::new(AtomicBool::new(false));
-    let relay = relay_losing_rename_replies(place.root.authority().unwrap().to_owned(), lost.clone());
-    let root: Location = format!("hdfs://{relay}{}", place.root.path()).parse().unwrap();
-    place.put("first", "1");
-    place.put("second", "2");
+    let relay = relay_losing_rename_replies(scratch.root.authority().unwrap().to_owned(), lost.clone());
+    let root: Location = format!("hdfs://{relay}{}", scratch.root.path()).parse().unwrap();
+    scratch.put("first", "1");
+    scratch.put("second", "2");
 
-    place.storage.rename(&root.join("first"), &root.join("won")).unwrap();
+    scratch.storage.rename(&root.join("first"), &root.join("won")).unwrap();
     assert!(lost.load(SeqCst));
-    assert!(place.storage.rename(&root.join("second"), &root.join("won")).is_err());
-    assert_eq!(place.text("won"), "1");
+    assert!(scratch.storage.rename(&root.join("second"), &root.join("won")).is_err());
+    assert_eq!(scratch.text("won"), "1");
 }

@@ -5,7 +5,7 @@ use std::io;
 use newt_storage::{Bare, Error, Location, Storage};
 use newt_yarn_xml::Settings;
 
-use crate::place::{Place, assert_says};
+use crate::scratch::{Scratch, assert_says};
 
 fn with_default_fs(url: &str) -> Storage {
     let dir = tempfile::tempdir().unwrap();
@@ -68,8 +68,8 @@ fn errors_are_found_through_wrappers() {
     #[error("outer")]
     struct Outer(#[source] io::Error);
 
-    let place = Place::local();
-    let error = place.storage.read(&place.at("missing")).unwrap_err();
+    let scratch = Scratch::local();
+    let error = scratch.storage.read(&scratch.at("missing")).unwrap_err();
     assert!(Error::find(&Outer(io::Error::other(io::Error::from(error)))).unwrap().is_not_found());
     assert!(Error::find(&Outer(io::ErrorKind::NotFound.into())).is_none());
 }

@@ -37,8 +37,7 @@ impl RestClient {
         })
     }
 
-    /// Checks that YARN sees the login's user. A server may ignore `doAs`, and a token file may mix two
-    /// users.
+    /// Checks that YARN sees the login's user: a server may ignore `doAs`, or a token file mix two users.
     pub(super) async fn check_caller(&self) -> Result<()> {
         let Http { login, token, .. } = &self.http;
         if !login.is_delegated() {
@@ -73,8 +72,7 @@ impl RestClient {
         items(&reply.json::<Value>()?[path][item]).iter().map(parse).collect()
     }
 
-    /// Sends a request, which must be safe to repeat, and fails over if the last active ResourceManager is
-    /// down.
+    /// Sends a request, which must be safe to repeat, and fails over to another ResourceManager if needed.
     pub(super) async fn send(&self, request: &Request<'_>) -> Result<Reply> {
         if let [only] = self.http.managers.as_slice() {
             return self.send_to(only, request).await;

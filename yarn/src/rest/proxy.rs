@@ -11,7 +11,7 @@ const PROXY_TIMEOUT: Duration = Duration::from_secs(5);
 const PEER: &str = "YARN's web proxy";
 
 impl RestClient {
-    /// The body of `path`, such as `status.json`, on the page of a running ApplicationMaster. It gives up after 5 s.
+    /// Fetches `path`, such as `status.json`, from the page of a running ApplicationMaster, within 5 s.
     ///
     /// Fails if the application has no page or is not running, or if its ApplicationMaster does not answer.
     pub async fn through_proxy(&self, id: ApplicationId, path: &str) -> Result<Vec<u8>> {
@@ -23,7 +23,7 @@ impl RestClient {
         let prefix = format!("proxy/{id}/");
         let request = Request {
             accept: "*/*",
-            // Under Kerberos, the proxy shows a warning in place of another user's page until it gets this cookie.
+            // Under Kerberos, without this cookie the proxy shows a warning in place of another user's page.
             cookie: Some(format!("checked_{id}=true")),
             // With no page to show, the proxy sends the caller to another.
             follows_redirects: false,

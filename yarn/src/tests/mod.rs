@@ -157,7 +157,7 @@ async fn containers_held(settings: &Settings, id: ApplicationId) -> i64 {
     report["app"]["runningContainers"].as_i64().unwrap()
 }
 
-/// Settings for two ResourceManagers: one at `first`, then the real one with its scheduler at `real_scheduler`.
+/// Settings for two ResourceManagers: one at `first`, and the real one, scheduling at `real_scheduler`.
 fn behind(conf_dir: &Path, first: &str, real_scheduler: &str) -> Settings {
     let real = settings(conf_dir, &[]);
     settings(

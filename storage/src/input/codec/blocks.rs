@@ -7,14 +7,14 @@ use std::io::{self, BufRead, Read, Write};
 
 use lz4_flex::block::DecompressError;
 
-use super::damaged;
+use crate::error::damaged;
 
 /// Hadoop's default buffer, which bounds its chunks both before and after compression.
 const USUAL_CHUNK_BYTES: usize = 256 << 10;
 /// Small enough to fit Hadoop's buffer even if compression makes it grow.
 const WRITTEN_CHUNK_BYTES: usize = 128 << 10;
 const MAX_CHUNK_BYTES: usize = 64 << 20;
-/// Neither algorithm makes more than this many bytes of one.
+/// Neither algorithm expands one stored byte to more than this many.
 const MAX_EXPANSION: usize = 255;
 /// Hadoop writes an empty file as one empty block, and files may be joined. More zeros in a row are damage.
 const MAX_EMPTY_BLOCKS: usize = 1000;
@@ -57,7 +57,7 @@ impl Algorithm {
     }
 }
 
-/// Holds one chunk at a time, however long a block is.
+/// Decompresses block framing. Only one chunk is in memory at a time, however long a block is.
 pub(super) struct BlockReader<R> {
     algorithm: Algorithm,
     stored: R,
@@ -70,17 +70,11 @@ pub(super) struct BlockReader<R> {
 
 impl<R: BufRead> BlockReader<R> {
     pub fn new(algorithm: Algorithm, stored: R) -> Self {
-        BlockReader {
-            algorithm,
-            stored,
-            rest_of_block: 0,
-            chunk: Vec::new(),
-            plain: Vec::new(),
-            unread: 0..0,
-        }
+        let (chunk, plain) = (Vec::new(), Vec::new());
+        BlockReader { algorithm, stored, rest_of_block: 0, chunk, plain, unread: 0..0 }
     }
 
-    /// Says whether there was another block.
+    /// Moves to the next block that is not empty, and returns whether there is one.
     fn start_block(&mut self) -> io::Result<bool> {
         for _ in 0..=MAX_EMPTY_BLOCKS {
             if self.stored.fill_buf()?.is_empty() {
@@ -149,7 +143,7 @@ impl<W: Write> BlockWriter<W> {
         BlockWriter { algorithm, stored, plain: Vec::new() }
     }
 
-    /// The last block is empty only in an empty file.
+    /// Writes the last block, which is empty only in an empty file.
     pub fn finish(mut self) -> io::Result<W> {
         self.write_block()?;
         Ok(self.stored)

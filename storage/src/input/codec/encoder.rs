@@ -23,9 +23,10 @@ enum Compressor<W: Write> {
     Blocks(BlockWriter<W>),
 }
 
-impl<W: Write> Encoder<W> {
-    pub(super) fn new(codec: Codec, writer: W) -> io::Result<Self> {
-        let compressor = match codec {
+impl Codec {
+    /// An encoder that compresses all that it is given into `writer`.
+    pub fn encoder<W: Write>(self, writer: W) -> io::Result<Encoder<W>> {
+        let compressor = match self {
             Codec::Gzip => Compressor::Gzip(GzEncoder::new(writer, flate2::Compression::default())),
             Codec::Deflate => Compressor::Deflate(ZlibEncoder::new(writer, flate2::Compression::default())),
             Codec::Bzip2 => Compressor::Bzip2(BzEncoder::new(writer, bzip2::Compression::best())),
@@ -39,7 +40,9 @@ impl<W: Write> Encoder<W> {
         };
         Ok(Encoder(BufWriter::with_capacity(BUFFER_BYTES, compressor)))
     }
+}
 
+impl<W: Write> Encoder<W> {
     /// Ends the stream, and gives the writer back.
     pub fn finish(self) -> io::Result<W> {
         match self.0.into_inner().map_err(IntoInnerError::into_error)? {

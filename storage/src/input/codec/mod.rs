@@ -1,11 +1,11 @@
-//! Compression: which files have it, and reading and writing it as Hadoop's codecs do.
+//! Detects compression, and reads and writes it as Hadoop's codecs do. No other code decides on compression.
 
 mod blocks;
 mod encoder;
 mod streams;
 
 use std::fmt;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, Read};
 
 use self::blocks::{Algorithm, BlockReader};
 pub use self::encoder::Encoder;
@@ -48,11 +48,6 @@ impl Codec {
     /// The suffix that Hadoop gives the codec's files, with its dot.
     pub fn suffix(self) -> &'static str {
         SUFFIXES.iter().find(|(_, codec)| *codec == self).map_or("", |(suffix, _)| suffix)
-    }
-
-    /// Compresses what is written to it into `writer`.
-    pub fn encoder<W: Write>(self, writer: W) -> io::Result<Encoder<W>> {
-        Encoder::new(self, writer)
     }
 
     /// Decompresses one stream, or several that follow each other. The errors of `reader` pass unchanged.
@@ -101,7 +96,7 @@ impl Compression {
             {
                 Compression::Hadoop(Codec::Bzip2)
             }
-            // The second is a skippable frame, with which `pzstd` starts.
+            // The second pattern is a skippable frame, with which `pzstd` starts its files.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
                 Compression::Hadoop(Codec::Zstd)
             }
@@ -136,21 +131,19 @@ impl fmt::Display for Compression {
     }
 }
 
-fn damaged(how: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, how)
-}
-
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use super::*;
     use crate::Error;
-    use crate::error::Fault;
+    use crate::error::FsError;
 
     struct Outage;
 
     impl Read for Outage {
         fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-            Err(Fault::Unavailable("no DataNode answers".into()).during("read", "a file").into())
+            Err(FsError::Unavailable("no DataNode answers".into()).during("read", "a file").into())
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use super::damaged;
+use crate::error::damaged;
 
 /// The decoder of one stream, which takes no byte past the stream's end.
 pub(super) trait Stream: Read {
@@ -12,7 +12,7 @@ pub(super) trait Stream: Read {
     fn into_stored(self) -> Self::Stored;
 }
 
-/// `None` after the last stream.
+/// Reads concatenated streams. It holds the current stream's decoder, or `None` after the last.
 pub(super) struct Streams<S>(Option<S>);
 
 impl<S: Stream> Streams<S> {

@@ -19,8 +19,8 @@ pub struct Allocation {
     pub completed: Vec<Completion>,
     /// Containers that the scheduler is about to take back.
     pub preempted: Vec<ContainerId>,
-    /// The hosts, named as in [`Container::host`], of nodes that have begun to be decommissioned gracefully. Their
-    /// containers run on until the administrator's timeout. Each is reported once, and only to the attempt of that time.
+    /// The hosts, spelled as in [`Container::host`], whose graceful decommissioning has begun. Their
+    /// containers run until the administrator's timeout. Each is reported once, to one attempt.
     pub decommissioning_hosts: Vec<String>,
     /// The number of nodes in the cluster.
     pub cluster_nodes: usize,
@@ -57,9 +57,8 @@ impl Ask {
 #[derive(Default)]
 pub struct ContainerRequests {
     /// By request id. The ResourceManager's counts are absolute, so updating a shared ask just as it is
-    /// granted would raise its count again. Each container therefore has an id of its own. Those with
-    /// preferred hosts share one, because the scheduler serves ids strictly in order. That ask can only be
-    /// cancelled.
+    /// granted would raise its count again. Each container therefore has its own id. Those with preferred
+    /// hosts share an ask that is only ever cancelled, because the scheduler serves ids strictly in order.
     open_asks: BTreeMap<i64, Ask>,
     last_request_id: i64,
     /// Containers whose completion has not been reported.

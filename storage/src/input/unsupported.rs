@@ -4,65 +4,67 @@ use std::fmt;
 
 use memchr::memmem;
 
-/// A format that is refused.
+/// A file format that cannot be read as input, with advice on converting it.
 #[derive(Clone, Copy)]
-pub(super) struct Foreign {
+pub(super) struct Unsupported {
     what: &'static str,
     remedy: &'static str,
 }
 
-impl fmt::Display for Foreign {
+impl fmt::Display for Unsupported {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "it is {}; {}", self.what, self.remedy)
     }
 }
 
-const fn format(what: &'static str, remedy: &'static str) -> Foreign {
-    Foreign { what, remedy }
+const fn format(what: &'static str, remedy: &'static str) -> Unsupported {
+    Unsupported { what, remedy }
 }
 
-const PARQUET: Foreign = format(
+const PARQUET: Unsupported = format(
     "a Parquet file, which is read only as a table, a vector or an edge list, and only as it was written",
     "for lines of text, convert it with pandas.read_parquet(FILE).to_csv(NEW, index=False)",
 );
-const NPY: Foreign =
+const NPY: Unsupported =
     format("a NumPy .npy array, not lines of text", "convert it with numpy.savetxt(NEW, numpy.load(FILE))");
-const NPZ: Foreign =
+const NPZ: Unsupported =
     format("a NumPy .npz file, which is a zip archive", "unpack it with `unzip`, and give one .npy file");
-const ORC: Foreign = format("an ORC file", "convert it with pandas.read_orc(FILE).to_csv(NEW, index=False)");
-const AVRO: Foreign =
+const ORC: Unsupported =
+    format("an ORC file", "convert it with pandas.read_orc(FILE).to_csv(NEW, index=False)");
+const AVRO: Unsupported =
     format("an Avro file", "convert it in Spark with spark.read.format('avro').load(FILE).write.csv(NEW)");
-const SEQUENCE_FILE: Foreign = format("a Hadoop SequenceFile", "convert it with `hadoop fs -text FILE >NEW`");
-const RC_FILE: Foreign = format("a Hive RCFile", "export it in Hive with INSERT OVERWRITE DIRECTORY");
-const EXCEL: Foreign = format(
+const SEQUENCE_FILE: Unsupported =
+    format("a Hadoop SequenceFile", "convert it with `hadoop fs -text FILE >NEW`");
+const RC_FILE: Unsupported = format("a Hive RCFile", "export it in Hive with INSERT OVERWRITE DIRECTORY");
+const EXCEL: Unsupported = format(
     "an Excel workbook",
     "save the sheet as CSV, or convert it with pandas.read_excel(FILE).to_csv(NEW, index=False)",
 );
-const OPEN_DOCUMENT: Foreign = format("an OpenDocument spreadsheet", "save the sheet as CSV");
-const TAR: Foreign = format("a tar archive", "unpack it with `tar -xf`, and give the files in it");
-const ZIP: Foreign = format("a zip archive", "unpack it with `unzip`, and give the files in it");
-const SEVEN_ZIP: Foreign = format("a 7z archive", "unpack it with `7z x`, and give the files in it");
-const XZ: Foreign = format("compressed with xz or LZMA", "decompress it with `xz -d`");
-const LZO: Foreign =
+const OPEN_DOCUMENT: Unsupported = format("an OpenDocument spreadsheet", "save the sheet as CSV");
+const TAR: Unsupported = format("a tar archive", "unpack it with `tar -xf`, and give the files in it");
+const ZIP: Unsupported = format("a zip archive", "unpack it with `unzip`, and give the files in it");
+const SEVEN_ZIP: Unsupported = format("a 7z archive", "unpack it with `7z x`, and give the files in it");
+const XZ: Unsupported = format("compressed with xz or LZMA", "decompress it with `xz -d`");
+const LZO: Unsupported =
     format("compressed with LZO", "decompress it with `lzop -d`, or with `hadoop fs -text FILE >NEW`");
-const LEGACY_LZ4: Foreign = format("compressed in LZ4's legacy format", "decompress it with `lz4 -d`");
-const COMPRESS: Foreign = format("compressed with Unix `compress`", "decompress it with `gzip -d`");
-const BROTLI: Foreign = format("compressed with Brotli", "decompress it with `brotli -d`");
-const HDF5: Foreign =
+const LEGACY_LZ4: Unsupported = format("compressed in LZ4's legacy format", "decompress it with `lz4 -d`");
+const COMPRESS: Unsupported = format("compressed with Unix `compress`", "decompress it with `gzip -d`");
+const BROTLI: Unsupported = format("compressed with Brotli", "decompress it with `brotli -d`");
+const HDF5: Unsupported =
     format("an HDF5 file", "read it with h5py or pandas.read_hdf, and save it as CSV or .npy");
-const MATLAB: Foreign =
+const MATLAB: Unsupported =
     format("a MATLAB file", "read it with scipy.io.loadmat, and save it with scipy.io.mmwrite or numpy.save");
-const ARROW: Foreign =
+const ARROW: Unsupported =
     format("an Arrow or Feather file", "convert it with pandas.read_feather(FILE).to_csv(NEW, index=False)");
-const RDS: Foreign = format("an R .rds file", "convert it in R with write.csv(readRDS(FILE), NEW)");
-const R_DATA: Foreign = format("an R .RData file", "load it in R, and save the table with write.csv");
-const HARWELL_BOEING: Foreign = format(
+const RDS: Unsupported = format("an R .rds file", "convert it in R with write.csv(readRDS(FILE), NEW)");
+const R_DATA: Unsupported = format("an R .RData file", "load it in R, and save the table with write.csv");
+const HARWELL_BOEING: Unsupported = format(
     "a Harwell-Boeing or Rutherford-Boeing matrix",
     "convert it to Matrix Market, in R with Matrix::writeMM(Matrix::readHB(FILE), NEW)",
 );
 
-/// What binary files start with. Text may start with several of these too.
-const MAGIC: [(&[u8], Foreign); 22] = [
+/// The magic bytes of binary formats. They count only in a binary file, as text may start with some too.
+const MAGIC: [(&[u8], Unsupported); 22] = [
     (b"PAR1", PARQUET),
     (b"PARE", PARQUET),
     (b"ORC", ORC),
@@ -88,12 +90,12 @@ const MAGIC: [(&[u8], Foreign); 22] = [
 ];
 
 /// The suffixes of binary formats that have no magic bytes.
-const SUFFIXES: [(&str, Foreign); 4] =
+const SUFFIXES: [(&str, Unsupported); 4] =
     [(".lzo_deflate", LZO), (".lzma", XZ), (".br", BROTLI), (".arrows", ARROW)];
 
-impl Foreign {
+impl Unsupported {
     /// The format of a file with this name and these first bytes, if it is refused however it is read.
-    pub fn of(name: &str, head: &[u8]) -> Option<Foreign> {
+    pub fn of(name: &str, head: &[u8]) -> Option<Unsupported> {
         if !is_binary(head) {
             return is_harwell_boeing(head).then_some(HARWELL_BOEING);
         }
@@ -114,7 +116,7 @@ impl Foreign {
     }
 
     /// The format of a file with these first bytes, if it can be read as bytes but not as lines.
-    pub fn as_lines(head: &[u8]) -> Option<Foreign> {
+    pub fn as_lines(head: &[u8]) -> Option<Unsupported> {
         head.starts_with(b"\x93NUMPY").then_some(NPY)
     }
 }

@@ -6,7 +6,7 @@ use newt_storage::{Codec, Position};
 
 use crate::codecs::{CODECS, compress, text};
 use crate::input::{collect, input};
-use crate::place::{Place, assert_says};
+use crate::scratch::{Scratch, assert_says};
 
 const HARWELL_BOEING: &str = "\
 A matrix of order 2                                                     KEY
@@ -31,7 +31,7 @@ fn tar(magic: &[u8]) -> Vec<u8> {
 
 #[test]
 fn other_formats_are_refused_however_they_are_named_and_compressed() {
-    let place = Place::local();
+    let scratch = Scratch::local();
     let rutherford_boeing = "Title\r\n3 1 1 1\r\npua 2 2 2 0\r\n(16I5) (16I5)\r\n";
     for (start, format) in [
         (&b"PAR1\x15\x04\x15\x30"[..], "Parquet"),
@@ -59,7 +59,7 @@ fn other_formats_are_refused_however_they_are_named_and_compressed() {
         let mut files = vec![("data".to_owned(), start.to_vec()), ("data.gzip".to_owned(), start.to_vec())];
         files.extend(CODECS.map(|codec| (format!("data{}", codec.suffix()), compress(codec, start))));
         for (name, stored) in files {
-            let input = input(&place, &[("fine", b"1\n".to_vec()), (&name, stored.clone())]);
+            let input = input(&scratch, &[("fine", b"1\n".to_vec()), (&name, stored.clone())]);
             assert_says(collect(input.lines()), format);
             assert_says(input.open(1), &format!("cannot read {name}: "));
             assert_says(input.open_at(Position { file: 1, offset: 2 }), format);
@@ -68,16 +68,16 @@ fn other_formats_are_refused_however_they_are_named_and_compressed() {
             assert_eq!(raw, stored);
         }
     }
-    assert_says(text(&place, "a.lzo_deflate", b"\0\0\0\x04\0\0\0\x08"), "LZO");
-    assert_says(text(&place, "a.gz", &compress(Codec::Gzip, &compress(Codec::Bzip2, b"a\n"))), "twice");
+    assert_says(text(&scratch, "a.lzo_deflate", b"\0\0\0\x04\0\0\0\x08"), "LZO");
+    assert_says(text(&scratch, "a.gz", &compress(Codec::Gzip, &compress(Codec::Bzip2, b"a\n"))), "twice");
 }
 
 #[test]
 fn an_array_is_read_as_bytes_but_not_as_lines() {
-    let (place, array) = (Place::local(), b"\x93NUMPY\x01\0v\0{'descr': '<f8'}\n");
+    let (scratch, array) = (Scratch::local(), b"\x93NUMPY\x01\0v\0{'descr': '<f8'}\n");
     for (name, stored) in [("a.npy", array.to_vec()), ("a.npy.zst", compress(Codec::Zstd, array))] {
-        assert_says(text(&place, name, &stored), "NumPy");
-        let (input, mut bytes) = (input(&place, &[(name, stored)]), Vec::new());
+        assert_says(text(&scratch, name, &stored), "NumPy");
+        let (input, mut bytes) = (input(&scratch, &[(name, stored)]), Vec::new());
         input.open(0).unwrap().read_to_end(&mut bytes).unwrap();
         assert_eq!((&bytes[..], input.is_compressed(0).unwrap()), (&array[..], name.ends_with(".zst")));
     }
@@ -85,18 +85,18 @@ fn an_array_is_read_as_bytes_but_not_as_lines() {
 
 #[test]
 fn text_that_starts_like_another_format_is_read() {
-    let place = Place::local();
+    let scratch = Scratch::local();
     let starts = ["ORC", "SEQ", "PAR1", "PARENT", "Obj", "PK", "BZh", "BZh9", "RCF", "FEA1", "X", "RDX2"];
     let rests = ["\n1\n", ",b\n1,2\n", "\x01b\x02c\n", "\x03\x04\n", "\tb \x1b[0m\n"];
     let mut texts =
         Vec::from_iter(starts.iter().flat_map(|start| rests.map(|rest| format!("{start}{rest}"))));
     texts.extend([format!("{:257}ustar  {:300}\n", "", ""), "title\n1 2 3 4\nrua 1 2 3\n4 5\n".into()]);
     for plain in texts {
-        assert_eq!(text(&place, "names.com.br", plain.as_bytes()).unwrap(), plain.as_bytes());
+        assert_eq!(text(&scratch, "names.com.br", plain.as_bytes()).unwrap(), plain.as_bytes());
     }
 }
 
-pub fn tables_with_a_log_are_refused(place: &Place) {
+pub fn tables_with_a_log_are_refused(scratch: &Scratch) {
     for (table, log, data, format) in [
         ("delta", "_delta_log/00000000000000000000.json", "y=1/part-0", "Delta Lake"),
         ("hudi", ".hoodie/hoodie.properties", "y=1/part-0", "Hudi"),
@@ -107,23 +107,28 @@ pub fn tables_with_a_log_are_refused(place: &Place) {
         ("inserts", "_SUCCESS", "delta_1_1/000000_0", "Hive ACID"),
         ("deletes", "_SUCCESS", "delete_delta_2_2/a", "Hive ACID"),
     ] {
-        let root = place.at(&format!("{table}/t"));
-        place.put(&format!("{table}/t/{log}"), "{}");
-        let file = place.put(&format!("{table}/t/{data}"), "1\n");
+        let root = scratch.at(&format!("{table}/t"));
+        scratch.put(&format!("{table}/t/{log}"), "{}");
+        let file = scratch.put(&format!("{table}/t/{data}"), "1\n");
         for pattern in
             [root.join(".."), root.join("*"), root.join("../*"), file.join(".."), file.join("../*"), root]
         {
-            assert_says(place.storage.expand(&pattern), &format!("{format} table"));
+            assert_says(scratch.storage.expand(&pattern), &format!("{format} table"));
             assert!(
-                place.storage.expand_unchecked(&pattern).unwrap().iter().any(|found| found.location == file)
+                scratch
+                    .storage
+                    .expand_unchecked(&pattern)
+                    .unwrap()
+                    .iter()
+                    .any(|found| found.location == file)
             );
         }
-        assert_eq!(place.storage.expand(&file).unwrap().len(), 1);
+        assert_eq!(scratch.storage.expand(&file).unwrap().len(), 1);
     }
-    assert_eq!(place.storage.expand(&place.at("delta/t/_delta_log")).unwrap().len(), 1);
+    assert_eq!(scratch.storage.expand(&scratch.at("delta/t/_delta_log")).unwrap().len(), 1);
 
     let harmless =
         ["base_2024/a", "delta_20240101_20240102/a", "delta_t/a", "metadata/a.metadata.json", "b/metadata"];
-    harmless.iter().for_each(|name| drop(place.put(&format!("own/{name}"), "1\n")));
-    assert_eq!(place.storage.expand(&place.at("own")).unwrap().len(), harmless.len());
+    harmless.iter().for_each(|name| drop(scratch.put(&format!("own/{name}"), "1\n")));
+    assert_eq!(scratch.storage.expand(&scratch.at("own")).unwrap().len(), harmless.len());
 }

@@ -1,9 +1,8 @@
-//! The mount tables of `viewfs://`. A path is turned into the places that it stands for, once, by the client.
+//! The mount tables of `viewfs://`. The client resolves such paths once, so containers never see them.
 
 use newt_yarn_xml::Settings;
 
-use crate::expand::{Part, expand_braces, is_hidden};
-use crate::hdfs::without_ignored_port;
+use crate::pattern::{Part, expand_braces, is_hidden};
 use crate::{Error, Location, Result};
 
 pub(crate) struct MountTable<'a> {
@@ -12,7 +11,7 @@ pub(crate) struct MountTable<'a> {
 }
 
 pub(crate) struct Mount<'a> {
-    /// Within the view.
+    /// The mount point's path within the view.
     pub point: Location,
     target: &'a str,
 }
@@ -28,7 +27,7 @@ impl<'a> MountTable<'a> {
         format!("{}/{user}", self.setting("homedir").unwrap_or("/user"))
     }
 
-    /// The place behind an absolute path, whatever is mounted below it.
+    /// The location behind an absolute path in the view, ignoring any mounts below that path.
     pub fn resolve(&self, path: &str) -> Result<Location> {
         let path = Location::root(None).join(path);
         let mount = self.mount_of(&path).ok_or_else(|| {
@@ -37,7 +36,7 @@ impl<'a> MountTable<'a> {
         Ok(self.target(&mount)?.join(&path.path()[mount.point.path().len()..]))
     }
 
-    /// The longest mount point above a path.
+    /// The mount that holds a path: the deepest mount point at or above it, or else the fallback.
     pub fn mount_of(&self, path: &Location) -> Option<Mount<'a>> {
         let fallback = || {
             let target = self.setting("linkMergeSlash").or(self.setting("linkFallback"))?;
@@ -77,7 +76,7 @@ impl<'a> MountTable<'a> {
 
     pub fn target(&self, mount: &Mount) -> Result<Location> {
         let target: Location = mount.target.trim().parse()?;
-        let authority = target.authority().map(|authority| without_ignored_port(self.settings, authority));
+        let authority = target.authority().map(|authority| self.settings.without_ignored_port(authority));
         Ok(Location::root(authority).join(target.path()))
     }
 

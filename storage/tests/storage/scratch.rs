@@ -7,34 +7,34 @@ use newt_yarn_xml::Settings;
 use tempfile::TempDir;
 
 /// An empty directory that is removed afterwards.
-pub struct Place {
+pub struct Scratch {
     pub storage: Storage,
     pub root: Location,
     _local: TempDir,
 }
 
-impl Place {
-    pub fn local() -> Place {
+impl Scratch {
+    pub fn local() -> Scratch {
         let dir = tempfile::tempdir().unwrap();
-        Place {
+        Scratch {
             storage: Storage::new(None, "nobody"),
             root: dir.path().to_str().unwrap().parse().unwrap(),
             _local: dir,
         }
     }
 
-    pub fn hdfs() -> Option<Place> {
-        newt_test_support::hadoop().map(|conf_dir| Place::on_cluster(&conf_dir))
+    pub fn hdfs() -> Option<Scratch> {
+        newt_test_support::hadoop().map(|conf_dir| Scratch::on_cluster(&conf_dir))
     }
 
     /// It acts as an ordinary user, since the superuser passes every permission check.
-    pub fn on_cluster(conf_dir: &Path) -> Place {
+    pub fn on_cluster(conf_dir: &Path) -> Scratch {
         let storage = Storage::new(Some(Settings::load(conf_dir, &[]).unwrap()), USER);
         let dir = tempfile::Builder::new().prefix("storage-").tempdir().unwrap();
         let name = dir.path().file_name().unwrap().to_str().unwrap();
         let root = storage.resolve("hdfs:///tmp", newt_storage::Bare::Local).unwrap().join(name);
         storage.create_dir(&root).unwrap();
-        Place { storage, root, _local: dir }
+        Scratch { storage, root, _local: dir }
     }
 
     pub fn at(&self, relative: &str) -> Location {
@@ -58,7 +58,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for Scratch {
     fn drop(&mut self) {
         let _ = self.storage.remove(&self.root);
     }
