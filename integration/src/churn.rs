@@ -9,8 +9,8 @@ use newt::rand::Rng;
 use newt::{Comm, InputPath, Next, Output, Program, Result};
 use serde::{Deserialize, Serialize};
 
-/// Mixes its input, its random stream and its neighbour's messages into its state. The result is the number
-/// of rounds, with which a run that was held can be repeated.
+/// Mixes its input, its random stream and its neighbour's messages into its state. The result is the number of
+/// rounds, so that a test can repeat a run that it held for some time.
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct Churn {
     /// Lines to mix in
@@ -30,19 +30,19 @@ pub struct Churn {
     until: Option<PathBuf>,
     /// What the last rank does wrong in its tenth round
     #[arg(long)]
-    vice: Option<Vice>,
+    vice: Option<Misbehaviour>,
 }
 
 thread_local! {
-    /// It lives as long as its rank's thread, and stays out of checkpoints.
+    /// The extra memory lives as long as its rank's thread, and stays out of checkpoints.
     static BALLAST: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
 #[derive(Clone, Copy, clap::ValueEnum, Serialize, Deserialize)]
-enum Vice {
+enum Misbehaviour {
     /// Fill 400 MiB
     Hoard,
-    /// Say some last words and abort
+    /// Print a message and abort
     Abort,
 }
 
@@ -91,11 +91,11 @@ impl Program for Churn {
     }
 }
 
-impl Vice {
+impl Misbehaviour {
     fn indulge(self) {
         match self {
-            Vice::Hoard => _ = std::hint::black_box(vec![1u8; 400 << 20].leak()),
-            Vice::Abort => {
+            Misbehaviour::Hoard => _ = std::hint::black_box(vec![1u8; 400 << 20].leak()),
+            Misbehaviour::Abort => {
                 eprintln!("{}the butter has turned", "chatter\n".repeat(2000));
                 std::process::abort();
             }

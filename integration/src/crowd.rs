@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 static BUSY: AtomicUsize = AtomicUsize::new(0);
 
-/// Gives the most ranks that were busy at once.
+/// Gives the largest number of ranks that were computing at once.
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct Crowd {
     /// Does nothing, but has the name of one of NEWT's options

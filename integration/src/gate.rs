@@ -1,4 +1,4 @@
-//! Places where a test can watch and hold a rank or a task.
+//! Gates: places in a program where a test can observe and hold a rank or a task.
 //!
 //! If the working directory has a folder `gates`, a rank that comes to a place adds `PLACE RANK PID` to
 //! `gates/log`, and waits there for as long as `gates/PLACE`, `gates/PLACE@RANK` or `gates/PLACE@RANK@PID` exists.
@@ -29,7 +29,7 @@ pub fn pass_while(gates: &Path, place: &str, rank: usize, is_patient: impl Fn() 
     }
 }
 
-/// Makes places of the runtime's own work on a value: `copy-NAME`, `store-NAME` and `load-NAME`.
+/// A wrapper that adds gates to the runtime's own work on a value: `copy-NAME`, `store-NAME` and `load-NAME`.
 pub struct Tracer {
     pub name: String,
     pub rank: usize,

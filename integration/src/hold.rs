@@ -31,7 +31,7 @@ impl Program for Hold {
     }
 
     fn finish(&self, (): &(), (): &(), comm: &mut Comm, out: &mut Output) -> Result<()> {
-        // From four containers on, this opens connections that no round has needed.
+        // From four containers on, this opens connections that no all-reduce has needed.
         let senders = comm.all_to_all(&vec![comm.rank(); comm.ranks()])?;
         writeln!(out, "{senders:?}")?;
         out.result(&senders)

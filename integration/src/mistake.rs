@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 /// Makes a mistake on the last rank.
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct Mistake {
-    /// Which one
+    /// The kind of mistake
     #[arg(long)]
     kind: Kind,
 }

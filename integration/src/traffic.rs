@@ -1,4 +1,4 @@
-//! More data than any socket buffer holds.
+//! A program that sends more data than any socket buffer holds.
 
 use std::time::Duration;
 

@@ -1,8 +1,8 @@
-//! The collectives in which all ranks meet.
+//! Checks of the collectives in which all ranks take part.
 
 use newt::{Comm, Result, max, min, sum};
 
-use super::{LENGTHS, pattern};
+use super::payloads::{LENGTHS, pattern};
 
 pub fn check(comm: &mut Comm, lines: &mut Vec<String>) -> Result<()> {
     for length in LENGTHS {

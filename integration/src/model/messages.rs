@@ -2,7 +2,7 @@
 
 use newt::{Comm, Result, max, min, sum};
 
-use super::{LENGTHS, pattern};
+use super::payloads::{LENGTHS, pattern};
 
 pub fn check(comm: &mut Comm) -> Result<()> {
     mixed_sizes_keep_their_order(comm)?;
@@ -80,7 +80,7 @@ fn only_a_barrier_changes_the_inbox(comm: &mut Comm) -> Result<()> {
     let (successor, predecessor) = ((rank + 1) % ranks, (rank + ranks - 1) % ranks);
     comm.send(successor, "old")?;
     comm.barrier()?;
-    // The first is large enough to leave at once.
+    // The first message is large enough to be sent at once, without buffering.
     comm.send(successor, &"new".repeat(50_000))?;
     comm.send(successor, "newer")?;
 

@@ -1,11 +1,12 @@
 //! The whole BSP model in one program.
 //!
-//! What a rank can work out from rank numbers alone, it asserts. The rest goes to its part, as `name value`
-//! lines, for the test to check.
+//! Each rank asserts the values that it can work out from rank numbers alone. It writes the other values to its part
+//! file, as `name value` lines, for the test to check.
 
 mod collectives;
 mod messages;
 mod neighbours;
+mod payloads;
 
 use std::io::Write;
 
@@ -13,9 +14,6 @@ use newt::rand::Rng;
 use newt::{Comm, Next, Output, Program, Result};
 use serde::{Deserialize, Serialize};
 
-/// Lengths that travel in different ways: nothing, a cache line, a shared frame, a frame of their own, and
-/// more than a socket takes at once.
-const LENGTHS: [usize; 7] = [0, 1, 4, 5, 300, 5_000, 100_000];
 const REPEATS: u64 = 50;
 
 /// Uses every part of the programming model.
@@ -102,9 +100,4 @@ fn use_services(comm: &mut Comm, lines: &mut Vec<String>) -> Result<()> {
         assert!(comm.save_file(refused, |_| Ok(())).is_err(), "{refused} was saved");
     }
     Ok(())
-}
-
-/// Numbers that tell who sent them to whom, and where each belongs.
-fn pattern(from: usize, to: usize, length: usize) -> Vec<u64> {
-    (0..length).map(|index| (from << 48 | to << 32 | index) as u64).collect()
 }

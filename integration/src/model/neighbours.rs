@@ -2,7 +2,7 @@
 
 use newt::{Comm, Grid, Result};
 
-use super::{LENGTHS, pattern};
+use super::payloads::{LENGTHS, pattern};
 
 pub fn check(comm: &mut Comm) -> Result<()> {
     lists(comm)?;

@@ -1,6 +1,6 @@
 //! A program whose output depends on everything that a rollback has to restore.
 //!
-//! The job directory in `tests/fixtures` is one of its own, so its saved types and its arithmetic must stay.
+//! `tests/fixtures/format-1` is a stopped job of this program, so its saved types and its arithmetic must not change.
 
 use std::io::Write;
 
@@ -13,13 +13,13 @@ use crate::gate::{self, Tracer};
 const SAVE_EVERY: u64 = 20;
 const FLAWED_ROUND: u64 = 8;
 
-/// Stirs input, mail and random numbers into a value, and passes that round a ring.
+/// Mixes input, messages and random numbers into a value, and passes that value around a ring.
 #[derive(clap::Args, Serialize, Deserialize)]
 pub struct Relay {
     /// A text file
     #[arg(long)]
     input: InputPath,
-    /// Each is a stage of two supersteps
+    /// The number of rounds, each of which is a stage of two supersteps
     #[arg(long)]
     rounds: u64,
     /// A fault of the program's own
@@ -45,7 +45,7 @@ pub struct Fixed {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct State {
-    /// Named after the rounds done.
+    /// A stage is named after the number of rounds done.
     tracer: Tracer,
     rounds: u64,
     value: u64,

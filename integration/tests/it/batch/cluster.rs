@@ -42,7 +42,7 @@ fn wordcount_reads_locally_and_agrees_with_hadoops_example() {
     let text = write_awkward_files(&sandbox, &sandbox.file("in"));
     let [input, ours, theirs] = ["in", "ours", "theirs"].map(|name| sandbox.hdfs(name));
     sandbox.storage().create_dir_all(&sandbox.hdfs("")).unwrap();
-    // Many lines then lie across the end of a block.
+    // Small blocks make many lines cross the end of a block.
     hadoop(&format!("hdfs dfs -Ddfs.blocksize=32768 -put {} {input}", sandbox.file("in").path()));
     let job = sandbox.submit("wordcount --containers 2 --memory 512M --split-size 32K");
     let mut job = job.option("input", &input).option("output", &ours).start();

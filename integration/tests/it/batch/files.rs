@@ -16,11 +16,11 @@ fn a_flipped_a_truncated_or_a_missing_file_is_made_again() {
     };
     let harms: [(Harm, _); 3] =
         [(flip, "checksum"), (|bytes| Some(bytes[..50].to_vec()), "too short"), (|_| None, "no such file")];
-    for (harm, cause) in harms {
+    for (damage, cause) in harms {
         trial(|trial| {
             let (mut job, _) = trial.start_held("", "map-1", 4, tasks_before(2) - 1);
             for file in trial.files(&job, 1, 2) {
-                let harmed = harm(fs::read(&file).unwrap());
+                let harmed = damage(fs::read(&file).unwrap());
                 harmed.map_or_else(|| fs::remove_file(&file), |bytes| fs::write(&file, bytes)).unwrap();
             }
             trial.gates.open("map-1@4");

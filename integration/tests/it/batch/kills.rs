@@ -37,7 +37,7 @@ fn all_containers_killed_just_before_the_commit_cost_no_task() {
 #[test]
 fn a_frozen_container_loses_its_task() {
     trial(|trial| {
-        // With one container, no twin can step in.
+        // With one container, no speculative attempt can finish the task instead.
         let job =
             trial.sandbox.run(MILL).words("--containers 1 --cores 1 --output out --heartbeat-timeout 2s");
         trial.gates.close("reduce-2");
@@ -50,14 +50,14 @@ fn a_frozen_container_loses_its_task() {
 }
 
 #[test]
-fn a_straggler_gets_a_twin_and_only_one_of_them_counts() {
+fn a_straggler_gets_a_speculative_attempt_and_only_one_attempt_counts() {
     trial(|trial| {
         let (mut job, pid) = trial.start_held("", "written", 2, TASKS - 1);
-        // Both have written the part when they are let go together.
-        let twin = wait_for("a twin", || {
+        // Both attempts have written the part file by the time that they are released together.
+        let speculative = wait_for("a speculative attempt", || {
             trial.gates.visits("written").into_iter().filter(|&(task, _)| task == 2).nth(1)
         });
-        assert_ne!(twin.1, pid);
+        assert_ne!(speculative.1, pid);
         trial.gates.open("written@2");
         let (tasks, summary) = trial.finish(&mut job);
         assert!(tasks.speculative >= 1, "{tasks:?}");
@@ -66,7 +66,7 @@ fn a_straggler_gets_a_twin_and_only_one_of_them_counts() {
 }
 
 #[test]
-fn a_twin_finishes_the_job_for_an_attempt_that_never_ends() {
+fn a_speculative_attempt_finishes_the_job_for_an_attempt_that_never_ends() {
     trial(|trial| {
         let (mut job, _) = trial.start_held("", "map-2", 2, tasks_before(4) - 1);
         let stuck = trial.gates.visits("map-2").into_iter().find(|&(task, _)| task == 2).unwrap().1;

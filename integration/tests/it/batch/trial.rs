@@ -1,4 +1,4 @@
-//! Leading the `mill` program from gate to gate.
+//! A harness that steps the `mill` program from gate to gate, so that a fault comes at a known place.
 
 use std::fs;
 use std::path::PathBuf;
@@ -110,10 +110,10 @@ fn hold<'a>(
     (job, pid)
 }
 
-/// Submits the job with 20 MB of input. With all of its first maps done but the last, `strike` gets it and that
-/// task's process. The output must be that of an undisturbed local run.
+/// Submits the job with 20 MB of input. Once all of its first maps but the last are done, `inject` gets the job and
+/// the process of that last task. The output must be that of an undisturbed local run.
 #[track_caller]
-pub fn on_cluster(sandbox: &Sandbox, options: &str, strike: impl FnOnce(&mut Running, u32)) -> Summary {
+pub fn on_cluster(sandbox: &Sandbox, options: &str, inject: impl FnOnce(&mut Running, u32)) -> Summary {
     let mill = "mill --ranks 3 --split-size 4M";
     [sandbox.file("in"), sandbox.hdfs("in")].iter().for_each(|file| sandbox.write(file, input(5000)));
     let calm = sandbox.run(mill).words("--input in --output calm").exits(0).summary();
@@ -121,7 +121,7 @@ pub fn on_cluster(sandbox: &Sandbox, options: &str, strike: impl FnOnce(&mut Run
     let job = sandbox.submit(mill).words("--containers 2 --memory 512M").option("gates", gates.0.display());
     let job = job.words(options).option("input", sandbox.hdfs("in")).option("output", sandbox.hdfs("out"));
     let (mut job, pid) = hold(sandbox, &gates, job, ("map-1", 4), tasks_before(2) - 1);
-    strike(&mut job, pid);
+    inject(&mut job, pid);
     gates.open("map-1@4");
     let summary = job.exits(0).summary();
     assert!(sandbox.parts(&sandbox.hdfs("out")) == sandbox.parts(&sandbox.file("calm")), "the parts differ");

@@ -1,4 +1,4 @@
-//! A cluster that is full, or has lost a machine. The cases take turns on one cluster of their own.
+//! A cluster that is full, or has lost a machine. The cases run one after another on a cluster of their own.
 
 use newt_protocol::Event;
 
@@ -9,7 +9,7 @@ use super::{decommissioning, nodes};
 use crate::harness::process::{Signal, signal};
 use crate::harness::{Sandbox, assert_says, wait_for};
 
-/// One fits on a node, with or without the ApplicationMaster.
+/// Three containers so large that each node has room for one, with or without the ApplicationMaster.
 const THREE_LARGE: &str = "--containers 3 --memory 7G";
 
 #[test]
@@ -46,7 +46,7 @@ fn a_container_over_its_memory_limit_ends_the_job(_: &OwnCluster, sandbox: &Sand
     assert_eq!(ended.summary().recoveries, Some(0));
     assert!(!sandbox.exists(&sandbox.hdfs("out")));
 
-    // Its logs are whole while the nodes move them to HDFS, and afterwards.
+    // The job's logs are complete while the nodes move them to HDFS, and afterwards.
     let id = ended.summary().application_id.unwrap();
     let logs = || sandbox.newt("logs").arg(&id).exits(0);
     let early = logs();
@@ -76,7 +76,7 @@ fn a_job_starts_with_fewer_containers_but_not_below_its_minimum(_: &OwnCluster, 
     let refused = churn(sandbox, one_too_many).words("--min-containers 4").exits(1);
     assert_says(&refused.error(), &["got 3 of 4 containers", "--start-timeout", "--min-containers is 4"]);
 
-    // It gets its three only if the first job has given them back.
+    // The second job gets its three containers only if the first job has released them.
     let ended = churn(sandbox, one_too_many).words("--min-containers 3").exits(0);
     assert_says(&ended.stderr, &["3 of 4 containers"]);
     assert_eq!(ended.summary().containers, Some(3));
@@ -101,7 +101,7 @@ fn ranks_that_do_not_fit_into_the_first_containers_wait_for_the_rest(_: &OwnClus
 }
 
 fn a_wait_in_a_full_queue_is_explained_and_can_be_bounded(_: &OwnCluster, sandbox: &Sandbox) {
-    // With its coordinator, this leaves no room for another.
+    // This job and its coordinator leave no room for another job.
     let mut hog =
         sandbox.submit("hold --containers 4 --memory 7680M --start-timeout 1s").until_released().start();
     assert_says(&hog.await_line("note: waiting for 1 more"), &["--memory 7.5 GiB", "queue is full"]);
@@ -121,7 +121,7 @@ fn a_job_outlives_a_restart_of_the_resource_manager(cluster: &OwnCluster, sandbo
     let (members, _) = job.epoch();
     job.checkpoint();
     cluster.run("stop rm");
-    // It comes back with REST submission turned off, which a running job does not need.
+    // The ResourceManager restarts with REST submission turned off, which a running job does not need.
     let site = cluster.path().join("conf/yarn-site.xml");
     let setting =
         "<property><name>yarn.webapp.enable-rest-app-submissions</name><value>false</value></property>";

@@ -16,10 +16,10 @@ pub fn checkpoints_and_output_pass_a_dead_datanode(cluster: &OwnCluster, sandbox
     job.checkpoint();
     // The NameNode goes on offering a writer the DataNode on its own host first.
     cluster.run(&format!("stop dn{}", cluster.node_of(members[1])));
-    // The first may have been under way.
+    // Two checkpoints are awaited, since the first may have begun before the DataNode stopped.
     job.checkpoint();
     job.checkpoint();
-    // Its replacement has to read what was written past the dead node.
+    // The killed worker's replacement has to read what was written without the dead DataNode.
     signal(members[0], Signal::KILL);
     job.restored_epoch();
     let summary = job.finish_at(&sandbox.hdfs("out"), two_blocks).summary();

@@ -9,7 +9,7 @@ use crate::harness::{Sandbox, assert_says};
 /// One container runs on each node. Only the notice can bring a checkpoint, and any failure ends the job.
 const JOB: &str = "--containers 3 --memory 5G --checkpoint-every 1h --max-failures 0";
 
-/// Gives notice, with a grace that no case uses up.
+/// Starts a graceful decommissioning, with a timeout longer than any case runs.
 fn decommission(cluster: &OwnCluster, node: u32) {
     fs::write(cluster.path().join("conf/yarn.exclude"), format!("node{node}\n")).unwrap();
     cluster.run("yarn rmadmin -refreshNodes -g 600 -server");
@@ -44,7 +44,7 @@ pub fn a_coordinator_on_a_decommissioned_node_checkpoints_for_its_successor(
     job.epoch();
     decommission(cluster, node);
     job.checkpoint();
-    // The grace ends here, so that the checkpoint never races a timer.
+    // The test ends the grace period itself, so that the checkpoint never races a timer.
     cluster.run("yarn rmadmin -refreshNodes");
     assert_ne!(cluster.node_of(job.coordinator()), node);
     assert_eq!(job.restored_epoch().len(), 2);

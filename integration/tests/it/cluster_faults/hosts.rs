@@ -1,4 +1,4 @@
-//! Runs a test's cases in turn on a cluster with a host per node.
+//! Runs a test's cases one after another on a cluster with a host per node.
 //!
 //! Only a process inside the cluster's namespaces can reach it, so the test runs its own executable again there.
 //! `NEWT_TEST_CLUSTER=DIR` uses a cluster that is already up, and `NEWT_TEST_CASE=TEXT` runs only the cases whose
@@ -41,7 +41,7 @@ pub fn on_hosts(options: &str, variables: &[(&str, &str)], cases: &[Case]) {
     let mut test = cluster.command("enter --");
     test.arg(env::current_exe().unwrap()).env(INSIDE, cluster.path());
     test.args(["--include-ignored", "--nocapture", "--exact", std::thread::current().name().unwrap()]);
-    // Its standard error is inherited, so that the cases are named as they start.
+    // The inner test's standard error is inherited, so that the cases are named as they start.
     let output = test.stderr(std::process::Stdio::inherit()).output().unwrap();
     let stdout = String::from_utf8_lossy(&output.stdout);
     assert!(stdout.contains("ok. 1 passed"), "a case failed; its message is on standard error\n{stdout}");

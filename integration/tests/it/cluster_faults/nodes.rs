@@ -24,7 +24,7 @@ struct Edit {
 }
 
 impl Edit {
-    /// It writes in place, since a hosts file is mounted.
+    /// The file is changed in place, since a hosts file is bind-mounted and cannot be replaced.
     fn new(cluster: &OwnCluster, file: &str, change: impl FnOnce(&str) -> String) -> Edit {
         let path = cluster.path().join(file);
         let before = fs::read_to_string(&path).unwrap_or_default();
@@ -88,7 +88,8 @@ pub fn nodes_whose_own_name_is_loopback_publish_an_address_that_others_reach(
     assert_eq!(job.finish().failures, Some(0));
 }
 
-/// As on the one node of a small Debian cluster that also runs the masters. Here every node looks like that one.
+/// The masters' name resolves to loopback on a small Debian cluster's node that also runs them. Here every node is
+/// set up like that one.
 pub fn a_node_on_which_the_masters_name_is_loopback_too_is_reached(cluster: &OwnCluster, sandbox: &Sandbox) {
     if Command::new("sh")
         .args(["-c", "PATH=$PATH:/usr/sbin:/sbin nft --version"])
@@ -125,7 +126,7 @@ pub fn a_node_on_which_the_masters_name_is_loopback_too_is_reached(cluster: &Own
 }
 
 pub fn newt_host_moves_the_job_to_another_network_but_not_its_page(cluster: &OwnCluster, sandbox: &Sandbox) {
-    // The master has no address there.
+    // The master host has no address on that network.
     for node in 1..=3 {
         cluster.run(&format!("enter node{node} -- ip address replace 198.51.100.{node}/24 dev eth0"));
     }
@@ -143,7 +144,7 @@ pub fn containers_raise_their_limit_on_open_files_or_refuse_the_job(cluster: &Ow
     assert!(needed(&refused.error()) > 256);
     drop(profile);
 
-    // This is enough to read the job's spec, but not to run it.
+    // This limit is enough to read the job's spec, but not to run the job.
     let _profile = Edit::profile(cluster, "ulimit -Sn 24");
     let job = "sync --no-arrays --calls 2 --repeats 1 --containers 16 --memory 512M";
     assert_eq!(sandbox.submit(job).exits(0).summary().failures, Some(0));

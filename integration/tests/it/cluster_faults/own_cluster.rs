@@ -13,17 +13,17 @@ const NO_NAMESPACES: i32 = 77;
 /// A cluster of `scripts/mini-hadoop`, with NodeManagers of 8 GiB and by default blocks of 4 MiB. Dropping it takes it down.
 pub struct OwnCluster {
     path: PathBuf,
-    /// Absent where another process has started the cluster.
+    /// The cluster's directory, unless another process has started the cluster.
     owned: Option<TempDir>,
 }
 
 impl OwnCluster {
-    /// Starts it with these arguments, and the variables that `adjust` sets.
+    /// Starts a cluster with these arguments, and with the environment variables that `adjust` sets.
     pub fn with(words: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> OwnCluster {
         OwnCluster::try_with(words, adjust).expect("a cluster")
     }
 
-    /// The same for a cluster that needs namespaces. `None` means that the test should skip.
+    /// Starts a cluster that needs namespaces. `None` means that the test should skip.
     pub fn try_with(words: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Option<OwnCluster> {
         let parent = std::env::temp_dir().canonicalize().unwrap();
         let directory = tempfile::Builder::new().prefix("newt-hadoop-").tempdir_in(parent).unwrap();

@@ -1,4 +1,5 @@
-//! Jobs that lose their own processes or a DataNode's, or stop. The cases take turns on one cluster of their own.
+//! Jobs that lose their own processes or a DataNode, or that are stopped. The cases run one after another on a
+//! cluster of their own.
 
 use super::hosts::{Case, cases, on_hosts};
 use super::{app_master, containers, datanodes, resume};

@@ -1,4 +1,4 @@
-//! Jobs that stop, and go on as another run.
+//! Jobs on a cluster that are stopped and resumed.
 
 use newt_jobdir::layout;
 use newt_protocol::{Status, Stored, Summary};

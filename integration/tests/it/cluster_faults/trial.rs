@@ -36,14 +36,14 @@ pub fn assert_same_bytes(sandbox: &Sandbox, summary: &Summary, output: &Location
     assert!(parts == sandbox.parts(&sandbox.file("calm")), "the parts differ from a calm run's");
 }
 
-/// A job that runs until it is released, and a place in its event log.
+/// A job that runs until the test releases it, with a cursor into its event log.
 pub struct Trial<'a> {
     sandbox: &'a Sandbox,
     pub client: Running<'a>,
     pub job_dir: Location,
     /// The log as it was last read.
     pub events: Vec<Event>,
-    /// How many of the events lie behind.
+    /// How many of the events the cursor has passed.
     passed: usize,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Trial<'a> {
         Trial { sandbox, job_dir: client.job_dir(), client, events: Vec::new(), passed: 0 }
     }
 
-    /// Resumes a stopped job, whose events so far lie behind.
+    /// Resumes a stopped job, with the cursor after its events so far.
     pub fn resume(sandbox: &'a Sandbox, job_dir: &Location, words: &str) -> Trial<'a> {
         let events = sandbox.events(job_dir);
         let client = sandbox.newt("resume --json").arg(job_dir).words(words).start();
@@ -166,7 +166,7 @@ pub fn await_exit(pids: &[u32]) {
     wait_for("the processes to exit", || (!pids.iter().any(is_alive)).then_some(()));
 }
 
-/// Those of `now` that were there `before`.
+/// The processes of `now` that are also in `before`.
 pub fn survivors(before: &[u32], now: &[u32]) -> Vec<u32> {
     before.iter().copied().filter(|pid| now.contains(pid)).collect()
 }

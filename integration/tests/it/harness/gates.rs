@@ -1,4 +1,4 @@
-//! The test's side of the places where a trial program can be watched and held.
+//! The test's side of gates, which are the places where a test program can be observed and held.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

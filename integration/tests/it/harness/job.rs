@@ -1,4 +1,4 @@
-//! One command: before, while and after it runs.
+//! Starting one command of the executable, watching it, and reading its output.
 
 use std::fmt::{self, Display};
 use std::fs::{self, File};
@@ -10,14 +10,14 @@ use newt_protocol::{Event, Status, Summary};
 use newt_storage::Location;
 
 use super::process::{self, Signal};
-use super::{PATIENCE, POLL_INTERVAL, Sandbox};
+use super::{POLL_INTERVAL, Sandbox, TIMEOUT};
 
 /// A command that has not started.
 #[must_use]
 pub struct Invocation<'a> {
     sandbox: &'a Sandbox,
     command: Command,
-    /// Its standard output and error go to files with this stem, which never fill up as pipes would.
+    /// The stem of the files that get the command's standard output and error. Pipes could fill up and block it.
     streams: PathBuf,
     job_dir: Option<Location>,
 }
@@ -60,7 +60,7 @@ impl<'a> Invocation<'a> {
         self.option("until", file.display())
     }
 
-    /// Has `launcher` start it, which must replace itself with the command that follows its own arguments.
+    /// Runs the command through `launcher`, which must `exec` the command that follows its own arguments.
     pub fn under(self, mut launcher: Command) -> Self {
         launcher.arg(self.command.get_program()).args(self.command.get_args());
         let variables = self.command.get_envs().filter_map(|(name, value)| Some((name, value?)));
@@ -76,15 +76,15 @@ impl<'a> Invocation<'a> {
         Invocation { job_dir: Some(job_dir.clone()), ..self.option("job-dir", job_dir) }
     }
 
-    /// Starts it in the background.
+    /// Starts the command in the background.
     pub fn start(mut self) -> Running<'a> {
         let [stdout, stderr] =
             ["stdout", "stderr"].map(|s| File::create(self.streams.with_extension(s)).unwrap());
         let child = self.command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn().unwrap();
-        Running { invocation: self, child, deadline: Instant::now() + PATIENCE }
+        Running { invocation: self, child, deadline: Instant::now() + TIMEOUT }
     }
 
-    /// Runs it to its end, which must have this exit status.
+    /// Runs the command to its end, and asserts its exit status.
     #[track_caller]
     pub fn exits(self, code: i32) -> Ended {
         self.start().exits(code)
@@ -126,7 +126,7 @@ impl Running<'_> {
         self.await_in("stderr", start)
     }
 
-    /// The same for either stream.
+    /// Waits until standard output or standard error has `start`, and gives the rest of that line.
     #[track_caller]
     pub fn await_in(&mut self, stream: &str, start: &str) -> String {
         let file = self.invocation.streams.with_extension(stream);
@@ -149,7 +149,7 @@ impl Running<'_> {
         self.invocation.sandbox.workers(&self.job_dir())
     }
 
-    /// Waits for its end.
+    /// Waits for the command's end.
     #[track_caller]
     pub fn end(&mut self) -> Ended {
         loop {
@@ -160,7 +160,7 @@ impl Running<'_> {
         }
     }
 
-    /// Waits for its end, which must have this exit status.
+    /// Waits for the command's end, and asserts its exit status.
     #[track_caller]
     pub fn exits(&mut self, code: i32) -> Ended {
         let ended = self.end();
@@ -170,7 +170,7 @@ impl Running<'_> {
 
     #[track_caller]
     fn pause(&self) {
-        assert!(Instant::now() < self.deadline, "still running after {PATIENCE:?}: {}", self.so_far(None));
+        assert!(Instant::now() < self.deadline, "still running after {TIMEOUT:?}: {}", self.so_far(None));
         std::thread::sleep(POLL_INTERVAL);
     }
 
@@ -200,7 +200,7 @@ impl Drop for Running<'_> {
 /// What a command left on the terminal.
 pub struct Ended {
     arguments: String,
-    /// `None` if a signal ended it.
+    /// The exit status, or `None` if a signal ended the command.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,

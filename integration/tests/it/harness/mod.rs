@@ -16,14 +16,14 @@ pub use self::job::{Ended, Invocation, Running};
 pub use self::load::Load;
 pub use self::sandbox::Sandbox;
 
-/// How long anything may take. Only a hang should get there, even on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(180);
+/// The timeout of every wait. Only a hang should reach it, even on a busy machine.
+const TIMEOUT: Duration = Duration::from_secs(180);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Waits until `look` finds something.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         if let Some(found) = look() {
             return found;

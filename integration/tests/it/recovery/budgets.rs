@@ -1,6 +1,6 @@
 //! Failures that end a job.
 
-use super::trial::{OFTEN, Story, Trial, kill};
+use super::trial::{History, OFTEN, Trial, kill};
 use crate::harness::assert_says;
 
 #[test]
@@ -17,8 +17,8 @@ fn one_failure_more_than_allowed_ends_the_job_which_can_be_resumed() {
     assert!(!trial.sandbox.exists(&trial.sandbox.file("out")));
     trial.await_no_workers(&job.job_dir());
 
-    let story = trial.finish(&mut trial.sandbox.resume(&job.job_dir(), "").start());
-    assert_eq!((story.epochs.last(), story.summary.failures), (Some(&11), Some(0)));
+    let history = trial.finish(&mut trial.sandbox.resume(&job.job_dir(), "").start());
+    assert_eq!((history.epochs.last(), history.summary.failures), (Some(&11), Some(0)));
 }
 
 #[test]
@@ -28,9 +28,9 @@ fn the_programs_own_error_is_not_retried() {
     trial.hold_in(0);
     let ended = job.exits(1);
     assert_says(&ended.error(), &["rank 5", "stage Backward", "the baton is dropped"]);
-    let story = Story::of(&trial.sandbox, ended);
-    story.assert_recovered(&[], &[]);
-    assert_eq!(story.epochs, [0]);
+    let history = History::of(&trial.sandbox, ended);
+    history.assert_recovered(&[], &[]);
+    assert_eq!(history.epochs, [0]);
 }
 
 #[test]
@@ -39,8 +39,8 @@ fn an_abort_that_repeats_ends_the_job() {
         let trial = Trial::new();
         let ended = trial.job(checkpoints).words("--flaw abort --max-failures 1000").exits(1);
         assert_says(&ended.error(), &["crashed 3 times", "SIGABRT"]);
-        let story = Story::of(&trial.sandbox, ended);
-        assert!(story.lost.len() >= 3 && story.summary.recoveries >= Some(2), "{story:#?}");
+        let history = History::of(&trial.sandbox, ended);
+        assert!(history.lost.len() >= 3 && history.summary.recoveries >= Some(2), "{history:#?}");
         assert!(!trial.sandbox.exists(&trial.sandbox.file("out")));
     }
 }

@@ -1,7 +1,7 @@
 //! `--chaos`, on the built-in programs and on `relay`.
 
 use super::outcome::Outcome;
-use super::trial::{Story, Trial};
+use super::trial::{History, Trial};
 use crate::harness::{Load, Sandbox};
 use crate::medoids;
 
@@ -20,16 +20,16 @@ fn survives_chaos_in(sandbox: &Sandbox, program: &str) -> Outcome {
                 .option("checkpoint-every", every)
                 .exits(0);
             Outcome::of(sandbox, &ended, "out").assert_same_as(&expected);
-            assert_struck(&Story::of(sandbox, ended));
+            assert_struck(&History::of(sandbox, ended));
         }
     }
     expected
 }
 
 #[track_caller]
-fn assert_struck(story: &Story) {
-    assert!(!story.lost.is_empty() && story.summary.recoveries >= Some(1), "{story:#?}");
-    assert!(story.lost.values().all(|cause| cause.contains("--chaos")), "{story:#?}");
+fn assert_struck(history: &History) {
+    assert!(!history.lost.is_empty() && history.summary.recoveries >= Some(1), "{history:#?}");
+    assert!(history.lost.values().all(|cause| cause.contains("--chaos")), "{history:#?}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What is stored, when, and what happens if that fails.
+//! When checkpoints are taken, what they store, and what happens if storing one fails.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use newt_jobdir::layout;
 use newt_protocol::{Epoch, Event};
 
 use super::outcome::tree;
-use super::trial::{OFTEN, RANKS, Story, Trial, superstep_after};
+use super::trial::{History, OFTEN, RANKS, Trial, superstep_after};
 use crate::harness::{Running, assert_says};
 
 #[test]
@@ -20,7 +20,7 @@ fn two_checkpoints_are_kept_and_fixed_data_is_written_once() {
     }
     assert_eq!(trial.visits("store-fixed").len(), RANKS);
 
-    // Neither a replacement nor a successor writes it again.
+    // Neither a replacement worker nor a new coordinator writes the fixed data again.
     trial.kill_and_recover(&mut job, &[pids[0]]);
     trial.lead_to_a_checkpoint(&mut job);
     assert_eq!(trial.visits("store-fixed"), []);
@@ -74,9 +74,9 @@ fn state_that_cannot_be_read_back_fails_at_the_first_checkpoint() {
     trial.hold_in(8);
     let ended = trial.job(OFTEN).words("--flaw unreadable-state").exits(1);
     assert_says(&ended.error(), &["State", "cannot be saved and read back", "skip_serializing_if"]);
-    let story = Story::of(&trial.sandbox, ended);
-    story.assert_recovered(&[], &[]);
-    assert_eq!((story.summary.checkpoints, story.summary.supersteps), (Some(0), Some(11)));
+    let history = History::of(&trial.sandbox, ended);
+    history.assert_recovered(&[], &[]);
+    assert_eq!((history.summary.checkpoints, history.summary.supersteps), (Some(0), Some(11)));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A last commit that fails loses nothing, and `resume` only commits.
+//! A failed commit of the output loses nothing, and `resume` then only commits.
 
 use std::fs;
 use std::path::PathBuf;
@@ -37,9 +37,9 @@ fn resume_commits_the_kept_output_without_its_input() {
     let (sandbox, job_dir) = (&trial.sandbox, job_that_could_not_commit(&trial));
     fs::remove_file(sandbox.path().join("in.txt")).unwrap();
     assert_says(&sandbox.resume(&job_dir, "").exits(1).error(), &["already exists"]);
-    let story = trial.finish(&mut sandbox.resume(&job_dir, "--overwrite").start());
-    assert_says(&story.stderr, &["only the commit was left"]);
-    assert_eq!((trial.visits("finish"), story.epochs), (vec![], vec![0]));
+    let history = trial.finish(&mut sandbox.resume(&job_dir, "--overwrite").start());
+    assert_says(&history.stderr, &["only the commit was left"]);
+    assert_eq!((trial.visits("finish"), history.epochs), (vec![], vec![0]));
 }
 
 #[test]
@@ -78,12 +78,12 @@ fn a_kept_output_that_was_changed_is_made_again() {
         |part| fs::remove_file(part).unwrap(),
         |part| fs::remove_dir_all(part.parent().unwrap()).unwrap(),
     ];
-    for harm in harms {
+    for damage in harms {
         let trial = Trial::new();
         let job_dir = job_that_could_not_commit(&trial);
-        harm(kept_output(&trial.sandbox).join(layout::part_file(2)));
-        let story = trial.finish(&mut trial.sandbox.resume(&job_dir, "--overwrite").start());
-        assert_says(&story.stderr, &["the finished output is made again"]);
+        damage(kept_output(&trial.sandbox).join(layout::part_file(2)));
+        let history = trial.finish(&mut trial.sandbox.resume(&job_dir, "--overwrite").start());
+        assert_says(&history.stderr, &["the finished output is made again"]);
         assert_eq!(trial.visitors("finish").len(), RANKS);
     }
 }

@@ -8,7 +8,7 @@ use newt_storage::Entry;
 use serde::Deserialize;
 
 use super::outcome::{Outcome, copy_tree, tree};
-use super::trial::Story;
+use super::trial::History;
 use crate::harness::{Load, Sandbox};
 
 #[test]
@@ -26,9 +26,9 @@ fn a_job_directory_of_format_1_resumes_to_the_known_output() {
     let ended = sandbox.resume(&job_dir, "--output out").exits(0);
     assert!(Outcome::of(&sandbox, &ended, "out").files == tree(&fixture.join("output")));
     assert!(sandbox.events(&job_dir).starts_with(&earlier_events));
-    let story = Story::of(&sandbox, ended);
-    assert_eq!((story.epochs, story.notices), (vec![0, 11], vec![]));
-    assert_eq!(story.summary.counters["stirred"], 11_518);
+    let history = History::of(&sandbox, ended);
+    assert_eq!((history.epochs, history.notices), (vec![0, 11], vec![]));
+    assert_eq!(history.summary.counters["stirred"], 11_518);
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn a_job_whose_directory_has_filled_up_still_commits_and_says_so() {
     let Some(disk) = small_disk(&sandbox, "4m") else { return };
     let mut job = churn(&sandbox, &disk, "").start();
     job.await_that("a checkpoint", || (checkpoints(&disk) >= 1).then_some(()));
-    // Each time that the job makes room, that is taken too.
+    // Whenever the job frees space, the test fills that space too.
     let mut ballast = 0;
     job.await_that("the warning", || {
         ballast += 1;

@@ -88,7 +88,7 @@ fn a_large_one_outlasts_chmod_but_no_write() {
 
 #[test]
 fn resume_notices_an_edit_between_its_samples_and_takes_a_copy() {
-    // The larger one is too large to be checksummed whole.
+    // The larger input is too large to be checksummed whole.
     for (mebibytes, how) in [(4, "has other contents"), (65, "too large to compare whole")] {
         let sandbox = Sandbox::local(Load::Light);
         let (input, gates) = (sandbox.path().join("in.txt"), Gates::install(&sandbox));

@@ -24,9 +24,9 @@ fn survivors_stay_up_and_roll_back_from_memory() {
         assert_eq!(trial.visitors(place), BTreeSet::from([2, 3]));
     }
     assert_eq!((trial.visits("start"), trial.visits("round-5")), (vec![], vec![]));
-    let story = trial.finish(&mut job);
-    story.assert_recovered(&[before[2]], &[11]);
-    assert_eq!((story.summary.failures, story.notices), (Some(1), vec![]));
+    let history = trial.finish(&mut job);
+    history.assert_recovered(&[before[2]], &[11]);
+    assert_eq!((history.summary.failures, history.notices), (Some(1), vec![]));
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_second_failure_during_recovery() {
 
 #[test]
 fn a_failure_during_an_upload_goes_back_to_the_checkpoint_before() {
-    // The victim is the one that uploads, or one that is not held up.
+    // The killed worker is either the one whose upload is held or another.
     for victim in [3, 0] {
         let trial = Trial::new();
         let (mut job, pids) = trial.start_past_a_checkpoint(trial.job(""));
@@ -103,7 +103,7 @@ fn a_failure_before_the_first_checkpoint_has_committed_starts_again() {
     for place in ["start", "round-3", "store-fixed"] {
         let trial = Trial::new();
         trial.hold_in(8);
-        // Ranks upload in turn, so the other one in the container must not be held.
+        // A container's ranks upload one after another, so its other rank must not be held.
         let gate = format!("{place}@2");
         trial.close(&gate);
         let mut job = trial.job(OFTEN).start();
@@ -152,7 +152,7 @@ fn a_spare_takes_over_and_is_replaced() {
     let second = job.await_that("a second spare", || worker_besides(&[&pids[..], &[spare]].concat()));
     kill(&[second]);
     job.await_that("a third spare", || worker_besides(&[&pids[..], &[spare, second]].concat()));
-    let story = trial.finish(&mut job);
-    story.assert_recovered(&[pids[2], second], &[11]);
-    assert_eq!(story.summary.containers, Some(3));
+    let history = trial.finish(&mut job);
+    history.assert_recovered(&[pids[2], second], &[11]);
+    assert_eq!(history.summary.containers, Some(3));
 }

@@ -72,9 +72,9 @@ fn a_worker_that_is_cut_off_from_everything_is_replaced() {
     let connections = process::connections(pids[2]);
     assert_eq!(connections.len(), 3, "one to the coordinator and one to each peer");
     network.cut(connections.into_iter());
-    let story = trial.finish(&mut job);
-    story.assert_recovered(&[pids[2]], &[11]);
-    assert_says(&story.lost[&pids[2]], &["silent for 2s"]);
+    let history = trial.finish(&mut job);
+    history.assert_recovered(&[pids[2]], &[11]);
+    assert_says(&history.lost[&pids[2]], &["silent for 2s"]);
 }
 
 #[test]
@@ -86,9 +86,9 @@ fn one_of_two_workers_that_are_cut_off_from_each_other_is_replaced() {
     let theirs = process::connections(pids[2]);
     network
         .cut(process::connections(pids[0]).into_iter().filter(|&(near, far)| theirs.contains(&(far, near))));
-    let story = trial.finish(&mut job);
-    let (&lost, cause) = story.lost.first_key_value().expect("a loss");
-    assert!([pids[0], pids[2]].contains(&lost), "{story:#?}");
-    story.assert_recovered(&[lost], &[11]);
+    let history = trial.finish(&mut job);
+    let (&lost, cause) = history.lost.first_key_value().expect("a loss");
+    assert!([pids[0], pids[2]].contains(&lost), "{history:#?}");
+    history.assert_recovered(&[lost], &[11]);
     assert_says(cause, &["the network failed", "timed out"]);
 }

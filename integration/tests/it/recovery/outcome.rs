@@ -1,4 +1,4 @@
-//! All that must not depend on faults.
+//! The outcome of a job: all that must be the same with and without faults.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -39,7 +39,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Of a job that has succeeded.
+    /// The outcome of a job that has succeeded.
     pub fn of(sandbox: &Sandbox, ended: &Ended, output: &str) -> Outcome {
         let (summary, mut files) = (ended.summary(), tree(&sandbox.path().join(output)));
         assert!(files.remove(Path::new(layout::OUTPUT_SUMMARY)).is_some());
@@ -52,7 +52,7 @@ impl Outcome {
         Outcome { files, result, counters: summary.counters, supersteps: summary.supersteps }
     }
 
-    /// Of a run in one container, without checkpoints or faults.
+    /// The outcome of a run in one container, without checkpoints or faults.
     pub fn undisturbed(sandbox: &Sandbox, program: &str) -> Outcome {
         let ended = sandbox.run(program).words("--checkpoint-every never --output undisturbed").exits(0);
         assert_eq!(ended.summary().recoveries, Some(0));

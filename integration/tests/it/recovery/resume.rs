@@ -1,4 +1,4 @@
-//! Going on with a job that has stopped, and refusing to.
+//! Resuming a job that has stopped, and the cases in which `resume` refuses.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +9,7 @@ use newt_protocol::{JobSpec, Status, Stored};
 use newt_storage::Location;
 
 use super::outcome::{copy_tree, tree};
-use super::trial::{RANKS, Story, Trial, kill, superstep_after};
+use super::trial::{History, RANKS, Trial, kill, superstep_after};
 use crate::harness::process::Signal;
 use crate::harness::{Ended, assert_says};
 
@@ -23,10 +23,10 @@ fn after_the_coordinator_was_killed_on_any_number_of_containers() {
     for containers in [3, 1, 4] {
         let trial = Trial::new();
         let job_dir = killed_job(&trial, "");
-        let story =
+        let history =
             trial.finish(&mut trial.sandbox.resume(&job_dir, "").option("containers", containers).start());
-        story.assert_recovered(&[], &[11]);
-        assert_eq!(story.summary.containers, Some(containers));
+        history.assert_recovered(&[], &[11]);
+        assert_eq!(history.summary.containers, Some(containers));
         assert_eq!((trial.visitors("load-5").len(), trial.visits("start")), (RANKS, vec![]));
     }
 }
@@ -37,9 +37,9 @@ fn without_a_checkpoint_it_starts_again_and_says_so() {
     trial.hold_in(4);
     let mut job = trial.job("").start();
     trial.await_round(&mut job);
-    let story = trial.finish(&mut trial.sandbox.resume(&trial.kill_coordinator(job), "").start());
-    story.assert_recovered(&[], &[0]);
-    assert_says(&story.stderr, &["no checkpoint", "from the beginning"]);
+    let history = trial.finish(&mut trial.sandbox.resume(&trial.kill_coordinator(job), "").start());
+    history.assert_recovered(&[], &[0]);
+    assert_says(&history.stderr, &["no checkpoint", "from the beginning"]);
 }
 
 /// Has a shell run the command that a stopped job printed.
@@ -49,8 +49,8 @@ fn follow_the_advice(trial: &Trial, stopped: &Ended, round: u64) {
     let mut shell = Command::new("sh");
     shell.args(["-c", &format!("exec {} --json", advice.expect("a command").1)]);
     // The shell ignores the arguments after its command.
-    let story = trial.finish(&mut trial.sandbox.resume(&stopped.job_dir(), "").under(shell).start());
-    assert_eq!(story.epochs, [0, superstep_after(round)]);
+    let history = trial.finish(&mut trial.sandbox.resume(&stopped.job_dir(), "").under(shell).start());
+    assert_eq!(history.epochs, [0, superstep_after(round)]);
 }
 
 #[test]
@@ -108,33 +108,33 @@ fn remove(file: &Path) {
     fs::remove_file(file).unwrap();
 }
 
-/// Resumes a job with two checkpoints, after harm to one of its files.
-fn resume_damaged(file: &str, harm: fn(&Path)) -> Story {
+/// Resumes a job with two checkpoints, after damaging one of its files.
+fn resume_damaged(file: &str, damage: fn(&Path)) -> History {
     let trial = Trial::new();
     let (mut job, _) = trial.start_past_a_checkpoint(trial.job(""));
     trial.lead_to_a_checkpoint(&mut job);
     let job_dir = trial.kill_coordinator(job);
-    harm(&trial.path(&job_dir).join(file));
+    damage(&trial.path(&job_dir).join(file));
     trial.finish(&mut trial.sandbox.resume(&job_dir, "").start())
 }
 
 #[test]
 fn a_damaged_newest_checkpoint_gives_way_to_the_older_one() {
     let (state, manifest) = ("checkpoints/000002/rank-00003", "checkpoints/000002/manifest.json");
-    for (file, harm) in
+    for (file, damage) in
         [(state, flip_a_bit as fn(&Path)), (state, remove), (manifest, cut_short), (manifest, remove)]
     {
-        let story = resume_damaged(file, harm);
-        story.assert_recovered(&[], &[11]);
-        assert_says(&story.stderr, &["checkpoint 2 is damaged", file, "falling back"]);
+        let history = resume_damaged(file, damage);
+        history.assert_recovered(&[], &[11]);
+        assert_says(&history.stderr, &["checkpoint 2 is damaged", file, "falling back"]);
     }
 }
 
 #[test]
 fn damaged_fixed_data_starts_the_program_again() {
-    let story = resume_damaged("fixed/rank-00001", cut_short);
-    story.assert_recovered(&[], &[0]);
-    assert_says(&story.stderr, &["fixed/rank-00001", "cut short", "starts again"]);
+    let history = resume_damaged("fixed/rank-00001", cut_short);
+    history.assert_recovered(&[], &[0]);
+    assert_says(&history.stderr, &["fixed/rank-00001", "cut short", "starts again"]);
 }
 
 #[test]
@@ -187,7 +187,7 @@ fn an_old_output_survives_a_coordinator_that_died_while_replacing_it() {
     let (sandbox, out) = (&trial.sandbox, trial.sandbox.path().join("out"));
     sandbox.write(&sandbox.file("out/precious"), "old");
     let (old, job_dir) = (tree(&out), killed_job(&trial, "--overwrite"));
-    // The first of the commit's two renames.
+    // The test makes the first of the commit's two renames itself.
     let spec = JobSpec::from_json(sandbox.read(&job_dir.join(layout::SPEC)).as_bytes()).unwrap();
     fs::rename(&out, sandbox.path().join(format!(".newt-{}/000001/replaced", spec.job_id))).unwrap();
 
@@ -207,7 +207,7 @@ fn a_coordinator_that_died_just_after_its_commit_has_succeeded() {
     let unfinished = trial.sandbox.file("unfinished");
     copy_tree(&trial.path(&job_dir), &trial.path(&unfinished));
     trial.finish(&mut trial.sandbox.resume(&job_dir, "").start());
-    // The output is there, and the job directory does not know.
+    // The output is committed, but the job directory does not record that.
     copy_tree(&trial.path(&unfinished), &trial.path(&job_dir));
     trial.forget_visits();
     trial.finish(&mut trial.sandbox.resume(&job_dir, "").start());

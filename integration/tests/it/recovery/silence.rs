@@ -1,4 +1,4 @@
-//! Processes that freeze and wake, and stages that only seem to.
+//! Processes that freeze and wake again, and long stages that must not be mistaken for that.
 
 use std::fs;
 
@@ -21,9 +21,9 @@ fn a_frozen_worker_is_replaced_and_cannot_wake() {
     trial.await_round(&mut job);
     process::signal(pids[2], Signal::CONT);
     job.await_that("its end", || (!process::works_in(pids[2], trial.sandbox.path())).then_some(()));
-    let story = trial.finish(&mut job);
-    story.assert_recovered(&[pids[2]], &[11]);
-    assert_says(&story.lost[&pids[2]], &["silent for 2s", "--heartbeat-timeout"]);
+    let history = trial.finish(&mut job);
+    history.assert_recovered(&[pids[2]], &[11]);
+    assert_says(&history.lost[&pids[2]], &["silent for 2s", "--heartbeat-timeout"]);
 }
 
 #[test]
@@ -41,15 +41,15 @@ fn a_stage_that_lasts_many_timeouts_is_no_failure_and_gets_one_warning() {
     job.await_that("a later summary", || (seconds() > warned_at + 0.5).then_some(()));
     trial.open("round-1@3");
 
-    let story = trial.finish(&mut job);
-    story.assert_recovered(&[], &[]);
-    assert_eq!(story.notices.len(), 1, "{story:#?}");
-    assert_says(&story.notices[0], &["overdue", "stage Forward", "Next::Stage"]);
-    assert_eq!(story.stderr.matches("overdue").count(), 1);
+    let history = trial.finish(&mut job);
+    history.assert_recovered(&[], &[]);
+    assert_eq!(history.notices.len(), 1, "{history:#?}");
+    assert_says(&history.notices[0], &["overdue", "stage Forward", "Next::Stage"]);
+    assert_eq!(history.stderr.matches("overdue").count(), 1);
 }
 
-/// Freezes a coordinator, and makes it one on another machine that shares the disk: on this one, `resume` would
-/// see that its process exists.
+/// Freezes a coordinator, and rewrites its claim to name another machine. With this machine's name, `resume` would
+/// see that the process exists and refuse.
 fn freeze_far_away(trial: &Trial, job: &Running) -> Location {
     job.signal(Signal::STOP);
     let file = job.job_dir().join("coordinators/000001");
@@ -63,7 +63,7 @@ fn wake_in_vain(mut zombie: Running, workers: &[u32]) {
     workers.iter().for_each(|&pid| process::signal(pid, Signal::CONT));
     zombie.signal(Signal::CONT);
     assert_says(&zombie.exits(1).error(), &["another coordinator has taken over"]);
-    // Dropping it would kill the successor's workers, which the same log names.
+    // Dropping the frozen job would kill the successor's workers, which the same log names.
     std::mem::forget(zombie);
 }
 
@@ -105,7 +105,7 @@ fn a_coordinator_that_froze_before_its_commit_changes_nothing_when_it_wakes_afte
     trial.await_all(&mut zombie, "finish");
     trial.await_checkpoint(&mut zombie, 50);
     let job_dir = freeze_far_away(&trial, &zombie);
-    // Its workers finish, and it will wake to their word that the output is ready.
+    // The frozen coordinator's workers finish, so it will wake to their report that the output is ready.
     trial.open("finish");
 
     let mut successor = trial.sandbox.resume(&job_dir, "").start();

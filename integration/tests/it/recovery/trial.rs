@@ -1,4 +1,4 @@
-//! Leading the `relay` program from gate to gate, so that faults strike at known places.
+//! A harness that steps the `relay` program from gate to gate, so that a fault comes at a known place.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -172,7 +172,7 @@ impl Trial {
 
     /// Lets the job run to its end, which must be that of the undisturbed one, with nothing left behind.
     #[track_caller]
-    pub fn finish(&self, job: &mut Running) -> Story {
+    pub fn finish(&self, job: &mut Running) -> History {
         self.hold_in(0);
         let ended = job.exits(0);
         Outcome::of(&self.sandbox, &ended, "out").assert_same_as(&self.expected);
@@ -180,13 +180,13 @@ impl Trial {
         assert_eq!(self.sandbox.list(&job.job_dir()), ["events.jsonl", "summary.json"]);
         let names = self.sandbox.list(&self.sandbox.file(""));
         assert!(!names.iter().any(|name| name.starts_with('.')), "staging is left: {names:?}");
-        Story::of(&self.sandbox, ended)
+        History::of(&self.sandbox, ended)
     }
 }
 
-/// What happened to a job, by its own account.
+/// What happened to a job, according to its event log.
 #[derive(Debug, Default)]
-pub struct Story {
+pub struct History {
     pub summary: Summary,
     pub stderr: String,
     /// Each lost worker's process, and the cause.
@@ -198,22 +198,22 @@ pub struct Story {
     pub notices: Vec<String>,
 }
 
-impl Story {
-    pub fn of(sandbox: &Sandbox, ended: Ended) -> Story {
-        let (mut story, mut pids) = (Story::default(), BTreeMap::new());
+impl History {
+    pub fn of(sandbox: &Sandbox, ended: Ended) -> History {
+        let (mut history, mut pids) = (History::default(), BTreeMap::new());
         for event in sandbox.events(&ended.job_dir()) {
             match event {
                 Event::ContainerStarted { container, pid, .. } => _ = pids.insert(container, pid),
                 Event::ContainerLost { container, cause, .. } => {
-                    _ = story.lost.insert(pids[&container], cause)
+                    _ = history.lost.insert(pids[&container], cause)
                 }
-                Event::EpochStarted { superstep, .. } => story.epochs.push(superstep),
-                Event::Recovered { superstep, .. } => story.rollbacks.push(superstep),
-                Event::Notice { message } => story.notices.push(message),
+                Event::EpochStarted { superstep, .. } => history.epochs.push(superstep),
+                Event::Recovered { superstep, .. } => history.rollbacks.push(superstep),
+                Event::Notice { message } => history.notices.push(message),
                 _ => {}
             }
         }
-        Story { summary: ended.summary(), stderr: ended.stderr, ..story }
+        History { summary: ended.summary(), stderr: ended.stderr, ..history }
     }
 
     /// Asserts that just these workers were lost, and that the job went back to just these supersteps.
