@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckpointId, Digest, Epoch, RankFiles, SavedFiles, TaskCommand, TaskReport};
+use crate::{CheckpointId, Digest, Epoch, Progress, RankFiles, SavedFiles, TaskCommand, TaskReport};
 
 /// A message from the coordinator to a worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -174,17 +174,6 @@ impl fmt::Display for RankPhase {
             RankPhase::Finish => "finish",
         })
     }
-}
-
-/// How far a program says that it has come.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Progress {
-    /// The fraction of the work that is done, from 0 to 1.
-    pub done: f64,
-    /// The name of the figure to watch, such as "residual".
-    pub figure: String,
-    /// The figure's value, if it is finite.
-    pub value: Option<f64>,
 }
 
 /// One rank's uploaded part of a checkpoint.

@@ -16,8 +16,8 @@ mod tasks;
 
 pub use activity::{Activity, RankTimeline, Sample};
 pub use control::{
-    CheckpointRequest, EpochAssignment, Failure, Heartbeat, Hello, Interruption, Progress, RankPhase, Report,
-    Restore, SavedRank, StorageFailure, WorkerCommand,
+    CheckpointRequest, EpochAssignment, Failure, Heartbeat, Hello, Interruption, RankPhase, Report, Restore,
+    SavedRank, StorageFailure, WorkerCommand,
 };
 pub use epoch::Epoch;
 pub use event::{Event, LoggedEvent, unix_time};
@@ -31,7 +31,7 @@ pub use spec::{
     SchedulingOptions,
 };
 pub use stored::{FormatError, Stored};
-pub use summary::{Seconds, Status, Summary, TaskCounts, add_counters};
+pub use summary::{Progress, Seconds, Status, Summary, TaskCounts, add_counters};
 pub use tasks::{
     Crash, JournalPage, MAX_TASKS, RetryableFailure, StagedFile, StagedTarget, TaskCommand, TaskEntry,
     TaskId, TaskOutcome, TaskReport, TaskSet,

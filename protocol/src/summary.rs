@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Progress, Stored};
+use crate::Stored;
 
 /// Where a job stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,6 +91,17 @@ pub struct Summary {
 
 impl Stored for Summary {
     const FORMAT: u32 = 1;
+}
+
+/// How far a program says that it has come.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// The fraction of the work that is done, from 0 to 1.
+    pub done: f64,
+    /// The name of the figure to watch, such as "residual".
+    pub figure: String,
+    /// The figure's value, if it is finite.
+    pub value: Option<f64>,
 }
 
 /// The tasks of a batch job, since its last coordinator took charge.

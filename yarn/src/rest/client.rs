@@ -3,8 +3,9 @@
 use newt_yarn_xml::Settings;
 use parking_lot::Mutex;
 use reqwest::Method;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::http::{Http, Reply, Request};
 use crate::retry::first_success;
@@ -68,8 +69,13 @@ impl RestClient {
         T: DeserializeOwned,
     {
         let reply = self.send(&Request { query, ..Request::new(Method::GET, path) }).await?;
-        let parse = |item| T::deserialize(item).map_err(|error| Error::protocol(&reply.peer, error));
-        items(&reply.json::<Value>()?[path][item]).iter().map(parse).collect()
+        let malformed = |error: serde_json::Error| Error::protocol(&reply.peer, error);
+        // An empty list is `null` or `{}`. Anything else is an error, since `clean` deletes what the list lacks.
+        let wrapper = Option::<Map<_, _>>::deserialize(&reply.json::<Value>()?[path]).map_err(malformed)?;
+        items(&Value::from(wrapper)[item])
+            .iter()
+            .map(|item| T::deserialize(item).map_err(malformed))
+            .collect()
     }
 
     /// Sends a request, which must be safe to repeat, and fails over to another ResourceManager if needed.
