@@ -2,25 +2,24 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs, UdpSocket};
 
+use newt_jobdir::Assignment;
 use newt_storage::Location;
-
-use crate::YarnAssignment;
 
 /// The name or address to listen on for the node that YARN calls `name`.
 ///
 /// Debian's hosts file gives a machine's own name the address 127.0.1.1, while other machines resolve that name
-/// to a real one. The node is then reached at the address from which it reaches the rest of the cluster. Where
-/// the whole cluster is on loopback, so is the job.
-pub(crate) fn reachable_host(name: &str, assignment: &YarnAssignment) -> String {
+/// to a real one. The node is then reached at the address from which it reaches the rest of the cluster: the
+/// ResourceManager, or the DataNodes of the job's executable. Where the whole cluster is on loopback, so is the job.
+pub(crate) fn reachable_host(name: &str, job: &Assignment, executable_url: &str) -> String {
     let own = resolve(name);
-    // These mean the same on every machine.
+    // `localhost` and literal addresses mean the same on every machine.
     let is_explicit = name == "localhost" || name.parse::<IpAddr>().is_ok();
     if is_explicit || !own.iter().any(IpAddr::is_loopback) {
         return name.into();
     }
-    let address = own.into_iter().find(is_external).or_else(|| source_towards(resource_managers(assignment)));
-    // On the ResourceManager's own machine, its name is that same line of the hosts file.
-    let address = address.or_else(|| source_towards(data_nodes(assignment)));
+    let address = own.into_iter().find(is_external).or_else(|| source_towards(resource_managers(job)));
+    // On the ResourceManager's own machine, the ResourceManager's name resolves to loopback as well.
+    let address = address.or_else(|| source_towards(data_nodes(job, executable_url)));
     address.map_or_else(|| name.into(), |address| address.to_string())
 }
 
@@ -28,21 +27,21 @@ fn resolve(name: &str) -> Vec<IpAddr> {
     (name, 0).to_socket_addrs().into_iter().flatten().map(|address| address.ip()).collect()
 }
 
-/// A link-local IPv6 address is of no use without its interface.
+/// Whether other machines can use an address. A link-local IPv6 address is of no use without its interface.
 fn is_external(address: &IpAddr) -> bool {
     let is_link_local = matches!(address, IpAddr::V6(address) if address.is_unicast_link_local());
     !(address.is_loopback() || address.is_unspecified() || is_link_local)
 }
 
-fn resource_managers(assignment: &YarnAssignment) -> Vec<IpAddr> {
-    let managers = assignment.job.settings.iter().flat_map(|settings| settings.resource_managers()).flatten();
+fn resource_managers(job: &Assignment) -> Vec<IpAddr> {
+    let managers = job.settings.iter().flat_map(|settings| settings.resource_managers()).flatten();
     managers.flat_map(|manager| resolve(manager.host())).collect()
 }
 
 /// The DataNodes that hold the job's executable.
-fn data_nodes(assignment: &YarnAssignment) -> Vec<IpAddr> {
-    let Ok(executable) = assignment.executable.url.parse::<Location>() else { return Vec::new() };
-    let files = assignment.job.open().storage().block_locations(&executable, "").unwrap_or_default();
+fn data_nodes(job: &Assignment, executable_url: &str) -> Vec<IpAddr> {
+    let Ok(executable) = executable_url.parse::<Location>() else { return Vec::new() };
+    let files = job.open().storage().block_locations(&executable, "").unwrap_or_default();
     let holders = files.into_values().flatten().flat_map(|block| block.data_nodes);
     holders.filter_map(|holder| holder.address.parse().ok()).collect()
 }

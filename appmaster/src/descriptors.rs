@@ -7,11 +7,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 const PER_PROCESS: u64 = 32;
 /// A local coordinator has a pipe, a process handle and a connection for each worker.
 const PER_LOCAL_CONTAINER: u64 = 3;
-/// A coordinator calls a worker's NodeManager, and two workers may dial each other at once.
+/// A coordinator connects to a worker's NodeManager, and two workers may connect to each other at once.
 const PER_YARN_CONTAINER: u64 = 2;
 /// A task's input, output and scratch files, or the pipes to its command.
 const PER_TASK: u64 = 8;
-/// Callers that have yet to prove the job's secret, and visitors of the status page.
+/// Connections that have yet to prove the job's secret, and those to the status page.
 const FOR_UNAUTHENTICATED: u64 = 320;
 
 /// The hard limit on open files is too low for a job.
@@ -46,18 +46,18 @@ pub fn reserve_descriptors(spec: &JobSpec) -> Result<(), TooFewDescriptors> {
 }
 
 /// What the job's busiest process needs in a run without faults, and what it may use after them. All processes
-/// take the same numbers, so a coordinator refuses what its workers would, before it asks for any.
+/// take the same numbers, so a coordinator refuses a job that its workers would refuse, before it starts any.
 fn estimate(spec: &JobSpec) -> (u64, u64) {
     let (containers, ranks) = (u64::from(spec.run.containers).max(1), u64::from(spec.ranks));
     let workers = containers + u64::from(spec.run.spares);
     let connections = workers * if spec.run.is_on_yarn() { PER_YARN_CONTAINER } else { PER_LOCAL_CONTAINER };
     let has_files = spec.output.is_some() || !spec.inputs.is_empty();
-    let (files, most_tasks) = match spec.execution {
+    let (files, max_tasks) = match spec.execution {
         // All of a container's ranks hold a part file at once. After losses, one container may have every rank.
         Execution::Bsp => (if has_files { ranks.div_ceil(containers) } else { 0 }, ranks),
         Execution::Batch => (u64::from(spec.run.cores), u64::from(spec.run.cores)),
     };
     let needed = PER_PROCESS + connections.max(workers + files);
     // A recovery opens new connections while the old ones are still closing.
-    (needed, 2 * (PER_PROCESS + connections) + PER_TASK * most_tasks + FOR_UNAUTHENTICATED)
+    (needed, 2 * (PER_PROCESS + connections) + PER_TASK * max_tasks + FOR_UNAUTHENTICATED)
 }

@@ -2,7 +2,7 @@
 
 use newt_protocol::ProgramId;
 
-/// An error of the coordinator itself. A job's failure is not one: that goes into its summary.
+/// An error of the coordinator itself. A failure of the job is not such an error, and goes into the summary.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -24,7 +24,7 @@ pub enum Error {
     /// YARN failed.
     #[error(transparent)]
     Yarn(#[from] newt_yarn::Error),
-    /// This machine failed.
+    /// A call to the operating system failed.
     #[error(transparent)]
     System(#[from] std::io::Error),
 }

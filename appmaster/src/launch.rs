@@ -1,4 +1,6 @@
-//! What a new process is told, and how. Commands are fixed strings: users' text travels in files and pipes.
+//! How a new process learns its role and its job.
+//!
+//! Command lines are fixed strings, so no shell ever sees a user's text. That text travels in files and pipes.
 
 use std::env;
 use std::io::{self, BufRead};
@@ -15,17 +17,17 @@ use crate::error::{Error, Result};
 
 const EXECUTABLE_LINK: &str = "newt";
 
-/// Has glibc 2.35 or later ask for huge pages for a worker's large blocks. They are quicker to get and to sweep.
+/// Has glibc 2.35 or later ask for huge pages for a worker's large allocations, which speeds up access to them.
 pub(crate) const HUGE_PAGES: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
 
 /// What a process does when it is not the user's client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// It runs ranks as a child of a local coordinator.
+    /// A worker that is a child of a local coordinator.
     LocalWorker,
-    /// It runs ranks in a YARN container.
+    /// A worker in a YARN container.
     YarnWorker,
-    /// It coordinates a job on YARN.
+    /// The coordinator of a job on YARN.
     AppMaster,
 }
 
@@ -88,16 +90,12 @@ impl YarnAssignment {
         scheduling: &SchedulingOptions,
     ) -> Result<Launch, newt_jobdir::Error> {
         let stored = directory.location().join(layout::LAUNCH);
+        let (argument, stored) =
+            (role.argument(), local_file(directory.storage(), &stored, layout::LAUNCH, false)?);
         Ok(Launch {
-            command: format!(
-                "exec ./{EXECUTABLE_LINK} {} 1><LOG_DIR>/stdout 2><LOG_DIR>/stderr",
-                role.argument()
-            ),
+            command: format!("exec ./{EXECUTABLE_LINK} {argument} 1><LOG_DIR>/stdout 2><LOG_DIR>/stderr"),
             environment: vec![(HUGE_PAGES.0.into(), HUGE_PAGES.1.into())],
-            files: vec![
-                self.executable.clone(),
-                local_file(directory.storage(), &stored, layout::LAUNCH, false)?,
-            ],
+            files: vec![self.executable.clone(), stored],
             credentials,
             acls: Acls { view: scheduling.view_acl.clone(), modify: scheduling.modify_acl.clone() },
         })
@@ -111,23 +109,18 @@ fn local_file(
     cached: bool,
 ) -> Result<LocalFile, newt_jobdir::Error> {
     let entry = storage.stat(at)?.ok_or_else(|| io::Error::other(format!("{at} has disappeared")))?;
-    Ok(LocalFile {
-        link: link.into(),
-        url: at.to_string(),
-        length: entry.length,
-        modified_ms: entry.modified_ms,
-        cached,
-    })
+    let (url, length, modified_ms) = (at.to_string(), entry.length, entry.modified_ms);
+    Ok(LocalFile { link: link.into(), url, length, modified_ms, cached })
 }
 
-/// Who a worker is.
+/// What a worker needs to know at its start.
 #[derive(Serialize, Deserialize)]
 pub struct WorkerAssignment {
-    /// Its job.
+    /// The worker's job.
     pub job: Assignment,
     /// The job's secret.
     pub secret: Secret,
-    /// Its container's name.
+    /// The name of the worker's container.
     pub container: String,
     /// The name or address to listen on.
     pub host: String,
@@ -135,13 +128,13 @@ pub struct WorkerAssignment {
 
 impl WorkerAssignment {
     /// Reads the line that a local coordinator writes to its child. The process exits when that pipe closes,
-    /// so it cannot outlive its coordinator, however that one dies.
+    /// so a worker cannot outlive its coordinator, however the coordinator dies.
     pub fn from_parent() -> Result<WorkerAssignment> {
         let mut line = String::new();
         io::stdin().lock().read_line(&mut line)?;
         let assignment =
             serde_json::from_str(&line).map_err(|_| Error::Launch("its parent's instructions"))?;
-        std::thread::Builder::new().name("lifeline".into()).stack_size(64 << 10).spawn(|| {
+        std::thread::Builder::new().name("parent_watch".into()).stack_size(64 << 10).spawn(|| {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
             std::process::exit(1);
         })?;
@@ -166,7 +159,7 @@ pub(crate) fn secret_in(credentials: &Credentials) -> Result<Secret> {
 
 /// Where to listen on the NodeManager's network, over which YARN reaches this node.
 pub(crate) fn node_host(assignment: &YarnAssignment) -> Result<String> {
-    Ok(reachable_host(&yarn_variable("NM_HOST")?, assignment))
+    Ok(reachable_host(&yarn_variable("NM_HOST")?, &assignment.job, &assignment.executable.url))
 }
 
 /// Where to listen for the job's own processes. A node with several networks can name another than YARN's.

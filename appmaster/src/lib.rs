@@ -3,13 +3,14 @@
 //! [`coordinator`] decides and does no I/O. A driver feeds it what happens and carries out what it asks, so
 //! `run` and `submit` share all of their logic.
 
+mod acceptor;
 mod address;
 pub mod coordinator;
 mod descriptors;
 mod driver;
 mod error;
 mod launch;
-mod porter;
+
 mod status;
 
 pub use descriptors::{TooFewDescriptors, reserve_descriptors};

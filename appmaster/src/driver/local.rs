@@ -1,4 +1,4 @@
-//! Containers as child processes of the client.
+//! Running a job on this machine, with child processes of the client as its containers.
 
 use std::collections::HashMap;
 use std::io;
@@ -17,11 +17,12 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use super::{Driver, Observer, Request, Signals};
-use crate::coordinator::{Exit, Input, Name};
+use super::message::Sender;
+use super::{Driver, Observer};
+use crate::coordinator::{ClusterRequest, ContainerName, Exit, Input, StopReason};
 use crate::error::Result;
 use crate::launch::HUGE_PAGES;
-use crate::status::{self, Audience};
+use crate::status::{self, AllowedClients};
 use crate::{Role, WorkerAssignment};
 
 const LOOPBACK: &str = "127.0.0.1";
@@ -41,20 +42,19 @@ pub fn run_locally(
         let secret = Secret::generate()?;
         let driver = Driver::new(job.open(), spec, secret.clone(), LOOPBACK)?;
         if let Some(listener) = page {
-            status::serve(listener, Audience::ThisMachine, driver.board.clone())?;
+            status::serve(listener, AllowedClients::ThisMachine, driver.status.clone())?;
         }
-        let stops =
-            [(SignalKind::interrupt(), "stopped by Ctrl-C"), (SignalKind::terminate(), "stopped by SIGTERM")];
-        for (kind, reason) in stops.into_iter().filter(|_| observer.heeds_signals()) {
-            let (mut arrivals, signals) = (signal(kind)?, driver.signals.clone());
+        let stops = [(SignalKind::interrupt(), "Ctrl-C"), (SignalKind::terminate(), "SIGTERM")];
+        for (kind, name) in stops.into_iter().filter(|_| observer.heeds_signals()) {
+            let (mut arrivals, sender) = (signal(kind)?, driver.sender.clone());
             tokio::spawn(async move {
                 while arrivals.recv().await.is_some() {
-                    signals.input(Input::Stop(reason.into()));
+                    sender.input(Input::Stop(StopReason::Signal(name)));
                 }
             });
         }
         let (requests, inbox) = unbounded_channel();
-        let children = tokio::spawn(provide(job, secret, inbox, driver.signals.clone()));
+        let children = tokio::spawn(provide(job, secret, inbox, driver.sender.clone()));
         let outcome = driver.run(requests, observer).await;
         let _ = children.await;
         outcome
@@ -67,51 +67,48 @@ pub fn run_locally(
 async fn provide(
     job: Assignment,
     secret: Secret,
-    mut requests: UnboundedReceiver<Request>,
-    signals: Signals,
+    mut requests: UnboundedReceiver<ClusterRequest>,
+    sender: Sender,
 ) {
     // As on YARN, names sort by age, so a warm spare is chosen before a container that has just started.
-    let mut names = (1..).map(|number| Name::from(format!("local-{}-{number:06}", std::process::id())));
-    // Dropping a child's entry kills it.
-    let mut leashes = HashMap::new();
+    let mut names =
+        (1..).map(|number| ContainerName::from(format!("local-{}-{number:06}", std::process::id())));
+    // Dropping a child's entry kills the child.
+    let mut kill_switches = HashMap::new();
     let mut children = JoinSet::new();
     while let Some(request) = requests.recv().await {
         match request {
-            Request::Want(count) => {
-                names
-                    .by_ref()
-                    .take(count)
-                    .for_each(|name| signals.input(Input::Granted { name, host: LOOPBACK.into() }));
+            ClusterRequest::Want(count) => {
+                for name in names.by_ref().take(count) {
+                    sender.input(Input::Granted { name, host: LOOPBACK.into() });
+                }
             }
-            Request::Launch(name) => {
-                let (leash, dropped) = oneshot::channel::<()>();
-                leashes.insert(name.clone(), leash);
-                let (job, secret, signals) = (job.clone(), secret.clone(), signals.clone());
+            ClusterRequest::Launch(name) => {
+                let (kill_switch, killed) = oneshot::channel::<()>();
+                kill_switches.insert(name.clone(), kill_switch);
+                let (job, secret, sender) = (job.clone(), secret.clone(), sender.clone());
                 let assignment =
                     WorkerAssignment { job, secret, container: name.to_string(), host: LOOPBACK.into() };
                 children.spawn(async move {
-                    let (exit, how) = match run_child(&assignment, dropped).await {
+                    let (exit, how) = match run_child(&assignment, killed).await {
                         Ok(status) if matches!(status.signal(), Some(SIGKILL | SIGTERM)) => {
                             (Exit::Killed, format!("it ended with {status}"))
                         }
                         Ok(status) => (Exit::Crashed, format!("it ended with {status}")),
                         Err(error) => (Exit::Killed, format!("it could not be started: {error}")),
                     };
-                    signals.input(Input::Exited(name, exit, how));
+                    sender.input(Input::Exited(name, exit, how));
                 });
             }
-            Request::Release { name, .. } => _ = leashes.remove(&name),
-            Request::Avoid(_) | Request::Progress(_) => {}
+            ClusterRequest::Release { name, .. } => _ = kill_switches.remove(&name),
+            ClusterRequest::Avoid(_) => {}
         }
     }
-    leashes.clear();
+    kill_switches.clear();
     children.join_all().await;
 }
 
-async fn run_child(
-    assignment: &WorkerAssignment,
-    leash_dropped: oneshot::Receiver<()>,
-) -> io::Result<ExitStatus> {
+async fn run_child(assignment: &WorkerAssignment, killed: oneshot::Receiver<()>) -> io::Result<ExitStatus> {
     let mut child = Command::new(this_executable()?)
         .arg0(std::env::args_os().next().unwrap_or_default())
         .arg(Role::LocalWorker.argument())
@@ -122,23 +119,23 @@ async fn run_child(
         // Ctrl-C must reach only the coordinator, which takes a last checkpoint.
         .process_group(0)
         .spawn()?;
-    // The child leaves when this pipe closes.
-    let mut lifeline = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    // The child exits when this pipe closes.
+    let mut stdin = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
     let line = serde_json::to_string(assignment)? + "\n";
-    let life = async {
-        // A child that dies before it has read this has an exit status that says more.
-        let _ = lifeline.write_all(line.as_bytes()).await;
+    let exited = async {
+        // If the child dies before it has read the line, its exit status says more than the write's error.
+        let _ = stdin.write_all(line.as_bytes()).await;
         child.wait().await
     };
     tokio::select! {
-        status = life => return status,
-        _ = leash_dropped => {}
+        status = exited => return status,
+        _ = killed => {}
     }
     child.kill().await?;
     child.wait().await
 }
 
-/// The very file that is running, even if a rebuild has since put another in its place.
+/// The executable that is running, even if a rebuild has since put another file in its place.
 pub fn this_executable() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }

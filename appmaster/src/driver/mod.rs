@@ -1,38 +1,39 @@
-//! Feeding the coordinator and carrying out its actions, on whatever provides the containers.
+//! Feeding the coordinator and carrying out its actions, whether YARN or this machine provides the containers.
+//!
+//! One main loop owns the coordinator and never waits for storage or for a worker. Tasks and threads do the waiting,
+//! and send it messages.
 
-mod clerk;
+mod commit_thread;
 mod control;
 mod event_log;
 mod local;
+mod message;
 mod yarn;
 
-use std::collections::{BTreeSet, HashMap};
-use std::net::TcpListener;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use newt_jobdir::{Error as StoreError, FencedWriter, JobDir, RecoveredOutput, events_in};
-use newt_net::Secret;
-use newt_protocol::{
-    Event, JobSpec, LoggedEvent, RecoveredState, Report, Status, Summary, TaskCommand, WorkerCommand,
-    unix_time,
-};
+use newt_jobdir::{Error as JobDirError, FencedWriter, JobDir, RecoveredOutput, events_in};
+use newt_net::{Secret, wire};
+use newt_protocol::{Event, JobSpec, LoggedEvent, RecoveredState, Report, Status, Summary, unix_time};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::task::spawn_blocking;
 use tokio::time::MissedTickBehavior;
 
-use self::control::Line;
+use self::commit_thread::retry;
 use self::event_log::EventLog;
 pub use self::local::{run_locally, this_executable};
+use self::message::{Message, Sender, WorkerConnection};
 pub use self::yarn::run_on_yarn;
-use crate::coordinator::{Action, Coordinator, Input, Name};
+use crate::coordinator::{Action, ClusterRequest, ContainerName, Coordinator, Input, JobPaths, StoreOp};
 use crate::error::Result;
-use crate::status::Board;
+use crate::status::SharedStatus;
 
-/// Measurements are logged at this age and at each doubling of it, so that a coordinator which dies leaves most of them.
+/// Measurements are logged at this age and at each doubling of it, so that most survive the coordinator's death.
 const FIRST_MEASUREMENT: Duration = Duration::from_secs(30);
 /// How long a job that has failed or was stopped waits for storage. A client or `resume` clears up what is left.
-const CLOSING_TIME: Duration = Duration::from_secs(30);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Follows a job from within its coordinator's process.
 pub trait Observer {
@@ -41,59 +42,25 @@ pub trait Observer {
         false
     }
 
-    /// Something was added to the event log.
+    /// Takes an event that was added to the event log.
     fn event(&mut self, event: &LoggedEvent);
-    /// The job's state, a few times a second.
+    /// Takes the job's state, a few times a second.
     fn status(&mut self, summary: &Summary);
 }
 
-/// What the coordinator asks of whatever provides containers.
-enum Request {
-    Want(usize),
-    Launch(Name),
-    Release { name: Name, kill: bool },
-    Avoid(BTreeSet<String>),
-    Progress(f64),
-}
-
-/// What the driver's tasks and threads tell its main loop.
-enum Signal {
-    Input(Input),
-    /// A worker has connected and proved the secret.
-    Connected(Name, Line),
-    /// A connection, given by its number, has closed.
-    Closed(Name, u64),
-    /// Something for the event log that needs no decision.
-    Log(Event),
-    /// This coordinator must stop at once and touch nothing.
-    Superseded,
-}
-
-/// The main loop's inbox. A send fails only once the loop has ended, when nothing matters any more.
-#[derive(Clone)]
-struct Signals(UnboundedSender<Signal>);
-
-impl Signals {
-    fn send(&self, signal: Signal) {
-        let _ = self.0.send(signal);
-    }
-
-    fn input(&self, input: Input) {
-        self.send(Signal::Input(input));
-    }
-}
-
-/// A coordinator's process before its main loop.
+/// A coordinator's process before its main loop begins.
 struct Driver {
     directory: JobDir,
     spec: JobSpec,
     secret: Secret,
+    /// Where workers connect.
     listener: TcpListener,
-    board: Board,
-    signals: Signals,
-    inbox: UnboundedReceiver<Signal>,
+    status: SharedStatus,
+    sender: Sender,
+    inbox: UnboundedReceiver<Message>,
 }
 
+/// What a coordinator finds when it has claimed the job directory.
 enum Takeover {
     /// A predecessor ended the job, but may not have cleared up.
     Over(Box<Summary>),
@@ -106,105 +73,64 @@ enum Takeover {
 
 impl Driver {
     fn new(directory: JobDir, spec: JobSpec, secret: Secret, host: &str) -> Result<Driver> {
-        let listener = newt_net::wire::listen(host, spec.run.ports)?;
-        let (signals, inbox) = unbounded_channel();
-        Ok(Driver {
-            directory,
-            spec,
-            secret,
-            listener,
-            board: Board::default(),
-            signals: Signals(signals),
-            inbox,
-        })
+        let (listener, status) = (wire::listen(host, spec.run.ports)?, SharedStatus::default());
+        let (sender, inbox) = unbounded_channel();
+        Ok(Driver { directory, spec, secret, listener, status, sender: Sender(sender), inbox })
     }
 
     /// Runs the job to its end, and gives the final summary.
     async fn run(
-        mut self,
-        requests: UnboundedSender<Request>,
+        self,
+        cluster: UnboundedSender<ClusterRequest>,
         observer: &mut dyn Observer,
     ) -> Result<Summary> {
-        let (directory, spec, address) =
-            (self.directory.clone(), self.spec.clone(), self.listener.local_addr()?);
+        let Driver { directory, spec, secret, listener, status, sender, inbox } = self;
+        let (job_dir, address, own_spec) =
+            (directory.location().to_string(), listener.local_addr()?, spec.clone());
         let (writer, takeover) =
-            blocking(move || clerk::persist(|| take_over(&directory, &spec, address))).await?;
-        let writer = Arc::new(writer);
-        let (summary, event_log) = match takeover {
-            Takeover::Over(summary) => (*summary, None),
-            Takeover::Ready { recovered, notices, log } => {
-                events_in(&log).for_each(|event| self.board.post_event(event));
-                let coordinator =
-                    Coordinator::new(&self.spec, self.directory.location().to_string(), *recovered);
-                // Before any worker starts: one that finds an earlier run's final summary would leave.
-                let (first, holder) = (coordinator.summary(), writer.clone());
-                let event_log = blocking({
-                    let signals = self.signals.clone();
-                    move || EventLog::start(holder, log, first, signals)
-                });
-                let mut session = Session {
-                    coordinator,
-                    started: Instant::now(),
-                    event_log: event_log.await?,
-                    clerk: clerk::start(writer.clone(), self.signals.clone())?,
-                    writer: writer.clone(),
-                    lines: HashMap::new(),
-                    board: self.board,
-                    measures_at: FIRST_MEASUREMENT,
-                    requests,
-                    observer,
-                };
-                let claim = &writer.claim;
-                session.log(Event::CoordinatorStarted {
-                    pid: claim.pid,
-                    host: claim.host.clone(),
-                    generation: claim.generation,
-                });
-                notices.into_iter().for_each(|message| session.log(Event::Notice { message }));
-                let server = control::serve(self.listener, self.secret, &self.spec.run, self.signals)?;
-                let ended = session.run(&mut self.inbox, self.spec.run.heartbeat_interval()).await;
-                server.abort();
-                (ended?, Some(session.event_log))
-            }
+            blocking(move || retry(|| take_over(&directory, &own_spec, address))).await?;
+        let (recovered, notices, log) = match takeover {
+            Takeover::Over(summary) => return close(writer, None, *summary).await,
+            Takeover::Ready { recovered, notices, log } => (recovered, notices, log),
         };
-        let closing = blocking({
-            let summary = summary.clone();
-            move || close(&writer, event_log, &summary)
-        });
-        // Storage that is silent must not keep a job that has ended from saying so.
-        let patience = if summary.status == Status::Succeeded { Duration::MAX } else { CLOSING_TIME };
-        match tokio::time::timeout(patience, closing).await {
-            Ok(Err(error @ StoreError::Superseded)) => return Err(error.into()),
-            Ok(Err(error)) => {
-                tracing::warn!("the job has ended, but its directory was not put in order: {error}")
-            }
-            Ok(Ok(())) | Err(_) => {}
-        }
-        Ok(summary)
-    }
-}
-
-fn close(writer: &FencedWriter, event_log: Option<EventLog>, summary: &Summary) -> Result<(), StoreError> {
-    event_log.map_or(Ok(()), EventLog::finish)?;
-    match clerk::persist(|| writer.close(summary)) {
-        Err(_) if writer.is_superseded() && summary.status != Status::Succeeded => {
-            Err(StoreError::Superseded)
-        }
-        outcome => outcome,
+        events_in(&log).for_each(|event| status.add_event(event));
+        let (task_parts, namer) = (writer.staged_parts(), writer.clone());
+        let paths =
+            JobPaths { job_dir, task_parts, epoch_parts: Box::new(move |it| namer.output_staging(it)) };
+        let (coordinator, started) = (Coordinator::new(&spec, paths, *recovered), Instant::now());
+        // A worker that found an earlier run's final summary would exit, so a new summary is stored before any starts.
+        let (first, log_writer, log_sender) = (coordinator.summary(), writer.clone(), sender.clone());
+        let mut main_loop = MainLoop {
+            coordinator,
+            event_log: blocking(move || EventLog::start(log_writer, log, first, log_sender)).await?,
+            commits: commit_thread::start(writer.clone(), sender.clone())?,
+            connections: HashMap::new(),
+            status,
+            cluster,
+            observer,
+        };
+        let (pid, host, generation) = (writer.claim.pid, writer.claim.host.clone(), writer.claim.generation);
+        main_loop.log(Event::CoordinatorStarted { pid, host, generation });
+        notices.into_iter().for_each(|message| main_loop.log(Event::Notice { message }));
+        let server = control::serve(listener, secret, &spec.run, sender)?;
+        let ended = main_loop.run(inbox, started, spec.run.heartbeat_interval()).await;
+        server.abort();
+        // Closing these channels lets the containers and the other tasks end while the job directory is put in order.
+        drop((main_loop.cluster, main_loop.connections, main_loop.commits));
+        close(writer, Some(main_loop.event_log), ended?).await
     }
 }
 
 fn take_over(
     directory: &JobDir,
     spec: &JobSpec,
-    address: std::net::SocketAddr,
-) -> Result<(FencedWriter, Takeover), StoreError> {
-    let writer = FencedWriter::claim(directory.clone(), spec, address)?;
+    address: SocketAddr,
+) -> Result<(Arc<FencedWriter>, Takeover), JobDirError> {
+    let writer = Arc::new(FencedWriter::claim(directory.clone(), spec, address)?);
     let (recovered, mut notices) = writer.recover(spec)?;
     let is_this_run =
-        |summary: &Summary| spec.application_id.is_some() && summary.application_id == spec.application_id;
-    let ended = recovered.previous.clone().filter(|summary| summary.status.is_over() && is_this_run(summary));
-    if let Some(summary) = ended {
+        |it: &Summary| spec.application_id.is_some() && it.application_id == spec.application_id;
+    if let Some(summary) = recovered.previous.clone().filter(|it| it.status.is_over() && is_this_run(it)) {
         return Ok((writer, Takeover::Over(Box::new(summary))));
     }
     match writer.commit_recovered()? {
@@ -212,65 +138,69 @@ fn take_over(
         RecoveredOutput::Damaged(notice) => notices.push(notice),
         RecoveredOutput::Nothing => {}
     }
-    let log = directory.event_log()?;
-    Ok((writer, Takeover::Ready { recovered: Box::new(recovered), notices, log }))
+    Ok((writer, Takeover::Ready { recovered: Box::new(recovered), notices, log: directory.event_log()? }))
+}
+
+/// Stores the rest of the log and the final summary, and clears up the job directory.
+async fn close(writer: Arc<FencedWriter>, event_log: Option<EventLog>, summary: Summary) -> Result<Summary> {
+    let (has_succeeded, stored) = (summary.status == Status::Succeeded, summary.clone());
+    let closing = blocking(move || {
+        event_log.map_or(Ok(()), EventLog::finish)?;
+        match retry(|| writer.close(&stored)) {
+            Err(_) if writer.is_superseded() && !has_succeeded => Err(JobDirError::Superseded),
+            outcome => outcome,
+        }
+    });
+    // Storage that is silent must not keep a job that has failed or was stopped from saying so.
+    match tokio::time::timeout(if has_succeeded { Duration::MAX } else { CLOSE_TIMEOUT }, closing).await {
+        Ok(Err(error @ JobDirError::Superseded)) => return Err(error.into()),
+        Ok(Err(error)) => {
+            tracing::warn!("the job has ended, but its directory was not put in order: {error}")
+        }
+        Ok(Ok(())) | Err(_) => {}
+    }
+    Ok(summary)
 }
 
 async fn blocking<T: Send + 'static, E: From<std::io::Error> + Send + 'static>(
     work: impl FnOnce() -> Result<T, E> + Send + 'static,
 ) -> Result<T, E> {
-    spawn_blocking(work).await.map_err(std::io::Error::from)?
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?
 }
 
-/// The main loop's state.
-struct Session<'a> {
+struct MainLoop<'a> {
     coordinator: Coordinator,
-    started: Instant,
-    writer: Arc<FencedWriter>,
     event_log: EventLog,
-    clerk: clerk::Queue,
-    lines: HashMap<Name, Line>,
-    board: Board,
-    measures_at: Duration,
-    requests: UnboundedSender<Request>,
+    commits: mpsc::Sender<StoreOp>,
+    connections: HashMap<ContainerName, WorkerConnection>,
+    status: SharedStatus,
+    cluster: UnboundedSender<ClusterRequest>,
     observer: &'a mut dyn Observer,
 }
 
-impl Session<'_> {
-    async fn run(&mut self, inbox: &mut UnboundedReceiver<Signal>, tick: Duration) -> Result<Summary> {
-        let mut ticks = tokio::time::interval(tick);
+impl MainLoop<'_> {
+    async fn run(
+        &mut self,
+        mut inbox: UnboundedReceiver<Message>,
+        started: Instant,
+        tick: Duration,
+    ) -> Result<Summary> {
+        let (mut ticks, mut measure_at) = (tokio::time::interval(tick), FIRST_MEASUREMENT);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            let signal = tokio::select! {
+            // An overdue tick comes first, so that the coordinator learns of its own pause before any other news.
+            let message = tokio::select! {
                 biased;
-                _ = ticks.tick() => Signal::Input(Input::Tick),
-                Some(signal) = inbox.recv() => signal,
+                _ = ticks.tick() => Message::Input(Input::Tick),
+                Some(message) = inbox.recv() => message,
             };
-            let input = match signal {
-                Signal::Input(input) => input,
-                Signal::Connected(name, line) => {
-                    self.lines.insert(name, line);
-                    continue;
-                }
-                Signal::Closed(name, number)
-                    if self.lines.get(&name).is_some_and(|line| line.number == number) =>
-                {
-                    self.lines.remove(&name);
-                    Input::Disconnected(name)
-                }
-                Signal::Closed(..) => continue,
-                Signal::Log(event) => {
-                    self.log(event);
-                    continue;
-                }
-                Signal::Superseded => return Err(StoreError::Superseded.into()),
-            };
-            let (now, mut has_news) = (self.started.elapsed(), matches!(input, Input::Tick));
+            let Some(input) = self.receive(message)? else { continue };
+            let (now, mut has_news) = (started.elapsed(), matches!(input, Input::Tick));
             if let Input::Report(name, Report::Heartbeat(heartbeat)) = &input {
-                self.board.recorder.lock().hear(now.as_secs_f64(), name, heartbeat);
+                self.status.recorder.lock().add_heartbeat(now.as_secs_f64(), name, heartbeat);
             }
-            if now >= self.measures_at {
-                self.measures_at = 2 * now;
+            if now >= measure_at {
+                measure_at = 2 * now;
                 self.log_measurements();
             }
             for action in self.coordinator.handle(now, input) {
@@ -282,57 +212,56 @@ impl Session<'_> {
             if has_news {
                 let summary = self.coordinator.summary();
                 self.observer.status(&summary);
-                self.board.post_summary(now.as_secs_f64(), &summary);
-                self.request(Request::Progress(
-                    summary.progress.as_ref().map_or(0.0, |progress| progress.done),
-                ));
+                self.status.set_summary(now.as_secs_f64(), &summary);
                 self.event_log.update(summary);
             }
         }
     }
 
+    /// Gives the input for the coordinator, if the message holds one.
+    fn receive(&mut self, message: Message) -> Result<Option<Input>> {
+        match message {
+            Message::Input(input) => return Ok(Some(input)),
+            Message::Connected(name, connection) => _ = self.connections.insert(name, connection),
+            Message::Closed(name, number)
+                if self.connections.get(&name).is_some_and(|it| it.number == number) =>
+            {
+                self.connections.remove(&name);
+                return Ok(Some(Input::Disconnected(name)));
+            }
+            Message::Closed(..) => {}
+            Message::Log(event) => self.log(event),
+            Message::Superseded => return Err(JobDirError::Superseded.into()),
+        }
+        Ok(None)
+    }
+
+    /// Ignores a send that fails, because each receiver tells the main loop why it has ended.
     fn carry_out(&mut self, action: Action) -> Option<Summary> {
         match action {
-            Action::Want(count) => self.request(Request::Want(count)),
-            Action::Launch(name) => self.request(Request::Launch(name)),
-            Action::Release { name, kill } => self.request(Request::Release { name, kill }),
-            Action::Avoid(hosts) => self.request(Request::Avoid(hosts)),
-            Action::Send(name, mut order) => {
-                match &mut order {
-                    WorkerCommand::Begin(plan) => plan.output = self.writer.output_staging(plan.epoch),
-                    WorkerCommand::Tasks(TaskCommand::Replay { staging, .. }) => {
-                        *staging = self.writer.staged_parts()
-                    }
-                    _ => {}
+            Action::Cluster(request) => _ = self.cluster.send(request),
+            Action::Send(to, command) => _ = self.connections.get(&to)?.commands.send(wire::encode(&command)),
+            Action::Store(op) => _ = self.commits.send(op),
+            Action::Log(event) => {
+                if matches!(event, Event::JobEnded { .. }) {
+                    self.log_measurements();
                 }
-                self.lines.get(&name).inspect(|line| line.send(&order));
-            }
-            // The clerk stops only after it has signalled why.
-            Action::Store(op) => _ = self.clerk.send(op),
-            Action::Log(event @ Event::JobEnded { .. }) => {
-                self.log_measurements();
                 self.log(event);
             }
-            Action::Log(event) => self.log(event),
             Action::End(summary) => return Some(*summary),
         }
         None
     }
 
-    fn request(&self, request: Request) {
-        // The cluster's task stops only after it has signalled why.
-        let _ = self.requests.send(request);
-    }
-
     fn log_measurements(&mut self) {
-        let activity = self.board.recorder.lock().activity();
+        let activity = self.status.recorder.lock().activity();
         self.log(Event::Measured(Box::new(activity)));
     }
 
     fn log(&mut self, event: Event) {
         let event = LoggedEvent { time: unix_time(), event };
         self.observer.event(&event);
-        self.board.post_event(event.clone());
+        self.status.add_event(event.clone());
         self.event_log.log(event);
     }
 }

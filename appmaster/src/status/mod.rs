@@ -15,9 +15,9 @@ use serde::Serialize;
 
 pub use self::page::figure_text;
 pub(crate) use self::recorder::Recorder;
-pub(crate) use self::server::{Audience, serve};
+pub(crate) use self::server::{AllowedClients, serve};
 
-const MOST_EVENTS: usize = 200;
+const MAX_EVENTS: usize = 200;
 
 /// A job at one moment.
 #[derive(Clone, Default, Serialize)]
@@ -25,7 +25,7 @@ pub struct Snapshot {
     #[serde(flatten)]
     summary: Summary,
     activity: Activity,
-    /// By name.
+    /// By the container's name.
     container_details: BTreeMap<String, ContainerDetails>,
     /// The latest checkpoints, losses, recoveries and notices.
     events: VecDeque<LoggedEvent>,
@@ -35,19 +35,21 @@ pub struct Snapshot {
 struct ContainerDetails {
     host: String,
     is_worker: bool,
+    /// The URL of the container's logs.
     logs: Option<String>,
+    /// Why the container was lost.
     lost: Option<String>,
 }
 
 impl Snapshot {
-    /// What a job directory's summary and event log tell.
+    /// The job as a job directory's summary and event log show it.
     pub fn new(summary: Summary, events: Vec<LoggedEvent>) -> Snapshot {
         let mut snapshot = Snapshot { summary, ..Snapshot::default() };
-        events.into_iter().for_each(|event| snapshot.absorb(event));
+        events.into_iter().for_each(|event| snapshot.add_event(event));
         snapshot
     }
 
-    fn absorb(&mut self, logged: LoggedEvent) {
+    fn add_event(&mut self, logged: LoggedEvent) {
         match &logged.event {
             Event::Measured(activity) => return self.activity = (**activity).clone(),
             Event::ContainerGranted { container, host, logs, .. } => {
@@ -62,11 +64,11 @@ impl Snapshot {
             }
             _ => {}
         }
-        if self.events.len() == MOST_EVENTS {
+        if self.events.len() == MAX_EVENTS {
             // A long job's checkpoints must not crowd out its few losses.
             let routine =
                 self.events.iter().position(|it| matches!(it.event, Event::CheckpointCommitted { .. }));
-            self.events.remove(routine.filter(|&place| place < MOST_EVENTS / 2).unwrap_or(0));
+            self.events.remove(routine.filter(|&index| index < MAX_EVENTS / 2).unwrap_or(0));
         }
         self.events.push_back(logged);
     }
@@ -77,21 +79,26 @@ impl Snapshot {
     }
 }
 
-/// What a running coordinator has posted for its status page.
+/// The state of a running job, which the main loop writes and the status page reads.
 #[derive(Clone, Default)]
-pub(crate) struct Board {
+pub(crate) struct SharedStatus {
     snapshot: Arc<Mutex<Snapshot>>,
     pub recorder: Arc<Mutex<Recorder>>,
 }
 
-impl Board {
-    pub fn post_event(&self, event: LoggedEvent) {
-        self.snapshot.lock().absorb(event);
+impl SharedStatus {
+    pub fn add_event(&self, event: LoggedEvent) {
+        self.snapshot.lock().add_event(event);
     }
 
-    pub fn post_summary(&self, seconds: f64, summary: &Summary) {
-        summary.progress.iter().for_each(|progress| self.recorder.lock().sample(seconds, progress));
+    pub fn set_summary(&self, seconds: f64, summary: &Summary) {
+        summary.progress.iter().for_each(|progress| self.recorder.lock().add_sample(seconds, progress));
         self.snapshot.lock().summary = summary.clone();
+    }
+
+    /// How far the job has come, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        self.snapshot.lock().summary.progress.as_ref().map_or(0.0, |progress| progress.done)
     }
 
     fn snapshot(&self) -> Snapshot {

@@ -9,11 +9,13 @@ use serde_json::Value;
 
 use super::Snapshot;
 
-/// Of a result's field. The whole of it is in the summary.
-const LONGEST_VALUE: usize = 500;
+/// How YARN's name for the first container of an attempt ends, which is the ApplicationMaster's container.
+const COORDINATOR_SUFFIX: &str = "_000001";
+/// How much of a result's field the page shows. The summary has the whole field.
+const MAX_VALUE_BYTES: usize = 500;
 
 impl Snapshot {
-    /// The page. One that `is_live` reloads itself, and links to its data.
+    /// The page as HTML. A page that `is_live` reloads itself, and links to its data.
     pub fn page(&self, is_live: bool) -> String {
         let Summary { status, program, progress, error, counters, result, .. } = &self.summary;
         let program = program.as_deref().unwrap_or("job");
@@ -40,8 +42,8 @@ impl Snapshot {
                     @if self.activity.curve.len() > 1 { (self.curve()) }
                     @if !self.activity.lanes.is_empty() { (self.timeline()) }
                     @match result {
-                        Some(Value::Object(fields)) => (pairs("Result", fields.iter().map(|(name, value)| (&**name, short(value))))),
-                        other => (pairs("Result", other.iter().map(|value| ("", short(value))))),
+                        Some(Value::Object(fields)) => (pairs("Result", fields.iter().map(|(name, value)| (&**name, abbreviate(value))))),
+                        other => (pairs("Result", other.iter().map(|value| ("", abbreviate(value))))),
                     }
                     (pairs("Counters", counters.iter().map(|(name, count)| (&**name, count.to_string()))))
                     (self.container_table())
@@ -86,11 +88,11 @@ impl Snapshot {
                         td { @match &details.lost {
                             Some(cause) => { "lost: " (cause) },
                             None if details.is_worker => "worker",
-                            None if name.ends_with("_000001") => "coordinator",
+                            None if name.ends_with(COORDINATOR_SUFFIX) => "coordinator",
                             None => "not started",
                         } }
                         td { @if let Some(bytes) = self.activity.bytes_sent.get(name) { (ByteSize(*bytes)) } }
-                        // A job directory may come from anyone.
+                        // A job directory may come from anyone, so only web links are shown.
                         td { @if let Some(url) = details.logs.as_ref().filter(|url| url.starts_with("http://") || url.starts_with("https://")) {
                             a href=(url) { "logs" }
                         } }
@@ -118,10 +120,10 @@ fn pairs<'a>(title: &str, rows: impl Iterator<Item = (&'a str, String)>) -> Mark
     html! { @if !rows.is_empty() { h2 { (title) } table { @for (name, value) in rows { tr { th { (name) } td { (value) } } } } } }
 }
 
-fn short(value: &Value) -> String {
+fn abbreviate(value: &Value) -> String {
     let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-    if text.len() > LONGEST_VALUE {
-        format!("{}…", &text[..text.floor_char_boundary(LONGEST_VALUE)])
+    if text.len() > MAX_VALUE_BYTES {
+        format!("{}…", &text[..text.floor_char_boundary(MAX_VALUE_BYTES)])
     } else {
         text
     }
@@ -152,7 +154,7 @@ fn describe(event: &Event) -> Option<String> {
     })
 }
 
-/// The figure of a job's progress: a small count as it is, and anything else to four digits.
+/// Formats the figure of a job's progress: a small count as it is, and anything else to four digits.
 pub fn figure_text(value: f64) -> String {
     if value.fract() == 0.0 && value.abs() < 1e6 { value.to_string() } else { format!("{value:.3e}") }
 }

@@ -1,35 +1,35 @@
-//! Turning heartbeats into a record of bounded size.
+//! Turning heartbeats into a record of bounded size: the program's figure over time, and each rank's timeline.
+//!
+//! When the curve or a timeline is full, its resolution is halved.
 
 use std::collections::BTreeMap;
 
 use newt_protocol::{Activity, Epoch, Heartbeat, Progress, RankTimeline, Sample, add_counters, unix_time};
 
-use crate::coordinator::Name;
+use crate::coordinator::ContainerName;
 
-const MOST_SAMPLES: usize = 200;
-const MOST_LANES: usize = 64;
-const SLOTS: usize = 60;
+const MAX_SAMPLES: usize = 200;
+const MAX_TIMELINES: usize = 64;
+const MAX_SLOTS: usize = 60;
 
 pub(crate) struct Recorder {
-    since: f64,
-    figure: String,
-    curve: Vec<Sample>,
+    /// The record, without the timelines, which are made from `ranks` on demand.
+    activity: Activity,
     /// The least time between two samples.
     spacing: f64,
-    slot_seconds: f64,
     ranks: BTreeMap<u32, Rank>,
     epoch: Epoch,
-    /// Each container's last in this epoch.
-    heartbeats: BTreeMap<Name, Heartbeat>,
-    bytes_sent: BTreeMap<Name, u64>,
+    /// Each container's last heartbeat in this epoch.
+    heartbeats: BTreeMap<ContainerName, Heartbeat>,
 }
 
 #[derive(Default)]
 struct Rank {
-    container: Name,
+    container: ContainerName,
     slots: Vec<Slot>,
 }
 
+/// The seconds of one time slot in which a rank was computing, and in which it ran at all.
 #[derive(Clone, Copy, Default)]
 struct Slot {
     computing: f64,
@@ -45,63 +45,60 @@ impl Slot {
 
 impl Default for Recorder {
     fn default() -> Recorder {
-        let (figure, curve, ranks, epoch, heartbeats, bytes_sent) = Default::default();
+        let activity = Activity { since: unix_time(), slot_seconds: 0.25, ..Activity::default() };
         Recorder {
-            since: unix_time(),
-            figure,
-            curve,
+            activity,
             spacing: 0.0,
-            slot_seconds: 0.25,
-            ranks,
-            epoch,
-            heartbeats,
-            bytes_sent,
+            ranks: BTreeMap::new(),
+            epoch: Epoch::default(),
+            heartbeats: BTreeMap::new(),
         }
     }
 }
 
 impl Recorder {
-    pub fn sample(&mut self, seconds: f64, progress: &Progress) {
+    pub fn add_sample(&mut self, seconds: f64, progress: &Progress) {
         let Some(value) = progress.value else { return };
-        if progress.figure != self.figure {
-            (self.figure, self.curve, self.spacing) = (progress.figure.clone(), Vec::new(), 0.0);
+        let Activity { figure, curve, .. } = &mut self.activity;
+        if progress.figure != *figure {
+            (*figure, *curve, self.spacing) = (progress.figure.clone(), Vec::new(), 0.0);
         }
         // The last sample is the newest, and stays only once it is far enough from the one before.
-        if matches!(self.curve[..], [.., before, last] if last.seconds - before.seconds < self.spacing) {
-            self.curve.pop();
+        if matches!(curve[..], [.., before, last] if last.seconds - before.seconds < self.spacing) {
+            curve.pop();
         }
-        if self.curve.len() == MOST_SAMPLES {
-            self.spacing = 2.0 * (seconds - self.curve[0].seconds) / MOST_SAMPLES as f64;
-            self.curve = self.curve.iter().step_by(2).copied().collect();
+        if curve.len() == MAX_SAMPLES {
+            self.spacing = 2.0 * (seconds - curve[0].seconds) / MAX_SAMPLES as f64;
+            *curve = curve.iter().step_by(2).copied().collect();
         }
-        self.curve.push(Sample { seconds, value });
+        curve.push(Sample { seconds, value });
     }
 
-    /// Takes a heartbeat that came at `now`.
-    pub fn hear(&mut self, now: f64, container: &Name, heartbeat: &Heartbeat) {
+    /// Spreads the time since the container's last heartbeat over the slots that this time overlaps.
+    pub fn add_heartbeat(&mut self, now: f64, container: &ContainerName, heartbeat: &Heartbeat) {
         if heartbeat.waited.is_empty() || heartbeat.epoch < self.epoch {
             return;
         } else if heartbeat.epoch > self.epoch {
             self.epoch = heartbeat.epoch;
             self.heartbeats.clear();
         }
-        while now >= self.slot_seconds * SLOTS as f64 {
-            self.slot_seconds *= 2.0;
+        while now >= self.activity.slot_seconds * MAX_SLOTS as f64 {
+            self.activity.slot_seconds *= 2.0;
             self.ranks
                 .values_mut()
                 .for_each(|rank| rank.slots = rank.slots.chunks(2).map(Slot::total).collect());
         }
         let before = self.heartbeats.insert(container.clone(), heartbeat.clone()).unwrap_or_default();
-        *self.bytes_sent.entry(container.clone()).or_default() +=
+        *self.activity.bytes_sent.entry(container.to_string()).or_default() +=
             heartbeat.bytes_sent.saturating_sub(before.bytes_sent);
-        let (span, width) = (heartbeat.seconds - before.seconds, self.slot_seconds);
+        let (span, width) = (heartbeat.seconds - before.seconds, self.activity.slot_seconds);
         for (index, &(number, waited)) in heartbeat.waited.iter().enumerate().filter(|_| span > 0.0) {
             let waited = waited - before.waited.get(index).map_or(0.0, |earlier| earlier.1);
             let rank = self.ranks.entry(number).or_default();
             rank.container = container.clone();
             rank.slots.resize((now / width) as usize + 1, Slot::default());
-            for (place, slot) in rank.slots.iter_mut().enumerate().skip(((now - span) / width) as usize) {
-                let overlap = now.min((place + 1) as f64 * width) - (now - span).max(place as f64 * width);
+            for (at, slot) in rank.slots.iter_mut().enumerate().skip(((now - span) / width) as usize) {
+                let overlap = now.min((at + 1) as f64 * width) - (now - span).max(at as f64 * width);
                 slot.running += overlap;
                 slot.computing += overlap * (1.0 - waited / span).clamp(0.0, 1.0);
             }
@@ -114,10 +111,11 @@ impl Recorder {
         totals
     }
 
+    /// In a large job, each timeline shows the busiest of a group of neighbouring ranks.
     pub fn activity(&self) -> Activity {
         let ranks: Vec<_> =
             self.ranks.iter().map(|(number, rank)| (*number, rank, Slot::total(&rank.slots))).collect();
-        let groups = ranks.chunks(ranks.len().div_ceil(MOST_LANES).max(1));
+        let groups = ranks.chunks(ranks.len().div_ceil(MAX_TIMELINES).max(1));
         let busiest =
             groups.filter_map(|group| group.iter().max_by(|a, b| a.2.computing.total_cmp(&b.2.computing)));
         let percent =
@@ -129,14 +127,7 @@ impl Recorder {
             waiting: total.running - total.computing,
             slots: rank.slots.iter().map(percent).collect(),
         });
-        Activity {
-            since: self.since,
-            figure: self.figure.clone(),
-            curve: self.curve.clone(),
-            slot_seconds: self.slot_seconds,
-            lanes: lanes.collect(),
-            bytes_sent: self.bytes_sent.iter().map(|(name, bytes)| (name.to_string(), *bytes)).collect(),
-        }
+        Activity { lanes: lanes.collect(), ..self.activity.clone() }
     }
 }
 
@@ -146,21 +137,21 @@ mod tests {
 
     #[test]
     fn a_long_and_large_job_leaves_a_small_record_that_shows_its_straggler() {
-        let (mut recorder, name) = (Recorder::default(), Name::from("only"));
+        let (mut recorder, name) = (Recorder::default(), ContainerName::from("only"));
         for seconds in (1..=2000).map(f64::from) {
             let waited =
                 (0..500).map(|rank| (rank, if rank == 321 { 0.0 } else { 0.75 * seconds })).collect();
-            recorder.hear(seconds, &name, &Heartbeat { seconds, waited, ..Heartbeat::default() });
-            recorder.sample(seconds, &Progress { done: 0.0, figure: "x".into(), value: Some(seconds) });
+            recorder.add_heartbeat(seconds, &name, &Heartbeat { seconds, waited, ..Heartbeat::default() });
+            recorder.add_sample(seconds, &Progress { done: 0.0, figure: "x".into(), value: Some(seconds) });
         }
         let Activity { curve, lanes, .. } = recorder.activity();
-        assert!((100..=MOST_SAMPLES).contains(&curve.len()) && lanes.len() <= MOST_LANES);
+        assert!((100..=MAX_SAMPLES).contains(&curve.len()) && lanes.len() <= MAX_TIMELINES);
         assert_eq!((curve[0].value, curve[curve.len() - 1].value), (1.0, 2000.0));
         assert!(lanes.iter().any(|lane| lane.rank == 321));
         for lane in lanes {
             let percent = if lane.rank == 321 { 100 } else { 25 };
             assert!(
-                lane.slots.len() <= SLOTS && lane.slots.iter().all(|slot| *slot == Some(percent)),
+                lane.slots.len() <= MAX_SLOTS && lane.slots.iter().all(|slot| *slot == Some(percent)),
                 "{lane:?}"
             );
             assert_eq!(lane.computing, 20.0 * f64::from(percent));

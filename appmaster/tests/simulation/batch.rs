@@ -1,48 +1,48 @@
 //! The coordinator of a batch job, against workers whose every step comes in a seeded order.
 //!
-//! Each stage reads all files of the one before, and the last one writes drafts.
+//! Each task set reads all files of the one before, and the last one stages the output.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use newt_appmaster::coordinator::{Action, Coordinator, Exit, Input, Name, StoreOp};
+use newt_appmaster::coordinator::{Action, ClusterRequest, ContainerName, Coordinator, Exit, Input, StoreOp};
 use newt_protocol::{
     Epoch, Execution, Hello, JobSpec, RecoveredState, Report, RetryableFailure, StagedFile, StagedTarget,
     Status, Summary, TaskCommand, TaskEntry, TaskId, TaskOutcome, TaskReport, TaskSet, WorkerCommand,
 };
 
-use crate::setup::Setup;
-use crate::world::Dice;
+use crate::setup::{Setup, paths};
+use crate::world::Random;
 
-const STORMY_STEPS: u64 = 1500;
+const FAULTY_STEPS: u64 = 1500;
 
 #[derive(Default)]
 struct Worker {
-    orders: VecDeque<WorkerCommand>,
+    commands: VecDeque<WorkerCommand>,
     reports: VecDeque<Report>,
-    /// Its pass and the stage that it has reached.
+    /// The pass through the program, and the task set that the worker has reached.
     pass: Option<(Epoch, usize)>,
-    /// The receipts of the stage before.
+    /// The output descriptors of the task set before.
     inputs: Arc<[String]>,
-    /// With each one's task. A cancelled one may still finish.
+    /// The running attempts, each with its task. A cancelled attempt may still finish.
     attempts: BTreeMap<u64, u32>,
 }
 
 struct Model {
-    dice: Dice,
+    random: Random,
     spec: JobSpec,
-    /// The hosts of each task of each stage.
+    /// The hosts of each task of each task set.
     task_sets: Vec<Vec<Vec<String>>>,
     coordinator: Coordinator,
     generation: u32,
     now: Duration,
-    asks: usize,
+    requested: usize,
     granted: u32,
-    workers: BTreeMap<Name, Worker>,
+    workers: BTreeMap<ContainerName, Worker>,
     store: VecDeque<StoreOp>,
     journal: Vec<TaskEntry>,
-    /// By stage and name.
+    /// By task set and name.
     files: BTreeSet<(u64, String)>,
     committed: Option<Vec<StagedFile>>,
     ended: Option<Summary>,
@@ -53,22 +53,22 @@ fn host(number: u32) -> String {
 }
 
 impl Model {
-    fn new(dice: Dice, containers: u32, cores: u32, task_sets: Vec<Vec<Vec<String>>>) -> Model {
-        let mut spec = JobSpec { execution: Execution::Batch, ..Setup::calm(containers).spec() };
+    fn new(random: Random, containers: u32, cores: u32, task_sets: Vec<Vec<Vec<String>>>) -> Model {
+        let mut spec = JobSpec { execution: Execution::Batch, ..Setup::without_faults(containers).spec() };
         (spec.run.cores, spec.run.max_failures, spec.run.heartbeat_timeout) =
             (cores, 9999, Duration::from_secs(9999));
         let coordinator =
-            Coordinator::new(&spec, String::new(), RecoveredState { generation: 1, ..Default::default() });
-        let (now, asks, granted, workers, store, journal, files, committed, ended) = Default::default();
+            Coordinator::new(&spec, paths(""), RecoveredState { generation: 1, ..Default::default() });
+        let (now, requested, granted, workers, store, journal, files, committed, ended) = Default::default();
         let generation = 1;
         Model {
-            dice,
+            random,
             spec,
             task_sets,
             coordinator,
             generation,
             now,
-            asks,
+            requested,
             granted,
             workers,
             store,
@@ -82,28 +82,28 @@ impl Model {
     fn tell(&mut self, input: Input) {
         for action in self.coordinator.handle(self.now, input) {
             match action {
-                Action::Want(count) => self.asks = count,
-                Action::Launch(name) => self.connect(name),
-                Action::Release { name, .. } => _ = self.workers.remove(&name),
-                Action::Send(name, order) => {
-                    _ = self.workers.entry(name).and_modify(|it| it.orders.push_back(order))
+                Action::Cluster(ClusterRequest::Want(count)) => self.requested = count,
+                Action::Cluster(ClusterRequest::Launch(name)) => self.connect(name),
+                Action::Cluster(ClusterRequest::Release { name, .. }) => _ = self.workers.remove(&name),
+                Action::Send(name, command) => {
+                    _ = self.workers.entry(name).and_modify(|it| it.commands.push_back(command))
                 }
                 Action::Store(op) => self.store.push_back(op),
                 Action::End(summary) => self.ended = Some(*summary),
-                Action::Avoid(_) | Action::Log(_) => {}
+                Action::Cluster(ClusterRequest::Avoid(_)) | Action::Log(_) => {}
             }
         }
     }
 
-    fn connect(&mut self, name: Name) {
+    fn connect(&mut self, name: ContainerName) {
         let (container, address) = (name.to_string(), ([127, 0, 0, 1], 0).into());
         let hello = Hello { container, host: String::new(), pid: 0, address, ranks: Vec::new() };
         self.workers.insert(name, Worker { reports: [Report::Hello(hello)].into(), ..Worker::default() });
     }
 
     fn grant(&mut self) {
-        if self.asks > 0 {
-            (self.asks, self.granted) = (self.asks - 1, self.granted + 1);
+        if self.requested > 0 {
+            (self.requested, self.granted) = (self.requested - 1, self.granted + 1);
             self.tell(Input::Granted { name: self.granted.to_string().into(), host: host(self.granted) });
         }
     }
@@ -115,15 +115,15 @@ impl Model {
                 self.files.retain(|(task_set, _)| !entries.contains(&TaskEntry::Discarded(*task_set)));
                 self.journal.extend(entries);
             }
-            StoreOp::CommitDrafts(_, staging, _) => assert!(self.committed.replace(staging).is_none()),
+            StoreOp::CommitOutput(_, staging, _) => assert!(self.committed.replace(staging).is_none()),
             _ => {}
         }
         self.tell(Input::Stored(Ok(())));
     }
 
-    fn obey(&mut self, name: &Name) {
+    fn execute(&mut self, name: &ContainerName) {
         let Some(worker) = self.workers.get_mut(name) else { return };
-        match (worker.orders.pop_front(), worker.pass) {
+        match (worker.commands.pop_front(), worker.pass) {
             (Some(WorkerCommand::Tasks(TaskCommand::Replay { epoch, .. })), _) => {
                 (worker.pass, worker.inputs) = (Some((epoch, 0)), Arc::default());
             }
@@ -152,7 +152,7 @@ impl Model {
         worker.reports.push_back(Report::Tasks(epoch, report));
     }
 
-    fn finish_attempt(&mut self, name: &Name, is_outage: bool) {
+    fn finish_attempt(&mut self, name: &ContainerName, is_outage: bool) {
         let Some(worker) = self.workers.get_mut(name) else { return };
         let Some(((attempt, task), (epoch, task_set))) = worker.attempts.pop_first().zip(worker.pass) else {
             return;
@@ -182,36 +182,36 @@ impl Model {
         worker.reports.push_back(Report::Tasks(epoch, report));
     }
 
-    fn deliver(&mut self, name: &Name) {
+    fn deliver(&mut self, name: &ContainerName) {
         if let Some(report) = self.workers.get_mut(name).and_then(|worker| worker.reports.pop_front()) {
             self.tell(Input::Report(name.clone(), report));
         }
     }
 
-    /// What was not yet stored is lost.
+    /// Starts a new coordinator. What the old one had not yet stored is lost.
     fn replace_coordinator(&mut self) {
-        (self.generation, self.now, self.asks) = (self.generation + 1, Duration::ZERO, 0);
+        (self.generation, self.now, self.requested) = (self.generation + 1, Duration::ZERO, 0);
         self.store.clear();
         let recovered =
             RecoveredState { generation: self.generation, tasks: self.journal.clone(), ..Default::default() };
-        self.coordinator = Coordinator::new(&self.spec, String::new(), recovered);
+        self.coordinator = Coordinator::new(&self.spec, paths(""), recovered);
         for name in std::mem::take(&mut self.workers).into_keys() {
             self.connect(name.clone());
             self.tell(Input::Survived { host: host(name.parse().unwrap()), name });
         }
     }
 
-    fn step(&mut self, is_stormy: bool) {
-        let place = self.dice.roll(0..=self.workers.len() as u64) as usize;
-        let name = self.workers.keys().nth(place).cloned().unwrap_or_default();
-        match self.dice.roll(if is_stormy { 0..=405 } else { 0..=399 }) {
+    fn step(&mut self, has_faults: bool) {
+        let index = self.random.range(0..=self.workers.len() as u64) as usize;
+        let name = self.workers.keys().nth(index).cloned().unwrap_or_default();
+        match self.random.range(if has_faults { 0..=405 } else { 0..=399 }) {
             0..20 => self.grant(),
             20..50 => self.perform(),
             50..80 => {
-                self.now += Duration::from_millis(self.dice.roll(0..=1000));
+                self.now += Duration::from_millis(self.random.range(0..=1000));
                 self.tell(Input::Tick);
             }
-            80..200 => self.obey(&name),
+            80..200 => self.execute(&name),
             200..330 => self.deliver(&name),
             330..400 => self.finish_attempt(&name, false),
             400 => self.finish_attempt(&name, true),
@@ -221,22 +221,23 @@ impl Model {
                 self.workers.remove(&name);
                 self.tell(Input::Exited(name, Exit::Killed, String::new()));
             }
-            _ => self.files.retain(|_| !self.dice.one_in(10)),
+            _ => self.files.retain(|_| !self.random.one_in(10)),
         }
     }
 }
 
 #[test]
 fn every_task_counts_once_and_the_job_ends() {
-    let (mut twins, mut lost, mut inherited) = (0, 0, 0);
+    let (mut speculative, mut lost, mut inherited) = (0, 0, 0);
     for seed in 0..300 {
-        let mut dice = Dice::new(seed);
-        let task_sets =
-            Vec::from_iter((0..dice.roll(1..=5)).map(|_| vec![vec![host(0)]; dice.roll(1..=8) as usize]));
-        let (containers, cores) = (dice.roll(1..=4) as u32, dice.roll(1..=3) as u32);
-        let mut model = Model::new(dice, containers, cores, task_sets.clone());
-        for step in 0..200 * STORMY_STEPS {
-            model.step(step < STORMY_STEPS);
+        let mut random = Random::new(seed);
+        let task_sets = Vec::from_iter(
+            (0..random.range(1..=5)).map(|_| vec![vec![host(0)]; random.range(1..=8) as usize]),
+        );
+        let (containers, cores) = (random.range(1..=4) as u32, random.range(1..=3) as u32);
+        let mut model = Model::new(random, containers, cores, task_sets.clone());
+        for step in 0..200 * FAULTY_STEPS {
+            model.step(step < FAULTY_STEPS);
             if model.ended.is_some() {
                 break;
             }
@@ -249,15 +250,15 @@ fn every_task_counts_once_and_the_job_ends() {
             (0..task_sets[task_sets.len() - 1].len()).map(|task| StagedTarget::Output(task.to_string()));
         assert!(targets.eq(parts) && model.workers.is_empty(), "seed {seed}");
         let tasks = summary.tasks.unwrap();
-        (twins, lost, inherited) =
-            (twins + tasks.speculative, lost + tasks.lost, inherited + tasks.inherited);
+        (speculative, lost, inherited) =
+            (speculative + tasks.speculative, lost + tasks.lost, inherited + tasks.inherited);
     }
-    assert!(twins > 0 && lost > 0 && inherited > 0, "the weather was too fair");
+    assert!(speculative > 0 && lost > 0 && inherited > 0, "the faults were too few");
 }
 
 #[test]
 fn a_task_that_hangs_does_not_outlast_the_time_limit() {
-    let mut model = Model::new(Dice::new(0), 1, 1, vec![vec![Vec::new()]]);
+    let mut model = Model::new(Random::new(0), 1, 1, vec![vec![Vec::new()]]);
     model.spec.run.time_limit = Some(Duration::from_secs(8));
     model.replace_coordinator();
     while model.ended.is_none() {
@@ -266,7 +267,7 @@ fn a_task_that_hangs_does_not_outlast_the_time_limit() {
         model.tell(Input::Tick);
         model.grant();
         model.perform();
-        [Model::deliver, Model::obey].iter().for_each(|act| act(&mut model, &"1".into()));
+        [Model::deliver, Model::execute].iter().for_each(|act| act(&mut model, &"1".into()));
     }
     assert_eq!(model.ended.unwrap().error.as_deref(), Some("stopped at --time-limit 8s"));
 }
@@ -277,15 +278,15 @@ fn tasks_go_to_the_hosts_of_their_input() {
     let mut hosts =
         Vec::from_iter([0, 0, 0, 2, 2, 2, 1, 1, 1].map(|number| vec![host(number), "far".into()]));
     hosts.push(vec!["far".into()]);
-    let mut model = Model::new(Dice::new(0), 3, 1, vec![hosts]);
+    let mut model = Model::new(Random::new(0), 3, 1, vec![hosts]);
     model.tell(Input::Tick);
     (0..3).for_each(|_| model.grant());
     let names = Vec::from_iter(model.workers.keys().cloned());
     for _ in 0..100 {
         model.perform();
-        for act in
-            [Model::deliver, Model::obey, |model: &mut Model, name: &Name| model.finish_attempt(name, false)]
-        {
+        for act in [Model::deliver, Model::execute, |model: &mut Model, name: &ContainerName| {
+            model.finish_attempt(name, false)
+        }] {
             names.iter().for_each(|name| act(&mut model, name));
         }
     }

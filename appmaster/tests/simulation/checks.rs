@@ -1,4 +1,4 @@
-//! What must hold of the coordinator's plans, its holdings and the job's end. Commits are checked in `storage`.
+//! What must hold of the coordinator's assignments, the containers that it holds, and the job's end. Commits are checked in `storage`.
 
 use std::collections::BTreeSet;
 
@@ -9,13 +9,13 @@ use crate::master::id_of;
 use crate::workers::data_address;
 use crate::world::{Millis, SECOND, World};
 
-const LONGEST_SURPLUS: Millis = 10 * SECOND;
+const MAX_SURPLUS_TIME: Millis = 10 * SECOND;
 
-/// What the model has done that may excuse the coordinator.
+/// The faults that the model has injected, against which the coordinator's account of the job is checked.
 #[derive(Default)]
-pub struct Evidence {
-    /// The most failures that may be counted. Preemption and chaos add nothing to it.
-    pub blameable: u32,
+pub struct InjectedFaults {
+    /// The most failures that may be counted. Preemption and chaos do not add to this bound.
+    pub countable_failures: u32,
     /// The containers whose process crashed.
     pub crashed: Vec<usize>,
     pub went_over_memory: bool,
@@ -26,7 +26,7 @@ pub struct Evidence {
 
 impl World {
     /// Notes what a coordinator is about to learn.
-    pub fn witness(&mut self, master: usize, input: &Input) {
+    pub fn observe_input(&mut self, master: usize, input: &Input) {
         let master = &mut self.masters[master];
         match input {
             Input::Granted { name, .. } | Input::Survived { name, .. } => {
@@ -45,16 +45,18 @@ impl World {
     pub fn check_actions(&mut self, master: usize, actions: &[Action]) {
         let mut rest = actions;
         while let Some(action) = rest.first() {
-            let plans: Vec<_> = rest
+            let assignments: Vec<_> = rest
                 .iter()
                 .map_while(|action| match action {
-                    Action::Send(name, WorkerCommand::Begin(plan)) => Some((id_of(name), &**plan)),
+                    Action::Send(name, WorkerCommand::Begin(assignment)) => {
+                        Some((id_of(name), &**assignment))
+                    }
                     _ => None,
                 })
                 .collect();
-            rest = &rest[plans.len().max(1)..];
+            rest = &rest[assignments.len().max(1)..];
             match action {
-                Action::Send(_, WorkerCommand::Begin(_)) => self.check_epoch(master, &plans),
+                Action::Send(_, WorkerCommand::Begin(_)) => self.check_epoch(master, &assignments),
                 Action::Send(name, WorkerCommand::Halt | WorkerCommand::Exit) => {
                     self.masters[master].members.remove(&id_of(name));
                 }
@@ -64,34 +66,40 @@ impl World {
         }
     }
 
-    fn check_epoch(&mut self, master: usize, plans: &[(usize, &EpochAssignment)]) {
-        let (first, is_in_charge) = (plans[0].1, master == self.newest());
-        let members: Vec<_> = plans.iter().map(|(id, _)| *id).collect();
+    fn check_epoch(&mut self, master: usize, assignments: &[(usize, &EpochAssignment)]) {
+        let (first, is_in_charge) = (assignments[0].1, master == self.newest());
+        let members: Vec<_> = assignments.iter().map(|(id, _)| *id).collect();
         let state = &mut self.masters[master];
         assert!(state.members.is_empty(), "two epochs are live: {:?} were never halted", state.members);
         assert!(first.epoch > state.epoch && first.epoch.generation as usize == master + 1);
         assert!(!is_in_charge || self.storage.open_epoch == Some(first.epoch), "the epoch is not staged");
         (state.epoch, state.members) = (first.epoch, members.iter().copied().collect());
-        assert_eq!(state.members.len(), plans.len(), "a container has two parts");
-        let fewest = (self.setup.options.min_containers as usize).min(self.setup.wanted());
-        assert!((fewest..=self.setup.wanted()).contains(&plans.len()), "it runs on {}", plans.len());
+        assert_eq!(state.members.len(), assignments.len(), "a container has two parts");
+        let min = (self.setup.options.min_containers as usize).min(self.setup.wanted());
+        assert!((min..=self.setup.wanted()).contains(&assignments.len()), "it runs on {}", assignments.len());
         assert!(first.members.iter().copied().eq(members.iter().map(|&id| data_address(id))));
         assert_eq!(first.placement.len(), self.setup.ranks as usize, "not every rank is placed");
-        let mut shares = vec![BTreeSet::new(); plans.len()];
+        let mut shares = vec![BTreeSet::new(); assignments.len()];
         (0..)
             .zip(first.placement.iter())
             .for_each(|(rank, &member)| _ = shares[member as usize].insert(rank));
-        let most = (self.setup.ranks as usize).div_ceil(plans.len());
+        let max_ranks = (self.setup.ranks as usize).div_ceil(assignments.len());
         let limit = self.setup.options.memory_mb.filter(|_| state.knows_memory).unwrap_or(u64::MAX);
-        assert!(most as u64 * self.setup.mib_per_rank <= limit, "{most} ranks do not fit in a container");
+        assert!(
+            max_ranks as u64 * self.setup.mib_per_rank <= limit,
+            "{max_ranks} ranks do not fit in a container"
+        );
 
         let restores = first.restore.as_ref().map(|restore| restore.id);
-        for (member, ((_, plan), share)) in plans.iter().zip(&shares).enumerate() {
-            assert_eq!((plan.epoch, plan.member as usize), (first.epoch, member));
-            assert!(plan.placement == first.placement, "members disagree on the placement");
-            assert!(share.len() <= most && share.len() + 1 >= most && !share.is_empty(), "uneven shares");
-            assert_eq!(plan.restore.as_ref().map(|restore| restore.id), restores);
-            assert!(plan.restore.iter().all(|restore| restore.files.keys().eq(share)));
+        for (member, ((_, assignment), share)) in assignments.iter().zip(&shares).enumerate() {
+            assert_eq!((assignment.epoch, assignment.member as usize), (first.epoch, member));
+            assert!(assignment.placement == first.placement, "members disagree on the placement");
+            assert!(
+                share.len() <= max_ranks && share.len() + 1 >= max_ranks && !share.is_empty(),
+                "uneven shares"
+            );
+            assert_eq!(assignment.restore.as_ref().map(|restore| restore.id), restores);
+            assert!(assignment.restore.iter().all(|restore| restore.files.keys().eq(share)));
         }
         // A zombie's epoch can commit nothing, so it does not matter where it starts.
         let mut newest_first = self.storage.committed.iter().rev();
@@ -102,47 +110,51 @@ impl World {
             "it restores {restores:?}, not {from:?}"
         );
         self.start_run(first.epoch, members, from);
-        if plans.len() < self.setup.wanted() {
+        if assignments.len() < self.setup.wanted() {
             self.note("an epoch on fewer containers");
         }
     }
 
-    fn held_knowingly(&self) -> Vec<usize> {
+    fn held_and_known(&self) -> Vec<usize> {
         self.cluster.held.intersection(&self.masters[self.newest()].known).copied().collect()
     }
 
-    pub fn watch_holdings(&mut self) {
-        let has_surplus = self.is_master_awake() && self.held_knowingly().len() > self.setup.target();
-        // Each new fault may rightly leave it with one too many for a moment.
+    pub fn check_held_containers(&mut self) {
+        let has_surplus = self.is_master_awake() && self.held_and_known().len() > self.setup.target();
+        // Each new fault may rightly leave the coordinator with one container too many for a moment.
         let is_healed = self.now > self.setup.healed_at;
-        self.evidence.surplus_for =
-            if has_surplus && is_healed { self.evidence.surplus_for + SECOND } else { 0 };
-        assert!(self.evidence.surplus_for <= LONGEST_SURPLUS, "it holds too many: {:?}", self.cluster.held);
-        self.after(SECOND, World::watch_holdings);
+        self.injected.surplus_for =
+            if has_surplus && is_healed { self.injected.surplus_for + SECOND } else { 0 };
+        assert!(self.injected.surplus_for <= MAX_SURPLUS_TIME, "it holds too many: {:?}", self.cluster.held);
+        self.after(SECOND, World::check_held_containers);
     }
 
     pub fn check_end(&mut self, summary: &Summary) {
-        assert_eq!(self.held_knowingly(), [0; 0], "containers leak");
+        assert_eq!(self.held_and_known(), [0; 0], "containers leak");
         assert!(summary.status.is_over() && summary.warning.is_none(), "{summary:?} is not final");
-        assert_eq!(self.cluster.asks, 0, "asks stay open");
+        assert_eq!(self.cluster.requested, 0, "requests stay open");
         assert_eq!(self.storage.output.is_some(), summary.status == Status::Succeeded);
-        let (failures, blameable) = (summary.failures.unwrap_or(0), self.evidence.blameable);
-        assert!(failures <= blameable, "{failures} failures are counted, but only {blameable} happened");
+        let (failures, countable_failures) =
+            (summary.failures.unwrap_or(0), self.injected.countable_failures);
+        assert!(
+            failures <= countable_failures,
+            "{failures} failures are counted, but only {countable_failures} happened"
+        );
         let recovered = self.log.iter().filter(|(_, event)| matches!(event, Event::Recovered { .. }));
         assert_eq!(summary.recoveries, Some(recovered.count() as u64));
-        let outcome = self.justify(summary).unwrap_or_else(|| panic!("nothing justifies {summary:?}"));
+        let outcome = self.explain_end(summary).unwrap_or_else(|| panic!("nothing justifies {summary:?}"));
         self.note(outcome);
     }
 
     /// In how many epochs a container that had been given ranks crashed.
     pub fn crashed_epochs(&self) -> usize {
-        let epochs = self.evidence.crashed.iter().filter_map(|&id| self.workers[id].given_epoch);
+        let epochs = self.injected.crashed.iter().filter_map(|&id| self.workers[id].given_epoch);
         epochs.collect::<BTreeSet<_>>().len()
     }
 
     /// Names the way in which the job ended, if there was a reason for it.
-    fn justify(&self, summary: &Summary) -> Option<&'static str> {
-        let (options, evidence, master) = (&self.setup.options, &self.evidence, &self.masters[self.newest()]);
+    fn explain_end(&self, summary: &Summary) -> Option<&'static str> {
+        let (options, injected, master) = (&self.setup.options, &self.injected, &self.masters[self.newest()]);
         let says = |words| summary.error.as_deref().is_some_and(|error| error.contains(words));
         let (outcome, has_reason) = match summary.status {
             Status::Succeeded => (
@@ -156,7 +168,7 @@ impl World {
                 "ended: time limit",
                 summary.seconds.run.or(summary.seconds.total)? >= options.time_limit?.as_secs_f64(),
             ),
-            Status::Killed => ("ended: stopped", evidence.was_stopped),
+            Status::Killed => ("ended: stopped", injected.was_stopped),
             _ if says("own error") => ("ended: program error", self.setup.fails_at.is_some()),
             _ if says("times in a row") => ("ended: repeated crash", self.crashed_epochs() >= 3),
             _ if says("--max-failures") => {
@@ -174,8 +186,8 @@ impl World {
                     && summary.result == Some(0.into())
                     && summary.counters.contains_key("ranks"),
             ),
-            _ if says("memory limit of") => ("ended: over memory", evidence.went_over_memory),
-            _ => ("ended: storage failure", says("storage failed") && evidence.storage_failed),
+            _ if says("memory limit of") => ("ended: over memory", injected.went_over_memory),
+            _ => ("ended: storage failure", says("storage failed") && injected.storage_failed),
         };
         has_reason.then_some(outcome)
     }

@@ -1,8 +1,8 @@
-//! The resource manager and its nodes.
+//! A model of the ResourceManager and its nodes.
 
 use std::collections::BTreeSet;
 
-use newt_appmaster::coordinator::{Exit, Input, Name};
+use newt_appmaster::coordinator::{ContainerName, Exit, Input};
 
 use crate::faults::Fault;
 use crate::workers::Worker;
@@ -11,12 +11,12 @@ use crate::world::{Millis, SECOND, World};
 #[derive(Default)]
 pub struct Cluster {
     pub capacity: usize,
-    pub asks: usize,
+    pub requested: usize,
     /// The containers that the job holds.
     pub held: BTreeSet<usize>,
     pub avoided: BTreeSet<String>,
     is_allocating: bool,
-    /// When its last message to the master arrives.
+    /// When the cluster's last message to the master arrives.
     last_arrival: Millis,
 }
 
@@ -26,40 +26,40 @@ impl Cluster {
     }
 
     pub fn forget_master(&mut self) {
-        self.asks = 0;
+        self.requested = 0;
         self.avoided.clear();
     }
 }
 
 impl World {
-    pub fn address_of(&self, id: usize) -> (Name, String) {
+    pub fn address_of(&self, id: usize) -> (ContainerName, String) {
         (self.workers[id].name.clone(), self.workers[id].host.clone())
     }
 
     /// Tells the master something, after all that the cluster has told it before.
     pub fn announce(&mut self, input: Input) {
         let master = self.newest();
-        self.cluster.last_arrival = self.cluster.last_arrival.max(self.now + self.dice.roll(0..=30));
+        self.cluster.last_arrival = self.cluster.last_arrival.max(self.now + self.random.range(0..=30));
         self.after(self.cluster.last_arrival - self.now, move |world| world.tell(master, input));
     }
 
     pub fn want(&mut self, count: usize) {
         assert!(count <= self.setup.target(), "it asks for {count} containers");
-        self.cluster.asks = count;
+        self.cluster.requested = count;
         if count > 0 && !std::mem::replace(&mut self.cluster.is_allocating, true) {
-            let longest = if self.strikes(Fault::SlowAllocation) { 30 * SECOND } else { 500 };
-            self.within(50..=longest, World::allocate);
+            let max_delay = if self.occurs(Fault::SlowAllocation) { 30 * SECOND } else { 500 };
+            self.within(50..=max_delay, World::allocate);
         }
     }
 
     fn allocate(&mut self) {
         self.cluster.is_allocating = false;
-        let mut count = self.cluster.asks as u64;
-        if self.strikes(Fault::PartialAllocation) {
-            count = self.dice.roll(0..=count);
+        let mut count = self.cluster.requested as u64;
+        if self.occurs(Fault::PartialAllocation) {
+            count = self.random.range(0..=count);
         }
-        if self.strikes(Fault::SurplusAllocation) {
-            count += self.dice.roll(1..=3);
+        if self.occurs(Fault::SurplusAllocation) {
+            count += self.random.range(1..=3);
         }
         let count = (count as usize).min(self.cluster.capacity.saturating_sub(self.cluster.held.len()));
         let hosts = (0..self.setup.hosts).map(|host| format!("host{host}"));
@@ -70,7 +70,7 @@ impl World {
             let (name, host) = self.address_of(id);
             self.announce(Input::Granted { name, host });
         }
-        self.want(self.cluster.asks.saturating_sub(count));
+        self.want(self.cluster.requested.saturating_sub(count));
     }
 
     pub fn avoid(&mut self, hosts: BTreeSet<String>) {
@@ -81,13 +81,13 @@ impl World {
 
     pub fn launch(&mut self, id: usize) {
         assert!(!std::mem::replace(&mut self.workers[id].was_launched, true), "{id} is launched twice");
-        if self.workers[id].host == "host0" && self.strikes(Fault::BadHost) {
+        if self.workers[id].host == "host0" && self.occurs(Fault::BadHost) {
             self.within(10..=SECOND, move |world| world.fail(id, Exit::Crashed));
-        } else if self.strikes(Fault::LaunchFailure) {
-            self.evidence.blameable += 1;
+        } else if self.occurs(Fault::LaunchFailure) {
+            self.injected.countable_failures += 1;
             self.announce(Input::LaunchFailed(self.address_of(id).0, "it could not be started".into()));
-        } else if self.strikes(Fault::LaunchHang) {
-            self.evidence.blameable += 1;
+        } else if self.occurs(Fault::LaunchHang) {
+            self.injected.countable_failures += 1;
         } else {
             self.within(50..=SECOND, move |world| world.start_worker(id));
         }
@@ -108,7 +108,7 @@ impl World {
         self.after(grace, move |world| world.end_container(id, Exit::Preempted));
     }
 
-    /// The node is back at once after that, so the cluster does not shrink.
+    /// Decommissions a node. The node is back at once afterwards, so the cluster does not shrink.
     pub fn decommission(&mut self, host: String, grace: Millis) {
         for id in self
             .cluster
@@ -125,11 +125,11 @@ impl World {
 
     /// Ends a container in a way that may count against the job.
     pub fn fail(&mut self, id: usize, exit: Exit) {
-        self.evidence.blameable += 1;
-        self.evidence.went_over_memory |= matches!(exit, Exit::OverMemory | Exit::Sigkill);
+        self.injected.countable_failures += 1;
+        self.injected.went_over_memory |= matches!(exit, Exit::OverMemory | Exit::Sigkill);
         self.note_moment_of_loss(id);
         if exit == Exit::Crashed {
-            self.evidence.crashed.push(id);
+            self.injected.crashed.push(id);
         }
         self.end_container(id, exit);
     }
@@ -139,16 +139,16 @@ impl World {
         if !self.cluster.held.remove(&id) {
             return;
         }
-        let is_late = self.strikes(Fault::LateCompletion);
+        let is_late = self.occurs(Fault::LateCompletion);
         // The coordinator cannot wait for ever to hear that a loss was nobody's fault.
-        self.evidence.blameable += u32::from(is_late);
+        self.injected.countable_failures += u32::from(is_late);
         self.within(1..=if is_late { 20 * SECOND } else { 2 * SECOND }, move |w| w.complete(id, exit));
     }
 
     fn complete(&mut self, id: usize, exit: Exit) {
         let input = Input::Exited(self.address_of(id).0, exit, format!("it ended as {exit:?}"));
         self.announce(input.clone());
-        if self.strikes(Fault::RepeatedCompletion) {
+        if self.occurs(Fault::RepeatedCompletion) {
             self.within(0..=10 * SECOND, |world| world.announce(input));
         }
     }

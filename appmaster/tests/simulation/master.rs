@@ -3,35 +3,36 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use newt_appmaster::coordinator::{Action, Coordinator, Input, Name};
+use newt_appmaster::coordinator::{Action, ClusterRequest, ContainerName, Coordinator, Input};
 use newt_protocol::{Epoch, RecoveredState, Report, Summary, WorkerCommand};
 
 use crate::faults::Fault;
+use crate::setup::paths;
 use crate::world::{Millis, SECOND, World};
 
 pub struct Master {
     pub coordinator: Coordinator,
     pub started: Millis,
     pub is_alive: bool,
-    /// While it is paused, what it has yet to hear.
+    /// While the process is paused, the inputs that it has yet to get.
     backlog: Option<Vec<Input>>,
-    /// When its last change to storage will be done.
-    pub clerk_free_at: Millis,
-    /// The last epoch that it began, and the containers that it has not taken out of it.
+    /// When the coordinator's last change to storage will be done.
+    pub commits_done_at: Millis,
+    /// The last epoch that the coordinator began, and the containers that it has not halted since.
     pub epoch: Epoch,
     pub members: BTreeSet<usize>,
-    /// The containers that the cluster has told it of.
+    /// The containers that the cluster has told the coordinator of.
     pub known: BTreeSet<usize>,
-    /// Whether a worker that it counts on has told it how much memory ranks take.
+    /// Whether a member has told the coordinator how much memory ranks take.
     pub knows_memory: bool,
 }
 
-pub fn id_of(name: &Name) -> usize {
+pub fn id_of(name: &ContainerName) -> usize {
     name.parse().expect("a name that the cluster gave")
 }
 
 impl World {
-    /// The place of the master in charge.
+    /// The index of the master in charge.
     pub fn newest(&self) -> usize {
         self.masters.len() - 1
     }
@@ -56,11 +57,11 @@ impl World {
             previous: self.storage.summary.clone(),
         };
         self.masters.push(Master {
-            coordinator: Coordinator::new(&self.setup.spec(), "job".into(), recovered),
+            coordinator: Coordinator::new(&self.setup.spec(), paths("job"), recovered),
             started: self.now,
             is_alive: true,
             backlog: None,
-            clerk_free_at: 0,
+            commits_done_at: 0,
             epoch: Epoch::default(),
             members: BTreeSet::new(),
             known: BTreeSet::new(),
@@ -103,9 +104,9 @@ impl World {
         if !self.is_master_awake() {
             return false;
         }
-        let (master, gap) = (self.newest(), self.dice.roll(100..=5 * SECOND));
+        let (master, gap) = (self.newest(), self.random.range(100..=5 * SECOND));
         if leaves_zombie {
-            let pause = gap + self.dice.roll(1..=25 * SECOND);
+            let pause = gap + self.random.range(1..=25 * SECOND);
             self.pause_master(pause);
             self.within(pause..=pause + 2 * SECOND, move |world| world.kill_master(master));
         } else {
@@ -123,12 +124,12 @@ impl World {
         self.cluster.forget_master();
         let master = self.newest();
         for id in self.cluster.held.clone() {
-            // Its successor cannot know what a lost coordinator had done to a container.
-            self.evidence.blameable += 1;
-            if self.strikes(Fault::SilentSurvivor) {
+            // A successor cannot know what a lost coordinator had done to a container.
+            self.injected.countable_failures += 1;
+            if self.occurs(Fault::SilentSurvivor) {
                 self.freeze(id, 60 * SECOND);
             }
-            let delay = if self.strikes(Fault::LateSurvivor) { 25 * SECOND } else { 0 };
+            let delay = if self.occurs(Fault::LateSurvivor) { 25 * SECOND } else { 0 };
             self.within(0..=delay, move |world| {
                 if world.newest() == master && world.cluster.held.contains(&id) {
                     let (name, host) = world.address_of(id);
@@ -155,7 +156,7 @@ impl World {
         if !is_tick && !matches!(input, Input::Report(_, Report::Heartbeat(_))) {
             self.trace(format_args!("master {master} <- {input:?}"));
         }
-        self.witness(master, &input);
+        self.observe_input(master, &input);
         let actions = self.masters[master].coordinator.handle(now, input);
         self.check_actions(master, &actions);
         let has_news = actions.iter().any(|action| matches!(action, Action::Log(_)));
@@ -170,14 +171,14 @@ impl World {
             self.trace(format_args!("master {master} -> {action:?}"));
         }
         match action {
-            Action::Send(name, order) => self.send_order(master, id_of(&name), order),
+            Action::Send(name, command) => self.send_command(master, id_of(&name), command),
             Action::Store(op) => self.store(master, op),
             // The cluster and the job directory heed only the newest attempt.
             _ if master != self.newest() => self.note("a zombie acted"),
-            Action::Want(count) => self.want(count),
-            Action::Launch(name) => self.launch(id_of(&name)),
-            Action::Release { name, .. } => self.release(id_of(&name)),
-            Action::Avoid(hosts) => self.avoid(hosts),
+            Action::Cluster(ClusterRequest::Want(count)) => self.want(count),
+            Action::Cluster(ClusterRequest::Launch(name)) => self.launch(id_of(&name)),
+            Action::Cluster(ClusterRequest::Release { name, .. }) => self.release(id_of(&name)),
+            Action::Cluster(ClusterRequest::Avoid(hosts)) => self.avoid(hosts),
             Action::Log(event) => self.log.push((self.now, event)),
             Action::End(summary) => {
                 self.check_end(&summary);

@@ -1,4 +1,4 @@
-//! The program's ranks in one epoch: meeting, supersteps, checkpoints and output.
+//! The program's ranks in one epoch: connecting, supersteps, checkpoints and output.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -16,7 +16,7 @@ pub struct Run {
     pub restores: Option<CheckpointId>,
     pub superstep: u64,
     pub last_checkpoint: u64,
-    has_met: bool,
+    has_started: bool,
     blocked_since: Option<Millis>,
     uploads: usize,
     /// The members whose output is staged.
@@ -32,8 +32,11 @@ impl World {
     }
 
     pub fn note_moment_of_loss(&mut self, id: usize) {
-        let Some(run) = self.workers[id].plan.as_ref().map(|plan| &self.runs[&plan.epoch]) else { return };
-        if !run.has_met && run.restores.is_some() {
+        let Some(run) = self.workers[id].assignment.as_ref().map(|assignment| &self.runs[&assignment.epoch])
+        else {
+            return;
+        };
+        if !run.has_started && run.restores.is_some() {
             self.note("a loss during recovery");
         } else if run.uploads > 0 {
             self.note("a loss during an upload");
@@ -42,24 +45,24 @@ impl World {
         }
     }
 
-    /// A peer may see the closed connection, and its complaint may reach the coordinator before the cause does.
+    /// A peer may see the closed connection, and the peer's report may reach the coordinator before the cause does.
     pub fn leave_epoch(&mut self, id: usize) {
-        let Some(plan) = self.workers[id].plan.take() else { return };
-        let peer = self.dice.pick(&self.runs[&plan.epoch].members);
-        self.within(0..=5, move |world| world.accuse(plan.epoch, peer, plan.member));
+        let Some(assignment) = self.workers[id].assignment.take() else { return };
+        let peer = self.random.pick(&self.runs[&assignment.epoch].members);
+        self.within(0..=5, move |world| world.report_link_failure(assignment.epoch, peer, assignment.member));
     }
 
-    fn accuse(&mut self, epoch: Epoch, accuser: usize, member: u32) {
-        if self.workers[accuser].is_in(epoch) && self.workers[accuser].frozen_until <= self.now {
+    fn report_link_failure(&mut self, epoch: Epoch, reporter: usize, member: u32) {
+        if self.workers[reporter].is_in(epoch) && self.workers[reporter].frozen_until <= self.now {
             let interruption = Interruption::Peer { member, detail: "between two containers".into() };
-            self.give_up(accuser, Report::Interrupted(epoch, interruption));
+            self.give_up(reporter, Report::Interrupted(epoch, interruption));
         }
     }
 
-    /// Its connections stay open until it is halted, so its peers have nothing to complain of.
+    /// A worker reports that it cannot go on. Its connections stay open until it is halted, so its peers see no failure.
     fn give_up(&mut self, id: usize, report: Report) {
         self.report(id, report);
-        self.workers[id].plan = None;
+        self.workers[id].assignment = None;
     }
 
     fn step(&mut self, epoch: Epoch) {
@@ -80,7 +83,8 @@ impl World {
             return self.after(200, move |world| world.step(epoch));
         }
         run.blocked_since = None;
-        let goes_on = if run.has_met { self.compute(epoch, &members) } else { self.meet(epoch, &members) };
+        let goes_on =
+            if run.has_started { self.compute(epoch, &members) } else { self.start_ranks(epoch, &members) };
         if goes_on {
             self.after(self.setup.superstep_time, move |world| world.step(epoch));
         }
@@ -88,18 +92,19 @@ impl World {
 
     /// Either end of a silent connection may be the first to give up on it.
     fn time_out(&mut self, epoch: Epoch, members: &[usize], blocker: usize) {
-        let other = (blocker + self.dice.roll(1..=members.len().max(2) as u64 - 1) as usize) % members.len();
-        let (accuser, accused) = if self.dice.one_in(2) { (blocker, other) } else { (other, blocker) };
-        if accuser != accused {
-            self.evidence.blameable += 1;
-            self.accuse(epoch, members[accuser], accused as u32);
+        let other =
+            (blocker + self.random.range(1..=members.len().max(2) as u64 - 1) as usize) % members.len();
+        let (reporter, peer) = if self.random.one_in(2) { (blocker, other) } else { (other, blocker) };
+        if reporter != peer {
+            self.injected.countable_failures += 1;
+            self.report_link_failure(epoch, members[reporter], peer as u32);
         }
     }
 
-    fn meet(&mut self, epoch: Epoch, members: &[usize]) -> bool {
-        if let Some(&stacked) = members.iter().find(|&&id| self.workers[id].is_over_memory) {
-            self.note("stacked ranks went over memory");
-            self.end_container(stacked, Exit::OverMemory);
+    fn start_ranks(&mut self, epoch: Epoch, members: &[usize]) -> bool {
+        if let Some(&crowded) = members.iter().find(|&&id| self.workers[id].is_over_memory) {
+            self.note("crowded ranks went over memory");
+            self.end_container(crowded, Exit::OverMemory);
             return false;
         }
         let restores = self.runs[&epoch].restores;
@@ -113,11 +118,11 @@ impl World {
                 Some(Interruption::Damaged("a wrong checksum".into()))
             } else if let Some(id) = unreachable {
                 self.note("a checkpoint was out of reach");
-                self.evidence.blameable += 1;
+                self.injected.countable_failures += 1;
                 self.storage.given_up.insert(id);
                 Some(Interruption::Unreachable("no DataNode answers".into()))
-            } else if self.strikes(Fault::Outage) {
-                self.evidence.blameable += 1;
+            } else if self.occurs(Fault::Outage) {
+                self.injected.countable_failures += 1;
                 Some(Interruption::Storage("no answer".into()))
             } else {
                 None
@@ -128,7 +133,7 @@ impl World {
                 return false;
             }
         }
-        self.runs.get_mut(&epoch).expect("a run").has_met = true;
+        self.runs.get_mut(&epoch).expect("a run").has_started = true;
         let first = members.iter().find(|&&id| self.workers[id].ranks.contains(&0));
         self.report(*first.expect("rank 0 runs somewhere"), Report::Running(epoch));
         true
@@ -138,7 +143,7 @@ impl World {
         let run = self.runs.get_mut(&epoch).expect("a run");
         run.superstep += 1;
         let (superstep, last_checkpoint) = (run.superstep, run.last_checkpoint);
-        let crash_at = |id: usize| self.workers[id].plan.as_ref()?.crash_at;
+        let crash_at = |id: usize| self.workers[id].assignment.as_ref()?.crash_at;
         if let Some(&victim) = members.iter().find(|&&id| crash_at(id).is_some_and(|at| at <= superstep)) {
             self.note("a chaos kill");
             self.end_container(victim, Exit::Killed);
@@ -150,19 +155,20 @@ impl World {
             self.give_up(members[0], Report::Failed(epoch, failure));
         } else if superstep >= self.setup.supersteps {
             members.iter().for_each(|&id| self.within(1..=SECOND, move |w| w.write_output(epoch, id)));
-            if self.strikes(Fault::KillInOutput) {
-                let victim = self.dice.pick(members);
+            if self.occurs(Fault::KillInOutput) {
+                let victim = self.random.pick(members);
                 self.within(1..=SECOND, move |world| world.fail(victim, Exit::Killed));
             }
         } else {
-            // The ticket rides the barrier, so it is enough that one member has it.
-            let mut tickets = members.iter().filter_map(|&id| self.workers[id].ticket);
-            if let Some(ticket) = tickets.find(|t| t.number > last_checkpoint && t.not_before <= superstep) {
+            // The barrier spreads a checkpoint request, so it is enough that one member has it.
+            let mut requests = members.iter().filter_map(|&id| self.workers[id].request);
+            if let Some(request) = requests.find(|t| t.number > last_checkpoint && t.not_before <= superstep)
+            {
                 let run = self.runs.get_mut(&epoch).expect("a run");
-                run.last_checkpoint = ticket.number;
+                run.last_checkpoint = request.number;
                 run.uploads += members.len();
                 for &id in members {
-                    self.within(1..=SECOND, move |world| world.upload(epoch, id, ticket, superstep));
+                    self.within(1..=SECOND, move |world| world.upload(epoch, id, request, superstep));
                 }
             }
             return true;
@@ -170,23 +176,23 @@ impl World {
         false
     }
 
-    fn upload(&mut self, epoch: Epoch, worker: usize, ticket: CheckpointRequest, superstep: u64) {
+    fn upload(&mut self, epoch: Epoch, worker: usize, request: CheckpointRequest, superstep: u64) {
         let is_refused = self.storage.is_full() && self.workers[worker].is_in(epoch);
         if self.workers[worker].frozen_until.max(self.storage.silent_until) > self.now {
-            return self.after(SECOND, move |world| world.upload(epoch, worker, ticket, superstep));
+            return self.after(SECOND, move |world| world.upload(epoch, worker, request, superstep));
         } else if is_refused {
             self.report(worker, Report::UploadFailed(epoch, failure(true)));
-            return self.after(5 * SECOND, move |world| world.upload(epoch, worker, ticket, superstep));
+            return self.after(5 * SECOND, move |world| world.upload(epoch, worker, request, superstep));
         }
         self.runs.get_mut(&epoch).expect("a run").uploads -= 1;
         if !self.workers[worker].is_in(epoch) {
             return;
         }
-        let id = CheckpointId { number: ticket.number, epoch };
+        let id = CheckpointId { number: request.number, epoch };
         for rank in self.workers[worker].ranks.clone() {
             self.storage.staged.entry(id).or_default().insert(rank, superstep);
             let (state, fixed) =
-                (state_digest(id, rank), ticket.with_fixed.then(|| fixed_digest(epoch, rank)));
+                (state_digest(id, rank), request.with_fixed.then(|| fixed_digest(epoch, rank)));
             let (pause, upload) = (Duration::from_millis(1), Duration::from_millis(20));
             let saved_files = BTreeMap::new();
             self.report(

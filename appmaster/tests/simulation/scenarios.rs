@@ -1,8 +1,8 @@
-//! One short story for each policy, under the same checks as the seeded runs.
+//! One short scenario for each policy, under the same checks as the seeded runs.
 
 use std::time::Duration;
 
-use newt_appmaster::coordinator::{Exit, Input};
+use newt_appmaster::coordinator::{Exit, Input, StopReason};
 use newt_protocol::{CheckpointEvery, Event, Status};
 
 use crate::faults::Fault;
@@ -10,7 +10,7 @@ use crate::setup::Setup;
 use crate::world::{SECOND, World};
 
 fn world(containers: u32, change: impl FnOnce(&mut Setup)) -> World {
-    let mut setup = Setup::calm(containers);
+    let mut setup = Setup::without_faults(containers);
     change(&mut setup);
     World::new(setup, 1)
 }
@@ -122,16 +122,16 @@ fn spreads_lost_ranks_only_if_their_memory_allows() {
 }
 
 #[test]
-fn yields_and_grows_back_at_checkpoints_and_backs_off_longer_each_time() {
+fn shrinks_and_grows_back_at_checkpoints_and_backs_off_longer_each_time() {
     let mut world = world(4, |_| {});
     for (second, backoff) in [(10, 15), (100, 30)] {
         let victim = world.at(second).member();
         world.preempt(victim, 15 * SECOND);
         let epochs = world.at(second + 60).epochs();
-        let [.., (yielded, 3, from), (grew, 4, later)] = epochs[..] else { panic!("{epochs:?}") };
-        assert!(yielded <= second + 3 && from + 5 >= second, "{epochs:?}");
+        let [.., (shrank, 3, from), (grew, 4, later)] = epochs[..] else { panic!("{epochs:?}") };
+        assert!(shrank <= second + 3 && from + 5 >= second, "{epochs:?}");
         assert!(
-            (backoff..backoff + 6).contains(&(grew - yielded)) && later + 1 >= from + backoff,
+            (backoff..backoff + 6).contains(&(grew - shrank)) && later + 1 >= from + backoff,
             "{epochs:?}"
         );
     }
@@ -150,7 +150,7 @@ fn a_spare_steps_in_at_once_and_is_replaced() {
 }
 
 #[test]
-fn a_crash_that_repeats_ends_the_job_at_the_third_attempt() {
+fn a_crash_that_repeats_ends_the_job_in_the_third_epoch() {
     let mut world = world(4, |setup| (setup.crashes_at, setup.options.spares) = (Some(10), 4));
     world.fail_with(&["crashed 3 times in a row", "stage Step"]);
     // Recovery does not wait for the cause of a loss, so the spares may have begun a fourth.
@@ -170,7 +170,7 @@ fn broken_connections_are_not_taken_for_crashes() {
 #[test]
 fn a_programs_error_is_not_retried_whichever_report_comes_first() {
     for seed in 0..50 {
-        let mut world = World::new(Setup { fails_at: Some(3), ..Setup::calm(4) }, seed);
+        let mut world = World::new(Setup { fails_at: Some(3), ..Setup::without_faults(4) }, seed);
         world.fail_with(&["the program's own error"]);
         assert_eq!(world.epochs().len(), 1, "seed {seed}");
     }
@@ -323,7 +323,7 @@ fn an_outage_of_both_checkpoints_loses_neither() {
 }
 
 #[test]
-fn ranks_that_do_not_fit_when_stacked_at_the_start_wait_for_room() {
+fn ranks_that_do_not_fit_when_crowded_at_the_start_wait_for_room() {
     let mut world = world(4, |setup| (setup.capacity, setup.options.memory_mb) = (2, Some(250)));
     assert_eq!(world.at(500).notices("4 ranks do not fit into one container"), 1);
     world.cluster.capacity = 3;
@@ -354,8 +354,8 @@ fn sigkills_close_to_the_memory_limit_are_named_as_memory() {
 #[test]
 fn the_kill_command_checkpoints_and_stops() {
     let mut world = world(2, |setup| setup.superstep_time = 20 * SECOND);
-    world.evidence.was_stopped = true;
-    (0..2).for_each(|_| world.at(5).tell_newest(Input::Kill));
+    world.injected.was_stopped = true;
+    (0..2).for_each(|_| world.at(5).tell_newest(Input::Stop(StopReason::KillCommand)));
     world.fail_with(&["the kill command"]);
     assert_eq!((world.storage.committed.len(), world.notices("no last checkpoint")), (1, 0));
 }

@@ -32,7 +32,7 @@ const SITUATIONS: &[&str] = &[
     "ended: time limit",
     "ended: too few containers",
     "ended: too many failures",
-    "stacked ranks went over memory",
+    "crowded ranks went over memory",
 ];
 
 fn simulate(seed: u64, is_traced: bool) -> World {

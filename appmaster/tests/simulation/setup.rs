@@ -1,11 +1,12 @@
-//! The job, the cluster and the weather of one simulation.
+//! The job, the cluster and the faults of one simulation.
 
 use std::time::Duration;
 
+use newt_appmaster::coordinator::JobPaths;
 use newt_protocol::{CheckpointEvery, JobSpec, Platform, ProgramId, RunOptions};
 
 use crate::faults::{FAULTS, Fault};
-use crate::world::{Dice, Millis, SECOND};
+use crate::world::{Millis, Random, SECOND};
 
 #[derive(Clone, Debug)]
 pub struct Setup {
@@ -29,7 +30,7 @@ pub struct Setup {
 
 impl Setup {
     /// A job of five minutes with two ranks per container, on a cluster where nothing goes wrong.
-    pub fn calm(containers: u32) -> Setup {
+    pub fn without_faults(containers: u32) -> Setup {
         Setup {
             options: RunOptions::new(containers, 1),
             ranks: 2 * containers,
@@ -46,36 +47,36 @@ impl Setup {
     }
 
     pub fn from_seed(seed: u64) -> Setup {
-        let dice = &mut Dice::new(seed);
+        let random = &mut Random::new(seed);
         let containers = match seed % 1000 {
             999 => 1000,
-            _ if dice.one_in(50) => dice.roll(9..=100),
-            _ => dice.roll(1..=8),
+            _ if random.one_in(50) => random.range(9..=100),
+            _ => random.range(1..=8),
         };
-        let ranks = if containers < 1000 && dice.one_in(10) {
-            dice.roll(1..=containers)
+        let ranks = if containers < 1000 && random.one_in(10) {
+            random.range(1..=containers)
         } else {
-            dice.roll(containers..=3 * containers)
+            random.range(containers..=3 * containers)
         };
-        let supersteps = dice.roll(1..=120);
+        let supersteps = random.range(1..=120);
         let mut faults = Vec::new();
-        let rarity = dice.pick(&[2, 4, 10]);
+        let rarity = random.pick(&[2, 4, 10]);
         for &(fault, odds) in FAULTS {
-            if dice.one_in(rarity) {
-                faults.push((fault, odds * dice.pick(&[1, 2, 5])));
+            if random.one_in(rarity) {
+                faults.push((fault, odds * random.pick(&[1, 2, 5])));
             }
         }
         Setup {
-            options: options(dice, containers, ranks),
+            options: options(random, containers, ranks),
             ranks: ranks as u32,
             supersteps,
-            superstep_time: dice.pick(&[20, 300, SECOND, 2 * SECOND]),
-            fails_at: dice.one_in(30).then(|| dice.roll(1..=supersteps)),
-            crashes_at: dice.one_in(30).then(|| dice.roll(1..=supersteps)),
-            hosts: dice.roll(1..=5),
+            superstep_time: random.pick(&[20, 300, SECOND, 2 * SECOND]),
+            fails_at: random.one_in(30).then(|| random.range(1..=supersteps)),
+            crashes_at: random.one_in(30).then(|| random.range(1..=supersteps)),
+            hosts: random.range(1..=5),
             faults,
-            healed_at: dice.roll(10..=200) * SECOND,
-            ..Setup::calm(1)
+            healed_at: random.range(10..=200) * SECOND,
+            ..Setup::without_faults(1)
         }
     }
 
@@ -110,25 +111,29 @@ impl Setup {
     }
 }
 
-fn options(dice: &mut Dice, containers: u64, ranks: u64) -> RunOptions {
-    let interval = CheckpointEvery::Interval(Duration::from_millis(dice.roll(1..=20_000)));
-    let supersteps = CheckpointEvery::Supersteps(dice.roll(1..=20));
+pub fn paths(job_dir: &str) -> JobPaths {
+    JobPaths { job_dir: job_dir.into(), epoch_parts: Box::new(|_| None), task_parts: None }
+}
+
+fn options(random: &mut Random, containers: u64, ranks: u64) -> RunOptions {
+    let interval = CheckpointEvery::Interval(Duration::from_millis(random.range(1..=20_000)));
+    let supersteps = CheckpointEvery::Supersteps(random.range(1..=20));
     let defaults = RunOptions::new(containers as u32, 1);
     RunOptions {
-        min_containers: if dice.one_in(2) { 1 } else { dice.roll(1..=containers) as u32 },
-        spares: dice.pick(&[0, 0, 1, 3]),
-        memory_mb: dice.one_in(2).then(|| 100 * ranks.div_ceil(containers) + dice.roll(0..=400)),
-        checkpoint_every: dice.pick(&[
+        min_containers: if random.one_in(2) { 1 } else { random.range(1..=containers) as u32 },
+        spares: random.pick(&[0, 0, 1, 3]),
+        memory_mb: random.one_in(2).then(|| 100 * ranks.div_ceil(containers) + random.range(0..=400)),
+        checkpoint_every: random.pick(&[
             CheckpointEvery::Auto,
             CheckpointEvery::Auto,
             CheckpointEvery::Never,
             interval,
             supersteps,
         ]),
-        start_timeout: Duration::from_secs(dice.pick(&[5, 20, 60])),
-        max_failures: dice.pick(&[0, 3, defaults.max_failures, u32::MAX, u32::MAX, u32::MAX]),
-        time_limit: dice.one_in(15).then(|| Duration::from_secs(dice.roll(1..=100))),
-        chaos: dice.one_in(5).then(|| dice.roll(0..=u64::MAX)),
+        start_timeout: Duration::from_secs(random.pick(&[5, 20, 60])),
+        max_failures: random.pick(&[0, 3, defaults.max_failures, u32::MAX, u32::MAX, u32::MAX]),
+        time_limit: random.one_in(15).then(|| Duration::from_secs(random.range(1..=100))),
+        chaos: random.one_in(5).then(|| random.range(0..=u64::MAX)),
         ..defaults
     }
 }

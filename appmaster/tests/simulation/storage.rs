@@ -61,17 +61,17 @@ pub fn state_digest(id: CheckpointId, rank: u32) -> Digest {
 
 impl World {
     pub fn store(&mut self, master: usize, op: StoreOp) {
-        let longest = if self.strikes(Fault::SlowStore) { 15 * SECOND } else { 50 };
-        let begun = self.masters[master].clerk_free_at.max(self.now).max(self.storage.silent_until);
-        let done = begun + self.dice.roll(1..=longest);
+        let max_delay = if self.occurs(Fault::SlowStore) { 15 * SECOND } else { 50 };
+        let begun = self.masters[master].commits_done_at.max(self.now).max(self.storage.silent_until);
+        let done = begun + self.random.range(1..=max_delay);
         if let StoreOp::KeepOnlyCheckpoint(kept) = op {
             let others = self.storage.committed.iter().map(|it| it.id).filter(|id| id.number != kept);
             self.storage.given_up.extend(others.collect::<Vec<_>>());
         }
-        self.masters[master].clerk_free_at = done;
+        self.masters[master].commits_done_at = done;
         self.after(done - self.now, move |world| {
             if master != world.newest() || !world.masters[master].is_alive {
-                // It has met its successor's fence.
+                // The successor has fenced this master out.
                 return world.kill_master(master);
             }
             let outcome = world.perform(op);
@@ -86,13 +86,13 @@ impl World {
 
     fn perform(&mut self, op: StoreOp) -> Result<(), StorageFailure> {
         let is_checkpoint = matches!(op, StoreOp::CommitCheckpoint { .. });
-        if self.strikes(if is_checkpoint { Fault::FailedCommit } else { Fault::FailedStore }) {
-            self.evidence.storage_failed |= !is_checkpoint;
+        if self.occurs(if is_checkpoint { Fault::FailedCommit } else { Fault::FailedStore }) {
+            self.injected.storage_failed |= !is_checkpoint;
             return Err(failure(false));
         }
         match op {
             StoreOp::OpenEpoch(epoch) => {
-                assert!(self.storage.open_epoch < Some(epoch), "{epoch:?} is opened out of turn");
+                assert!(self.storage.open_epoch < Some(epoch), "{epoch:?} is opened out of order");
                 self.storage.open_epoch = Some(epoch);
                 self.storage.staged.clear();
             }
@@ -107,12 +107,12 @@ impl World {
                 self.storage.committed.retain(|manifest| manifest.id.number == kept);
                 self.note("a checkpoint made room");
             }
-            StoreOp::RecordTasks(_) | StoreOp::CommitDrafts(..) => unreachable!("the job is BSP"),
-            StoreOp::CommitOutput(epoch, summary) => {
+            StoreOp::RecordTasks(_) => unreachable!("the job is BSP"),
+            StoreOp::CommitOutput(epoch, _, summary) => {
                 let run = &self.runs[&epoch];
                 assert_eq!(self.storage.open_epoch, Some(epoch), "the output is of a dead epoch");
                 assert_eq!(run.finished.len(), run.members.len(), "the output is not whole");
-                if self.strikes(Fault::FailedOutputCommit) {
+                if self.occurs(Fault::FailedOutputCommit) {
                     self.storage.keeps_output = true;
                     return Err(StorageFailure { message: "the output has appeared".into(), is_full: false });
                 }

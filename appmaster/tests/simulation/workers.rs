@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 
-use newt_appmaster::coordinator::{Exit, Input, Name};
+use newt_appmaster::coordinator::{ContainerName, Exit, Input};
 use newt_protocol::{
     CheckpointRequest, Epoch, EpochAssignment, Heartbeat, Hello, RankPhase, Report, WorkerCommand,
 };
@@ -13,27 +13,27 @@ use crate::world::{Millis, SECOND, World};
 
 #[derive(Default)]
 pub struct Worker {
-    pub name: Name,
+    pub name: ContainerName,
     pub host: String,
     pub was_launched: bool,
     pub is_alive: bool,
     pub frozen_until: Millis,
-    /// Other workers cannot reach it.
+    /// Whether other workers cannot reach this one.
     pub is_cut_off: bool,
-    /// The master that it is connected to.
+    /// The master that the worker is connected to.
     master: Option<usize>,
     last_heard: Millis,
     /// When the last message in each direction arrives.
     last_report_arrival: Millis,
-    last_order_arrival: Millis,
+    last_command_arrival: Millis,
     reports: Vec<Report>,
-    pub plan: Option<Rc<EpochAssignment>>,
+    pub assignment: Option<Rc<EpochAssignment>>,
     pub last_epoch: Epoch,
-    /// The last epoch that it was sent a plan for while it lived, or else the first after its death.
+    /// The last epoch that the worker was assigned while it lived, or else the first after its death.
     pub given_epoch: Option<Epoch>,
-    pub ticket: Option<CheckpointRequest>,
+    pub request: Option<CheckpointRequest>,
     pub ranks: Vec<u32>,
-    /// Its plan gave it a rank that it did not have.
+    /// Whether the worker was assigned a rank that it did not have in memory.
     pub reads_storage: bool,
     pub is_over_memory: bool,
     peak_memory: u64,
@@ -49,7 +49,7 @@ impl Worker {
     }
 
     pub fn is_in(&self, epoch: Epoch) -> bool {
-        self.plan.as_ref().is_some_and(|plan| plan.epoch == epoch)
+        self.assignment.as_ref().is_some_and(|assignment| assignment.epoch == epoch)
     }
 }
 
@@ -57,51 +57,51 @@ impl World {
     pub fn start_worker(&mut self, id: usize) {
         if self.cluster.held.contains(&id) {
             self.workers[id].is_alive = true;
-            self.beat(id);
+            self.send_heartbeats(id);
         }
     }
 
     pub fn stop_worker(&mut self, id: usize) {
         self.workers[id].is_alive = false;
-        self.hang_up(id);
+        self.disconnect(id);
     }
 
     pub fn freeze(&mut self, id: usize, time: Millis) {
-        self.evidence.blameable += 1;
+        self.injected.countable_failures += 1;
         let worker = &mut self.workers[id];
         worker.frozen_until = worker.frozen_until.max(self.now + time);
     }
 
     pub fn lag(&mut self, id: usize, time: Millis) {
-        self.evidence.blameable += 1;
+        self.injected.countable_failures += 1;
         let worker = &mut self.workers[id];
         worker.last_report_arrival = worker.last_report_arrival.max(self.now + time);
     }
 
     pub fn reset_connection(&mut self, id: usize) {
-        self.evidence.blameable += 1;
-        self.hang_up(id);
+        self.injected.countable_failures += 1;
+        self.disconnect(id);
     }
 
-    fn hang_up(&mut self, id: usize) {
+    fn disconnect(&mut self, id: usize) {
         self.transmit(id, Input::Disconnected(self.workers[id].name.clone()));
         self.workers[id].master = None;
         self.leave_epoch(id);
     }
 
-    fn beat(&mut self, id: usize) {
+    fn send_heartbeats(&mut self, id: usize) {
         let Worker { is_alive, frozen_until, master, last_heard, .. } = self.workers[id];
         if !is_alive {
             return;
         }
-        self.after(SECOND, move |world| world.beat(id));
+        self.after(SECOND, move |world| world.send_heartbeats(id));
         if self.now < frozen_until {
             return;
         }
         let is_silent = self.now - last_heard > self.setup.options.heartbeat_timeout.as_millis() as u64;
         if master.is_some_and(|master| !self.masters[master].is_alive || is_silent && master < self.newest())
         {
-            self.hang_up(id);
+            self.disconnect(id);
         }
         if self.workers[id].master.is_none() && self.is_master_awake() {
             (self.workers[id].master, self.workers[id].last_heard) = (Some(self.newest()), self.now);
@@ -112,9 +112,9 @@ impl World {
         }
         let worker = &self.workers[id];
         let mut heartbeat = Heartbeat { peak_memory: worker.peak_memory, ..Heartbeat::default() };
-        if let Some(plan) = &worker.plan {
-            let run = &self.runs[&plan.epoch];
-            (heartbeat.epoch, heartbeat.superstep) = (plan.epoch, run.superstep);
+        if let Some(assignment) = &worker.assignment {
+            let run = &self.runs[&assignment.epoch];
+            (heartbeat.epoch, heartbeat.superstep) = (assignment.epoch, run.superstep);
             (heartbeat.checkpoint, heartbeat.phase) =
                 (run.last_checkpoint, RankPhase::Stage(format!("Step({})", run.superstep)));
         }
@@ -123,13 +123,13 @@ impl World {
 
     pub fn report(&mut self, id: usize, report: Report) {
         let mut reports = vec![report.clone()];
-        if self.strikes(Fault::DuplicateReport) {
+        if self.occurs(Fault::DuplicateReport) {
             reports.push(report.clone());
         }
         self.workers[id].reports.push(report);
-        if self.strikes(Fault::StaleReport) {
+        if self.occurs(Fault::StaleReport) {
             let earlier = &self.workers[id].reports;
-            reports.push(earlier[self.dice.roll(0..=earlier.len() as u64 - 1) as usize].clone());
+            reports.push(earlier[self.random.range(0..=earlier.len() as u64 - 1) as usize].clone());
         }
         for report in reports {
             self.transmit(id, Input::Report(self.workers[id].name.clone(), report));
@@ -139,49 +139,52 @@ impl World {
     fn transmit(&mut self, id: usize, input: Input) {
         let worker = &mut self.workers[id];
         let Some(master) = worker.master else { return };
-        let arrival = worker.last_report_arrival.max(self.now + self.dice.roll(1..=20));
+        let arrival = worker.last_report_arrival.max(self.now + self.random.range(1..=20));
         worker.last_report_arrival = arrival;
         self.after(arrival - self.now, move |world| world.tell(master, input));
     }
 
-    pub fn send_order(&mut self, master: usize, id: usize, order: WorkerCommand) {
+    pub fn send_command(&mut self, master: usize, id: usize, command: WorkerCommand) {
         let worker = &mut self.workers[id];
-        if let WorkerCommand::Begin(plan) = &order
+        if let WorkerCommand::Begin(assignment) = &command
             && (worker.is_alive || worker.given_epoch.is_none())
         {
-            worker.given_epoch = Some(plan.epoch);
+            worker.given_epoch = Some(assignment.epoch);
         }
-        let earliest = worker.last_order_arrival.max(worker.frozen_until);
-        let arrival = earliest.max(self.now + self.dice.roll(1..=20));
-        worker.last_order_arrival = arrival;
+        let earliest = worker.last_command_arrival.max(worker.frozen_until);
+        let arrival = earliest.max(self.now + self.random.range(1..=20));
+        worker.last_command_arrival = arrival;
         self.after(arrival - self.now, move |world| {
             if world.workers[id].master == Some(master) {
-                world.obey(id, order);
+                world.execute(id, command);
             }
         });
     }
 
-    fn obey(&mut self, id: usize, order: WorkerCommand) {
+    fn execute(&mut self, id: usize, command: WorkerCommand) {
         self.workers[id].last_heard = self.now;
-        match order {
-            WorkerCommand::Begin(plan) => {
+        match command {
+            WorkerCommand::Begin(assignment) => {
                 self.leave_epoch(id);
                 let worker = &mut self.workers[id];
-                assert!(plan.epoch > worker.last_epoch, "{id} is sent back to {:?}", plan.epoch);
-                let ranks = (0..).zip(plan.placement.iter()).filter(|(_, member)| **member == plan.member);
+                assert!(assignment.epoch > worker.last_epoch, "{id} is sent back to {:?}", assignment.epoch);
+                let ranks = (0..)
+                    .zip(assignment.placement.iter())
+                    .filter(|(_, member)| **member == assignment.member);
                 let ranks: Vec<u32> = ranks.map(|(rank, _)| rank).collect();
                 worker.reads_storage = ranks.iter().any(|rank| !worker.ranks.contains(rank));
                 let mebibytes = ranks.len() as u64 * self.setup.mib_per_rank;
-                // Its node kills it before any heartbeat shows how much it took.
+                // The node kills such a worker before any heartbeat shows how much memory it took.
                 worker.is_over_memory = self.setup.options.memory_mb.is_some_and(|limit| mebibytes > limit);
                 worker.peak_memory =
                     if worker.is_over_memory { 0 } else { worker.peak_memory.max(mebibytes << 20) };
-                (worker.ranks, worker.ticket, worker.last_epoch) = (ranks, plan.checkpoint, plan.epoch);
-                worker.plan = Some(plan.into());
+                (worker.ranks, worker.request, worker.last_epoch) =
+                    (ranks, assignment.checkpoint, assignment.epoch);
+                worker.assignment = Some(assignment.into());
             }
             WorkerCommand::Halt => self.leave_epoch(id),
-            WorkerCommand::Checkpoint(epoch, ticket) if self.workers[id].is_in(epoch) => {
-                self.workers[id].ticket = Some(ticket);
+            WorkerCommand::Checkpoint(epoch, request) if self.workers[id].is_in(epoch) => {
+                self.workers[id].request = Some(request);
             }
             // To YARN, a process that leaves by itself has crashed.
             WorkerCommand::Exit => self.end_container(id, Exit::Crashed),

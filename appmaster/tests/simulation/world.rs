@@ -7,7 +7,7 @@ use newt_protocol::{Epoch, Event, Summary};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::checks::Evidence;
+use crate::checks::InjectedFaults;
 use crate::cluster::Cluster;
 use crate::master::Master;
 use crate::program::Run;
@@ -19,45 +19,45 @@ use crate::workers::Worker;
 pub type Millis = u64;
 pub const SECOND: Millis = 1000;
 /// How long a job may take once nothing goes wrong any more.
-const PATIENCE: Millis = 1800 * SECOND;
+const MAX_TIME_AFTER_FAULTS: Millis = 1800 * SECOND;
 
-pub struct Dice(Xoshiro256PlusPlus);
+pub struct Random(Xoshiro256PlusPlus);
 
-impl Dice {
-    pub fn new(seed: u64) -> Dice {
-        Dice(Xoshiro256PlusPlus::seed_from_u64(seed))
+impl Random {
+    pub fn new(seed: u64) -> Random {
+        Random(Xoshiro256PlusPlus::seed_from_u64(seed))
     }
 
-    pub fn roll(&mut self, range: RangeInclusive<u64>) -> u64 {
+    pub fn range(&mut self, range: RangeInclusive<u64>) -> u64 {
         self.0.random_range(range)
     }
 
     pub fn one_in(&mut self, count: u64) -> bool {
-        self.roll(1..=count) == 1
+        self.range(1..=count) == 1
     }
 
     pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.roll(0..=choices.len() as u64 - 1) as usize]
+        choices[self.range(0..=choices.len() as u64 - 1) as usize]
     }
 }
 
-type Happening = Box<dyn FnOnce(&mut World)>;
+type Callback = Box<dyn FnOnce(&mut World)>;
 
 pub struct World {
     pub setup: Setup,
-    pub dice: Dice,
+    pub random: Random,
     pub now: Millis,
-    agenda: BTreeMap<(Millis, u64), Happening>,
+    queue: BTreeMap<(Millis, u64), Callback>,
     scheduled: u64,
-    /// All that there have been. The last one is in charge.
+    /// Every ApplicationMaster that was ever started. The last one is in charge.
     pub masters: Vec<Master>,
     pub cluster: Cluster,
-    /// One for each container ever granted, whose name is its place here.
+    /// One for each container ever granted, whose name is its index here.
     pub workers: Vec<Worker>,
     pub runs: BTreeMap<Epoch, Run>,
     pub storage: Storage,
-    pub evidence: Evidence,
-    /// The faults that struck and the situations that arose.
+    pub injected: InjectedFaults,
+    /// The faults that occurred and the situations that arose.
     pub seen: BTreeSet<String>,
     pub log: Vec<(Millis, Event)>,
     pub outcome: Option<Summary>,
@@ -69,34 +69,34 @@ impl World {
         let mut world = World {
             cluster: Cluster::new(setup.capacity),
             setup,
-            dice: Dice::new(!seed),
+            random: Random::new(!seed),
             now: 0,
-            agenda: BTreeMap::new(),
+            queue: BTreeMap::new(),
             scheduled: 0,
             masters: Vec::new(),
             workers: Vec::new(),
             runs: BTreeMap::new(),
             storage: Storage::default(),
-            evidence: Evidence::default(),
+            injected: InjectedFaults::default(),
             seen: BTreeSet::new(),
             log: Vec::new(),
             outcome: None,
             is_traced: false,
         };
         world.after(0, World::start_master);
-        world.after(0, World::watch_holdings);
+        world.after(0, World::check_held_containers);
         world.schedule_faults();
         world
     }
 
-    pub fn after(&mut self, delay: Millis, happening: impl FnOnce(&mut World) + 'static) {
+    pub fn after(&mut self, delay: Millis, callback: impl FnOnce(&mut World) + 'static) {
         self.scheduled += 1;
-        self.agenda.insert((self.now + delay, self.scheduled), Box::new(happening));
+        self.queue.insert((self.now + delay, self.scheduled), Box::new(callback));
     }
 
-    pub fn within(&mut self, delay: RangeInclusive<Millis>, happening: impl FnOnce(&mut World) + 'static) {
-        let delay = self.dice.roll(delay);
-        self.after(delay, happening);
+    pub fn within(&mut self, delay: RangeInclusive<Millis>, callback: impl FnOnce(&mut World) + 'static) {
+        let delay = self.random.range(delay);
+        self.after(delay, callback);
     }
 
     pub fn note(&mut self, what: &str) {
@@ -115,7 +115,7 @@ impl World {
     /// Lets time pass, unless the job ends first.
     pub fn run_until(&mut self, time: Millis) {
         while self.outcome.is_none()
-            && let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 <= time)
+            && let Some(next) = self.queue.first_entry().filter(|next| next.key().0 <= time)
         {
             self.now = next.key().0;
             next.remove()(self);
@@ -126,7 +126,7 @@ impl World {
     }
 
     pub fn finish(&mut self) -> Summary {
-        self.run_until(self.now.max(self.setup.healed_at) + PATIENCE);
+        self.run_until(self.now.max(self.setup.healed_at) + MAX_TIME_AFTER_FAULTS);
         self.outcome.clone().expect("the job never ended")
     }
 }

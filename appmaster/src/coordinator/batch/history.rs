@@ -1,32 +1,37 @@
-//! Which tasks are done, and with what outcome.
+//! Which tasks of a batch job are done, and with what outcome. Every change also goes into the job's journal.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use newt_protocol::{TaskEntry, TaskId, TaskOutcome};
 
-/// When so many files of a stage have proved unreadable, the others are not tried one by one.
+/// When this many files of a task set have proved unreadable, the others are not tried one by one.
 const LOSSES_TO_DISTRUST: u32 = 3;
 
-pub(super) struct Stage {
+/// How far the maps or the reduces of one job have come.
+pub struct TaskSetState {
     pub name: String,
+    /// By task, for the tasks that are done.
     pub outcomes: Vec<Option<TaskOutcome>>,
+    /// How many tasks are not done.
     pub missing: usize,
+    /// Whether the tasks' files were deleted, because the program will not read them again.
     pub is_discarded: bool,
-    /// Its files that this coordinator has lost.
+    /// The files that this coordinator has lost since it last gave up on all of them.
     losses: u32,
 }
 
-impl Stage {
+impl TaskSetState {
+    /// What workers need to find each task's data.
     pub fn descriptors(&self) -> Arc<[String]> {
         self.outcomes.iter().flatten().map(|outcome| outcome.descriptor.clone()).collect()
     }
 }
 
 #[derive(Default)]
-pub(super) struct History {
-    pub task_sets: BTreeMap<u64, Stage>,
-    /// What the journal has yet to get.
+pub struct History {
+    pub task_sets: BTreeMap<u64, TaskSetState>,
+    /// The entries that the journal has yet to get.
     pub unwritten: Vec<TaskEntry>,
 }
 
@@ -46,34 +51,46 @@ impl History {
         self.task_sets.values().flat_map(|task_set| task_set.outcomes.iter().flatten())
     }
 
-    /// Has a task run again. If its stage's files were discarded or are distrusted, so must all that had one.
-    /// Says how many they are.
-    pub fn forget(&mut self, lost_task: TaskId) -> u64 {
-        let Some(task_set) = self.task_sets.get_mut(&lost_task.task_set) else { return 0 };
-        task_set.losses = if task_set.is_discarded { 0 } else { (task_set.losses + 1) % LOSSES_TO_DISTRUST };
-        let is_gone = |outcome: &Option<TaskOutcome>| {
-            task_set.losses == 0 && outcome.as_ref().is_some_and(|it| it.has_file)
-        };
-        let lost = (0..)
-            .zip(&task_set.outcomes)
-            .filter(|&(task, outcome)| task == lost_task.task || is_gone(outcome));
-        let lost: Vec<_> = lost.map(|(task, _)| TaskId { task, ..lost_task }).collect();
-        lost.iter().for_each(|&task| self.record(TaskEntry::Forgotten(task)));
-        lost.len() as u64
+    /// Opens the task set `number` unless it is known, and discards the files of the `unused` task sets.
+    pub fn reach(&mut self, number: u64, name: &str, tasks: u32, unused: Vec<u64>) -> &TaskSetState {
+        if !self.task_sets.contains_key(&number) {
+            self.record(TaskEntry::Opened { task_set: number, name: name.into(), tasks });
+        }
+        for unused in unused {
+            if self.task_sets.get(&unused).is_some_and(|task_set| !task_set.is_discarded) {
+                self.record(TaskEntry::Discarded(unused));
+            }
+        }
+        &self.task_sets[&number]
     }
 
-    /// An entry that does not fit follows a damaged page of the journal. Its task simply runs again.
+    /// Marks a task whose file is lost as not done. If the task set's files were discarded or are distrusted, the
+    /// same goes for all of its tasks that had a file. Gives the number of tasks that have to run again.
+    pub fn forget(&mut self, lost: TaskId) -> u64 {
+        let Some(set) = self.task_sets.get_mut(&lost.task_set) else { return 0 };
+        set.losses = if set.is_discarded { 0 } else { (set.losses + 1) % LOSSES_TO_DISTRUST };
+        let is_gone =
+            |outcome: &Option<TaskOutcome>| set.losses == 0 && outcome.as_ref().is_some_and(|it| it.has_file);
+        let tasks = (0..).zip(&set.outcomes).filter(|&(task, outcome)| task == lost.task || is_gone(outcome));
+        let tasks: Vec<_> = tasks.map(|(task, _)| TaskId { task, ..lost }).collect();
+        tasks.iter().for_each(|&task| self.record(TaskEntry::Forgotten(task)));
+        tasks.len() as u64
+    }
+
+    /// Ignores an entry for an unknown task. Such an entry follows a damaged page, and its task simply runs again.
     fn apply(&mut self, entry: TaskEntry) {
         match entry {
             TaskEntry::Opened { task_set, name, tasks } => {
                 let (outcomes, missing) = (vec![None; tasks as usize], tasks as usize);
-                self.task_sets
-                    .insert(task_set, Stage { name, outcomes, missing, is_discarded: false, losses: 0 });
+                self.task_sets.insert(
+                    task_set,
+                    TaskSetState { name, outcomes, missing, is_discarded: false, losses: 0 },
+                );
             }
             TaskEntry::Done(id, outcome) => self.set(id, Some(outcome)),
             TaskEntry::Forgotten(id) => self.set(id, None),
-            TaskEntry::Discarded(task_set) => {
-                self.task_sets.get_mut(&task_set).into_iter().for_each(|it| it.is_discarded = true)
+            TaskEntry::Discarded(number) => {
+                _ = self.task_sets.entry(number).and_modify(|it| it.is_discarded = true)
             }
         }
     }

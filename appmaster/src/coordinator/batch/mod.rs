@@ -1,203 +1,315 @@
-//! A batch job: containers come and go, and each gets tasks of the stage that the program has reached.
+//! The scheduler of a batch job. Containers come and go, and each gets tasks of the task set that is open.
+//!
+//! Every worker runs the program from its start, and reports each task set that it reaches. For a finished task set
+//! the worker learns where the results are and goes on, and in the first unfinished one it gets tasks to run.
 
 mod history;
-mod reports;
 mod schedule;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::ops::ControlFlow::{Break, Continue};
 
 use newt_protocol::{
-    Crash, Epoch, Event, Progress, Status, TaskCommand, TaskCounts, TaskEntry, WorkerCommand,
+    Crash, Epoch, Event, Progress, RecoveredState, Report, RetryableFailure, TaskCommand, TaskCounts,
+    TaskEntry, TaskId, TaskOutcome, TaskReport, TaskSet, WorkerCommand, add_counters,
 };
 
 use self::history::History;
 use self::schedule::Schedule;
-use super::pool::Attempts;
-use super::{Coordinator, Name, Phase, StoreOp};
+use super::core::{Core, Flow, JobEnd, PoolEvents, Position, fail};
+use super::{ContainerName, StoreOp};
 
-/// A container that runs the program.
+/// A long chain of jobs must not flood the event log.
+const MAX_LOGGED_TASK_SETS: u64 = 1000;
+/// After this many outages in a row, data that is out of reach is computed again.
+const OUTAGES_TO_WAIT_OUT: u32 = 2;
+const DETERMINISM_ADVICE: &str =
+    "Every container runs it, so it must not depend on a clock, a HashMap's order or its machine";
+
+/// A worker that runs the program.
 struct Member {
-    /// Marks the reports of its pass through the program.
+    /// Marks the reports of the worker's current pass through the program.
     epoch: Epoch,
-    /// It has reached the stage that is open.
-    is_at_stage: bool,
+    /// Whether the worker has reached the open task set.
+    is_ready: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Batch {
-    /// Whether the directories for the tasks' files exist.
-    pub is_staged: bool,
+    /// The one epoch in storage, which only stages the output.
+    epoch: Epoch,
     history: History,
-    /// Of the first stage that is not done, once a worker has reached it.
+    /// The schedule of the open task set, which is the first unfinished one that a worker has reached.
     schedule: Option<Schedule>,
-    members: BTreeMap<Name, Member>,
-    /// After a storage outage, nothing starts before then.
-    not_before: Duration,
-    /// How many attempts at tasks there have been.
+    members: BTreeMap<ContainerName, Member>,
+    /// How many passes through the program were started. Each pass has its number as its epoch.
+    passes: u32,
+    /// How many attempts at tasks were started.
     attempts: u64,
-    /// For `--chaos`: twice the number of the attempt that is to crash, plus one if at its end.
-    crash: Option<u64>,
-    /// The program has said how far it is, so the stage's share of finished tasks need not stand for that.
+    /// The attempt that `--chaos` will crash next, and when.
+    planned_crash: Option<(u64, Crash)>,
+    /// Whether the program reports its progress. If not, the open task set's share of finished tasks is shown.
     has_own_progress: bool,
-    pub counts: TaskCounts,
+    counts: TaskCounts,
 }
 
 impl Batch {
-    pub fn new(journal: Vec<TaskEntry>) -> Batch {
-        let history = History::from_journal(journal);
-        Batch {
-            is_staged: false,
-            counts: TaskCounts { inherited: history.outcomes().count() as u64, ..TaskCounts::default() },
-            history,
-            schedule: None,
-            members: BTreeMap::new(),
-            not_before: Duration::ZERO,
-            attempts: 0,
-            crash: None,
-            has_own_progress: false,
-        }
+    pub fn new(core: &mut Core, recovered: RecoveredState) -> Batch {
+        let epoch = Epoch { generation: recovered.generation, number: 1 };
+        core.store(StoreOp::OpenEpoch(epoch));
+        let history = History::from_journal(recovered.tasks);
+        let counts = TaskCounts { inherited: history.outcomes().count() as u64, ..TaskCounts::default() };
+        Batch { epoch, history, counts, ..Batch::default() }
     }
 
-    pub fn has_member(&self, name: &Name) -> bool {
+    pub fn uses(&self, name: &ContainerName) -> bool {
         self.members.contains_key(name)
     }
 
-    /// Whether it was a member. Its tasks wait again.
-    pub fn lose(&mut self, name: &Name) -> bool {
-        self.counts.lost += self.schedule.as_mut().map_or(0, |schedule| schedule.give_up_on(name));
+    /// Adds to the journal what it lacks, unless storage is still busy with the last page.
+    pub fn write_journal(&mut self, core: &mut Core) {
+        if core.pending.is_empty() && !self.history.unwritten.is_empty() {
+            core.store(StoreOp::RecordTasks(std::mem::take(&mut self.history.unwritten)));
+        }
+    }
+
+    pub fn advance(&mut self, core: &mut Core, events: PoolEvents) -> Flow {
+        for name in &events.lost {
+            if self.remove_member(name) {
+                core.note_interruption();
+            }
+        }
+        for exit in &events.exits {
+            let is_over_memory = core.memory.has_caused(exit, false);
+            core.charge(exit, "", is_over_memory)?;
+        }
+        if let Some(stop) = &core.stop {
+            let awaits_tasks =
+                stop.reason.is_limit() && self.schedule.as_ref().is_some_and(Schedule::is_busy);
+            self.write_journal(core);
+            core.stop_if_due(core.pending.is_empty() && !awaits_tasks, || {
+                "some tasks were not finished and recorded in time, and will run again".into()
+            })?;
+        }
+        let is_busy = |name: &ContainerName| self.schedule.as_ref().is_some_and(|it| it.load(name) > 0);
+        core.pool.release_reclaimed(is_busy, &mut core.out);
+        if core.stop.is_none() && core.can_start_work() {
+            self.add_members(core)?;
+            self.assign_tasks(core);
+        }
+        self.update_record(core);
+        Continue(())
+    }
+
+    /// Queues a worker's tasks again, and says whether the worker was a member.
+    fn remove_member(&mut self, name: &ContainerName) -> bool {
+        self.counts.lost += self.schedule.as_mut().map_or(0, |schedule| schedule.abandon_all_in(name));
         self.members.remove(name).is_some()
     }
 
-    pub fn is_busy(&self) -> bool {
-        self.schedule.as_ref().is_some_and(|schedule| !schedule.attempts.is_empty())
-    }
-}
-
-impl Coordinator {
-    /// Gives the journal what it lacks, unless it is still busy with the last page.
-    pub(super) fn write_journal(&mut self) {
-        if let Phase::Batch(batch) = &mut self.phase
-            && self.pending.is_empty()
-            && !batch.history.unwritten.is_empty()
-        {
-            let entries = std::mem::take(&mut batch.history.unwritten);
-            self.store(StoreOp::RecordTasks(entries));
+    /// Has idle workers run the program.
+    fn add_members(&mut self, core: &mut Core) -> Flow {
+        if let Some(objection) = core.objection_by_min_containers() {
+            core.pool.stop_backing_off();
+            let is_first_start = self.passes == 0 && !core.has_run();
+            return if is_first_start { core.enforce_start_timeout(&objection) } else { Continue(()) };
         }
-    }
-
-    pub(super) fn steer_batch(&mut self) {
-        self.owes_checkpoint = false;
-        let Phase::Batch(batch) = &self.phase else { return };
-        let is_working =
-            |name: &Name| batch.schedule.as_ref().is_some_and(|schedule| schedule.load(name) > 0);
-        self.pool.yield_doomed(is_working, &mut self.out);
-        if batch.is_staged
-            && self.stopping.is_none()
-            && self.out.now >= batch.not_before
-            && self.pool.news.lost.is_empty()
-        {
-            self.enlist();
-            self.hand_out();
+        let idle = core.pool.ready().map(|(name, _)| name).filter(|name| !self.uses(name));
+        for name in Vec::from_iter(idle.take(core.wanted - self.members.len()).cloned()) {
+            self.passes += 1;
+            let epoch = Epoch { number: self.passes, ..self.epoch };
+            let staging = core.paths.task_parts.clone();
+            core.pool.note_alive_in(&name, epoch.number);
+            core.out.send(&name, WorkerCommand::Tasks(TaskCommand::Replay { epoch, staging }));
+            self.members.insert(name, Member { epoch, is_ready: false });
         }
-        self.show_batch();
+        core.record.containers = Some(self.members.len() as u32);
+        Continue(())
     }
 
-    /// Has idle containers run the program.
-    fn enlist(&mut self) {
-        let (wanted, ready) = (self.wanted(), self.pool.ready().count());
-        let Phase::Batch(batch) = &mut self.phase else { return };
-        let fewest = (self.options.min_containers as usize).clamp(1, wanted);
-        if ready < fewest {
-            self.pool.stop_backing_off();
-            let (patience, are_some_starting) =
-                (self.options.start_timeout, ready < self.pool.containers.len());
-            let is_first_start = self.attempts == 0 && self.record.seconds.startup.is_none();
-            if is_first_start && self.out.now >= patience && !are_some_starting {
-                let waited = humantime::format_duration(patience);
-                let error = format!(
-                    "got {ready} of {wanted} containers within --start-timeout {waited}: --min-containers is {fewest}"
-                );
-                self.stop(Status::Failed, error);
-            }
-            return;
-        }
-        for (name, container) in &mut self.pool.containers {
-            if batch.members.len() < wanted && container.hello.is_some() && !batch.has_member(name) {
-                self.attempts += 1;
-                container.attempts = Some(Attempts { first: self.attempts, last: self.attempts });
-                let epoch = Epoch { number: self.attempts, ..self.epoch };
-                batch.members.insert(name.clone(), Member { epoch, is_at_stage: false });
-                // The driver knows where drafts go.
-                self.out.send(name, WorkerCommand::Tasks(TaskCommand::Replay { epoch, staging: None }));
-            }
-        }
-        self.record.containers = Some(batch.members.len() as u32);
-    }
-
-    /// Fills free cores: first with tasks whose input is there, then with any, then with twins of stragglers.
-    fn hand_out(&mut self) {
-        let Phase::Batch(batch) = &mut self.phase else { return };
-        let Some(schedule) = &mut batch.schedule else { return };
-        let now = self.out.now;
-        for is_near in [true, false] {
-            for (name, _) in batch.members.iter().filter(|(_, member)| member.is_at_stage) {
-                let Some(container) = self.pool.containers.get_mut(name) else { continue };
-                while schedule.load(name) < self.options.cores && container.reclaim.is_none() {
-                    let task = match is_near {
-                        true => schedule.take_near(&container.host),
+    /// Fills free cores: first with tasks whose input is local, then with any, then with speculative attempts.
+    fn assign_tasks(&mut self, core: &mut Core) {
+        let (Some(schedule), now) = (&mut self.schedule, core.out.now) else { return };
+        for is_local_pass in [true, false] {
+            for (name, _) in self.members.iter().filter(|(_, member)| member.is_ready) {
+                while schedule.load(name) < core.options.cores
+                    && let Some(container) = core.pool.get(name).filter(|it| it.reclaim.is_none())
+                    && let Some(task) = match is_local_pass {
+                        true => schedule.take_local(&container.host),
                         false => schedule.take_any().or_else(|| {
-                            schedule.straggler(name, now).inspect(|_| batch.counts.speculative += 1)
+                            schedule.straggler(name, now).inspect(|_| self.counts.speculative += 1)
                         }),
-                    };
-                    let Some(task) = task else { break };
-                    batch.crash = batch
-                        .crash
-                        .or_else(|| Some(self.chaos.as_mut()?.next(2 * batch.attempts, 1)?.superstep));
-                    batch.attempts += 1;
-                    let crash = batch.crash.take_if(|moment| *moment / 2 <= batch.attempts);
-                    let crash =
-                        crash.map(|moment| if moment % 2 == 0 { Crash::Before } else { Crash::After });
-                    container.is_chaos_victim |= crash.is_some();
-                    schedule.start(batch.attempts, task, name, &container.host, now);
-                    self.out.send(
-                        name,
-                        WorkerCommand::Tasks(TaskCommand::Run { task, attempt: batch.attempts, crash }),
-                    );
+                    }
+                {
+                    self.planned_crash = self.planned_crash.or_else(|| {
+                        // Each attempt is two steps at which to crash: its start and its end.
+                        let (step, _) = core.chaos.as_mut()?.next_crash(2 * self.attempts, 1)?;
+                        Some((step / 2, if step % 2 == 0 { Crash::Before } else { Crash::After }))
+                    });
+                    self.attempts += 1;
+                    let attempt = self.attempts;
+                    schedule.start(attempt, task, name, &container.host, now);
+                    let crash = self.planned_crash.take_if(|(at, _)| *at <= attempt).map(|(_, crash)| crash);
+                    crash.inspect(|_| core.pool.note_chaos_victim(name));
+                    core.out.send(name, WorkerCommand::Tasks(TaskCommand::Run { task, attempt, crash }));
                 }
             }
         }
     }
 
-    fn show_batch(&mut self) {
-        let Phase::Batch(batch) = &mut self.phase else { return };
-        if let Some(task_set) =
-            batch.schedule.as_ref().and_then(|schedule| batch.history.task_sets.get(&schedule.task_set))
-        {
-            let counts = &mut batch.counts;
-            counts.stage.clone_from(&task_set.name);
-            (counts.stage_tasks, counts.stage_done) =
-                (task_set.outcomes.len() as u64, (task_set.outcomes.len() - task_set.missing) as u64);
-            if !batch.has_own_progress {
-                let done = counts.stage_done as f64 / counts.stage_tasks as f64;
-                self.record.progress = Some(Progress { done, figure: String::new(), value: None });
+    /// Brings the summary's counts and progress up to date.
+    fn update_record(&mut self, core: &mut Core) {
+        if let Some(open) = self.schedule.as_ref().and_then(|it| self.history.task_sets.get(&it.task_set)) {
+            let (tasks, done) = (open.outcomes.len() as u64, (open.outcomes.len() - open.missing) as u64);
+            (self.counts.stage, self.counts.stage_tasks, self.counts.stage_done) =
+                (open.name.clone(), tasks, done);
+            if !self.has_own_progress {
+                let done = done as f64 / tasks as f64;
+                core.record.progress = Some(Progress { done, figure: String::new(), value: None });
             }
         }
-        self.record.tasks = Some(batch.counts.clone());
+        core.record.tasks = Some(self.counts.clone());
     }
 
-    /// Notes that a worker has got as far as the job has.
-    fn note_at_work(&mut self) {
-        let (elapsed, now) = (self.elapsed(), self.out.now);
-        let Phase::Batch(batch) = &self.phase else { return };
-        self.record.status = Status::Running;
-        if self.record.seconds.startup.is_none() {
-            self.record.seconds.startup = Some(elapsed);
-            let containers = batch.members.keys().map(ToString::to_string).collect();
-            self.out.log(Event::EpochStarted { containers, superstep: 0 });
+    /// Notes that a worker has got as far as the job has, which ends the startup or a recovery.
+    fn note_running(&self, core: &mut Core) {
+        if !core.has_run() {
+            let containers = self.members.keys().map(ToString::to_string).collect();
+            core.out.log(Event::EpochStarted { containers, superstep: 0 });
         }
-        if let Some(since) = self.interrupted_at.take() {
-            let (containers, kept) = (batch.members.len() as u32, batch.history.outcomes().count() as u64);
-            self.note_recovery(now - since, containers, Some(kept));
+        let kept_tasks = core.interrupted_at.map(|_| self.history.outcomes().count() as u64);
+        core.note_running(self.members.len(), 0, kept_tasks);
+    }
+
+    pub fn on_report(&mut self, core: &mut Core, from: &ContainerName, report: Report) -> Flow {
+        let Some(member) = self.members.get(from) else { return Continue(()) };
+        // A failure counts only if it happened outside any attempt, or in an attempt that is still wanted.
+        let counts = |attempt: Option<u64>| {
+            attempt.is_none_or(|number| self.schedule.as_ref().is_some_and(|it| it.is_running(number)))
+        };
+        match report {
+            Report::Notice(text) => core.out.notice(text),
+            Report::Heartbeat(heartbeat) if heartbeat.epoch == member.epoch && member.is_ready => {
+                self.has_own_progress |= heartbeat.progress.is_some();
+                core.record.progress = heartbeat.progress.or(core.record.progress.take());
+            }
+            Report::Tasks(epoch, report) if epoch == member.epoch => match report {
+                TaskReport::Reached(reached) => self.on_reached(core, from, reached)?,
+                TaskReport::Done(attempt, outcome) => self.on_task_done(core, attempt, outcome),
+                TaskReport::RetryableFailure(failure) if counts(failure.attempt) => {
+                    self.on_retryable_failure(core, from, failure)?
+                }
+                TaskReport::Failed { attempt, message, result } if counts(attempt) => {
+                    core.set_result(result.as_ref());
+                    core.fail_in(from, &message)?
+                }
+                TaskReport::Ended { result } => self.on_ended(core, result)?,
+                TaskReport::RetryableFailure(_) | TaskReport::Failed { .. } => {}
+            },
+            _ => {}
         }
+        Continue(())
+    }
+
+    fn on_reached(&mut self, core: &mut Core, from: &ContainerName, reached: TaskSet) -> Flow {
+        let TaskSet { task_set: number, name, tasks, hosts, unused } = reached;
+        let task_set = self.history.reach(number, &name, tasks, unused);
+        if (&task_set.name, task_set.outcomes.len()) != (&name, tasks as usize) {
+            let (was, had) = (&task_set.name, task_set.outcomes.len());
+            return fail(format!(
+                "the program came to {name} with {tasks} tasks where it had come to {was} with {had} before. \
+                 {DETERMINISM_ADVICE}"
+            ));
+        }
+        if task_set.missing == 0 {
+            core.out.send(from, WorkerCommand::Tasks(TaskCommand::Complete(task_set.descriptors())));
+            return Continue(());
+        }
+        if self.schedule.is_none() {
+            let missing = (0..).zip(&task_set.outcomes).filter(|(_, outcome)| outcome.is_none());
+            self.schedule = Some(Schedule::new(number, hosts, missing.map(|(task, _)| task)));
+            core.budget.position = Position::TaskSet(name.clone());
+            if number < MAX_LOGGED_TASK_SETS {
+                core.out.log(Event::StageStarted { name, tasks, done: tasks - task_set.missing as u32 });
+            }
+        }
+        self.members.entry(from.clone()).and_modify(|member| member.is_ready = true);
+        self.note_running(core);
+        Continue(())
+    }
+
+    fn on_task_done(&mut self, core: &mut Core, attempt: u64, outcome: TaskOutcome) {
+        let Some(schedule) = &mut self.schedule else { return };
+        let Some((winner, loser)) = schedule.finish(attempt, core.out.now) else { return };
+        loser.inspect(|(number, on)| core.out.send(on, WorkerCommand::Tasks(TaskCommand::Cancel(*number))));
+        self.counts.finished += 1;
+        self.counts.local_reads += u64::from(winner.is_local == Some(true));
+        self.counts.remote_reads += u64::from(winner.is_local == Some(false));
+        self.history
+            .record(TaskEntry::Done(TaskId { task_set: schedule.task_set, task: winner.task }, outcome));
+        // Workers' passes overlap, so a crash in any pass may come after this progress.
+        core.note_progress(0);
+
+        let task_set = &self.history.task_sets[&schedule.task_set];
+        if task_set.missing == 0 {
+            let descriptors = task_set.descriptors();
+            for (name, member) in &mut self.members {
+                if std::mem::take(&mut member.is_ready) {
+                    core.out.send(name, WorkerCommand::Tasks(TaskCommand::Complete(descriptors.clone())));
+                }
+            }
+            (self.schedule, self.counts.stage_done) = (None, self.counts.stage_tasks);
+        }
+        self.note_running(core);
+    }
+
+    fn on_retryable_failure(
+        &mut self,
+        core: &mut Core,
+        from: &ContainerName,
+        failure: RetryableFailure,
+    ) -> Flow {
+        let RetryableFailure { attempt, lost_task, is_outage, detail } = failure;
+        let description = format!("that {detail}");
+        core.note_interruption();
+        let Some(lost_task) = lost_task.filter(|_| !is_outage || core.outages >= OUTAGES_TO_WAIT_OUT) else {
+            match (attempt, &mut self.schedule) {
+                (Some(attempt), Some(schedule)) => schedule.abandon(attempt),
+                _ => _ = self.remove_member(from),
+            }
+            // One outage fails many tasks at once, and counts only once.
+            let is_known = core.out.now < core.retry_at;
+            return if is_known { Continue(()) } else { core.wait_out_outage(&description, &detail) };
+        };
+        let was_discarded = self.history.task_sets.get(&lost_task.task_set).is_some_and(|it| it.is_discarded);
+        let lost = self.history.forget(lost_task);
+        // Every worker has to run the program again, to get back to the lost task's task set.
+        std::mem::take(&mut self.members).keys().for_each(|name| core.out.send(name, WorkerCommand::Halt));
+        self.schedule = None;
+        // Files that the job itself has deleted are computed again without counting as a failure.
+        if was_discarded {
+            return Continue(());
+        }
+        self.counts.lost += lost;
+        let others = if lost > 1 { ", and so do the others of its stage" } else { "" };
+        core.out.notice(format!("{detail}; that task runs again{others}"));
+        core.budget.count_failure(&description, Position::Unknown)
+    }
+
+    fn on_ended(&mut self, core: &mut Core, result: Option<String>) -> Flow {
+        self.note_running(core);
+        if let Some(open) = self.history.task_sets.values().find(|task_set| task_set.missing > 0) {
+            let name = &open.name;
+            return fail(format!(
+                "the program ended where it had come to {name} before. {DETERMINISM_ADVICE}"
+            ));
+        }
+        self.history.outcomes().for_each(|it| add_counters(&mut core.record.counters, it.counters.clone()));
+        core.set_result(result.as_ref());
+        core.record.tasks = Some(self.counts.clone());
+        Break(JobEnd::Finished(
+            self.epoch,
+            self.history.outcomes().filter_map(|it| it.staged_file.clone()).collect(),
+        ))
     }
 }

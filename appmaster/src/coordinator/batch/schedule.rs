@@ -1,119 +1,124 @@
-//! Which of one stage's tasks runs where and when.
+//! Deciding which task of one task set runs where and when.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::coordinator::Name;
+use crate::coordinator::ContainerName;
 
-/// A task is a straggler once it has taken twice the usual time, and at least this much more.
-const LEAST_DELAY: Duration = Duration::from_secs(2);
+/// A task is a straggler once it has taken twice the median time, and at least this much more than the median.
+const MIN_STRAGGLER_DELAY: Duration = Duration::from_secs(2);
 
-pub(super) struct Attempt {
+pub struct Attempt {
     pub task: u32,
-    pub on: Name,
-    /// Whether its input is on its machine, if that is known.
+    /// Whether the task's input is on the container's host, if that is known.
     pub is_local: Option<bool>,
+    on: ContainerName,
     since: Duration,
 }
 
-pub(super) struct Schedule {
+#[derive(Default)]
+pub struct Schedule {
+    /// The number of the task set.
     pub task_set: u64,
-    /// The machines that hold each task's input.
+    /// The hosts that hold each task's input.
     hosts: Vec<Vec<String>>,
     waiting: BTreeSet<u32>,
-    /// May still name tasks that have been started.
-    waiting_near: BTreeMap<String, BTreeSet<u32>>,
-    /// Oldest first.
-    pub attempts: BTreeMap<u64, Attempt>,
-    load: BTreeMap<Name, u32>,
-    /// How many attempts each task has under way.
-    rivals: BTreeMap<u32, u32>,
-    /// Of the finished tasks, ascending.
+    /// The waiting tasks by the hosts of their input. Tasks that have been started are removed lazily.
+    waiting_by_host: BTreeMap<String, BTreeSet<u32>>,
+    /// The running attempts by number, and so oldest first.
+    attempts: BTreeMap<u64, Attempt>,
+    attempts_by_container: BTreeMap<ContainerName, u32>,
+    attempts_by_task: BTreeMap<u32, u32>,
+    /// How long the finished tasks took, ascending.
     durations: Vec<Duration>,
 }
 
 impl Schedule {
     pub fn new(task_set: u64, hosts: Vec<Vec<String>>, tasks: impl Iterator<Item = u32>) -> Schedule {
-        let (waiting, waiting_near, attempts, load, rivals, durations) = Default::default();
-        let mut schedule =
-            Schedule { task_set, hosts, waiting, waiting_near, attempts, load, rivals, durations };
+        let mut schedule = Schedule { task_set, hosts, ..Schedule::default() };
         tasks.for_each(|task| schedule.enqueue(task));
         schedule
     }
 
-    pub fn load(&self, container: &Name) -> u32 {
-        self.load.get(container).copied().unwrap_or(0)
+    pub fn is_busy(&self) -> bool {
+        !self.attempts.is_empty()
     }
 
-    /// Takes a waiting task whose input is on this machine.
-    pub fn take_near(&mut self, host: &str) -> Option<u32> {
-        let near = self.waiting_near.get_mut(host)?;
-        std::iter::from_fn(|| near.pop_first()).find(|task| self.waiting.remove(task))
+    pub fn is_running(&self, attempt: u64) -> bool {
+        self.attempts.contains_key(&attempt)
     }
 
-    /// Takes any waiting task. Where machines have tasks of their own, it is the one that they would come to last.
+    /// How many attempts are running in a container.
+    pub fn load(&self, container: &ContainerName) -> u32 {
+        self.attempts_by_container.get(container).copied().unwrap_or(0)
+    }
+
+    /// Takes a waiting task whose input is on this host.
+    pub fn take_local(&mut self, host: &str) -> Option<u32> {
+        let local = self.waiting_by_host.get_mut(host)?;
+        std::iter::from_fn(|| local.pop_first()).find(|task| self.waiting.remove(task))
+    }
+
+    /// Takes any waiting task. Hosts take their local tasks from the front, so if there are such, this takes the last.
     pub fn take_any(&mut self) -> Option<u32> {
-        if self.waiting_near.is_empty() { self.waiting.pop_first() } else { self.waiting.pop_last() }
+        if self.waiting_by_host.is_empty() { self.waiting.pop_first() } else { self.waiting.pop_last() }
     }
 
-    /// A task that deserves a second attempt in this container.
-    pub fn straggler(&self, container: &Name, now: Duration) -> Option<u32> {
-        let usual = *self.durations.get(self.durations.len() / 2)?;
-        let late =
-            self.attempts.values().take_while(|attempt| now - attempt.since > usual + usual.max(LEAST_DELAY));
-        late.filter(|attempt| attempt.on != *container)
-            .map(|attempt| attempt.task)
-            .find(|task| self.rivals[task] == 1)
+    /// A task that deserves a speculative attempt in this container.
+    pub fn straggler(&self, container: &ContainerName, now: Duration) -> Option<u32> {
+        let median = *self.durations.get(self.durations.len() / 2)?;
+        let limit = median + median.max(MIN_STRAGGLER_DELAY);
+        let late = self.attempts.values().take_while(|attempt| now - attempt.since > limit);
+        late.filter(|it| it.on != *container).map(|it| it.task).find(|task| self.attempts_by_task[task] == 1)
     }
 
-    pub fn start(&mut self, number: u64, task: u32, on: &Name, host: &str, now: Duration) {
+    pub fn start(&mut self, number: u64, task: u32, on: &ContainerName, host: &str, now: Duration) {
         let hosts = self.hosts.get(task as usize).filter(|hosts| !hosts.is_empty());
         let is_local = hosts.map(|hosts| hosts.iter().any(|holder| holder == host));
         self.attempts.insert(number, Attempt { task, on: on.clone(), is_local, since: now });
-        *self.load.entry(on.clone()).or_default() += 1;
-        *self.rivals.entry(task).or_default() += 1;
+        *self.attempts_by_container.entry(on.clone()).or_default() += 1;
+        *self.attempts_by_task.entry(task).or_default() += 1;
     }
 
-    /// Ends an attempt that succeeded, if it is still wanted. Gives it, and the twin that has lost.
-    pub fn finish(&mut self, number: u64, now: Duration) -> Option<(Attempt, Option<(u64, Name)>)> {
+    /// Ends an attempt that succeeded, if it is still wanted. Gives the attempt, and the task's other one to cancel.
+    pub fn finish(&mut self, number: u64, now: Duration) -> Option<(Attempt, Option<(u64, ContainerName)>)> {
         let winner = self.remove(number)?;
         let duration = now - winner.since;
         self.durations.insert(self.durations.partition_point(|&other| other <= duration), duration);
-        let has_twin = self.rivals[&winner.task] > 0;
-        let twin =
-            self.attempts.iter().take_while(|_| has_twin).find(|(_, attempt)| attempt.task == winner.task);
-        let twin = twin.map(|(&number, _)| number).and_then(|number| Some((number, self.remove(number)?.on)));
-        Some((winner, twin))
+        let has_other = self.attempts_by_task[&winner.task] > 0;
+        let loser = self.attempts.iter().take_while(|_| has_other).find(|(_, it)| it.task == winner.task);
+        let loser = loser.map(|(&other, _)| other).and_then(|other| Some((other, self.remove(other)?.on)));
+        Some((winner, loser))
     }
 
-    /// Ends an attempt that did not succeed. Its task waits again, unless a twin is at it.
-    pub fn give_up(&mut self, number: u64) {
+    /// Ends an attempt that did not succeed. Its task waits again, unless another attempt at the task is running.
+    pub fn abandon(&mut self, number: u64) {
         if let Some(Attempt { task, .. }) = self.remove(number)
-            && self.rivals[&task] == 0
+            && self.attempts_by_task[&task] == 0
         {
             self.enqueue(task);
         }
     }
 
-    /// Gives up all attempts in a container, and says how many they were.
-    pub fn give_up_on(&mut self, container: &Name) -> u64 {
+    /// Abandons all attempts in a container, and says how many they were.
+    pub fn abandon_all_in(&mut self, container: &ContainerName) -> u64 {
         let there = self.attempts.iter().filter(|(_, attempt)| attempt.on == *container);
         let numbers: Vec<_> = there.map(|(&number, _)| number).collect();
-        numbers.iter().for_each(|&number| self.give_up(number));
+        numbers.iter().for_each(|&number| self.abandon(number));
         numbers.len() as u64
     }
 
     fn remove(&mut self, number: u64) -> Option<Attempt> {
         let attempt = self.attempts.remove(&number)?;
-        self.load.entry(attempt.on.clone()).and_modify(|load| *load -= 1);
-        self.rivals.entry(attempt.task).and_modify(|rivals| *rivals -= 1);
+        self.attempts_by_container.entry(attempt.on.clone()).and_modify(|count| *count -= 1);
+        self.attempts_by_task.entry(attempt.task).and_modify(|count| *count -= 1);
         Some(attempt)
     }
 
     fn enqueue(&mut self, task: u32) {
         self.waiting.insert(task);
         for host in self.hosts.get(task as usize).into_iter().flatten() {
-            self.waiting_near.entry(host.clone()).or_default().insert(task);
+            self.waiting_by_host.entry(host.clone()).or_default().insert(task);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Containers from YARN: asking for them, starting them, and putting their ends into words.
+//! Containers from YARN: asking for them, starting them, and explaining their exits.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -8,20 +8,22 @@ use newt_protocol::{Event, PreferredHost};
 use newt_yarn::{Allocation, AppMaster, Completion, Container, Launch, Resources};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::coordinator::{Exit, Input, Name};
-use crate::driver::{Driver, Request, Signal, Signals};
+use crate::coordinator::{ClusterRequest, ContainerName, Exit, Input};
+use crate::driver::Driver;
+use crate::driver::message::{Message, Sender};
+use crate::status::SharedStatus;
 
 const IDLE_HEARTBEAT: Duration = Duration::from_secs(1);
 /// The ResourceManager answers only when asked, so it is asked often for a while after each request.
 const EAGER_HEARTBEAT: Duration = Duration::from_millis(25);
 const EAGER_FOR: Duration = Duration::from_secs(3);
-/// By then every node has had its turn, and a preferred one that has given nothing is full.
+/// Within this time every node has reported to the scheduler, so a preferred node that has given nothing is full.
 const PREFER_FOR: Duration = Duration::from_millis(1250);
-const LONGEST_DIAGNOSTICS: usize = 2000;
+const MAX_DIAGNOSTICS_BYTES: usize = 2000;
 /// A wait for containers is explained after this long, or after three times as long if the queue has room.
 const EXPLAIN_AFTER: Duration = Duration::from_secs(5);
 
-/// What it takes to link to containers' logs.
+/// The parts of a link to a container's logs that are the same for all containers.
 pub(super) struct LogLinks {
     pub scheme: &'static str,
     pub user: String,
@@ -39,15 +41,15 @@ pub(super) struct Cluster<'a> {
     master: &'a mut AppMaster,
     size: Resources,
     launch: Launch,
-    signals: Signals,
-    containers: HashMap<Name, Container>,
-    progress: f32,
-    /// For the first containers that are asked for.
+    sender: Sender,
+    containers: HashMap<ContainerName, Container>,
+    status: SharedStatus,
+    /// The hosts of the input, which only the first request for containers names.
     preferred: Vec<PreferredHost>,
     prefers_until: Option<Instant>,
     links: LogLinks,
     /// When the job last lacked no container, unless its wait has been explained since.
-    content_at: Option<Instant>,
+    satisfied_at: Option<Instant>,
 }
 
 impl<'a> Cluster<'a> {
@@ -57,24 +59,23 @@ impl<'a> Cluster<'a> {
             master,
             size: Resources { memory_mb: options.memory_mb.unwrap_or_default(), cores: options.cores },
             launch,
-            signals: driver.signals.clone(),
+            sender: driver.sender.clone(),
             containers: HashMap::new(),
-            progress: 0.0,
+            status: driver.status.clone(),
             preferred: options.preferred_hosts.clone(),
             prefers_until: None,
             links,
-            content_at: Some(Instant::now()),
+            satisfied_at: Some(Instant::now()),
         }
     }
 
     /// Keeps up the heartbeat to the ResourceManager, and serves requests until they end.
-    pub async fn provide(&mut self, mut requests: UnboundedReceiver<Request>) {
+    pub async fn provide(&mut self, mut requests: UnboundedReceiver<ClusterRequest>) {
         let (mut next_heartbeat, mut eager_until) = (Instant::now(), Instant::now());
         loop {
             tokio::select! {
                 biased;
                 request = requests.recv() => match request {
-                    Some(Request::Progress(done)) => self.progress = done as f32,
                     Some(request) => {
                         self.serve(request);
                         (next_heartbeat, eager_until) = (Instant::now(), Instant::now() + EAGER_FOR);
@@ -83,14 +84,14 @@ impl<'a> Cluster<'a> {
                 },
                 () = tokio::time::sleep_until(next_heartbeat.into()) => {
                     let mut pause = if Instant::now() < eager_until { EAGER_HEARTBEAT } else { IDLE_HEARTBEAT };
-                    match self.master.allocate(self.progress).await {
-                        Ok(allocation) => self.take(allocation),
+                    match self.master.allocate(self.status.progress() as f32).await {
+                        Ok(allocation) => self.on_allocation(allocation),
                         Err(error) if error.is_transient() => {
                             tracing::warn!("the ResourceManager is out of reach: {error}");
                             pause = IDLE_HEARTBEAT;
                         }
-                        Err(newt_yarn::Error::AttemptOver) => return self.signals.send(Signal::Superseded),
-                        Err(error) => return self.signals.input(Input::Refused(format!("YARN refused the job: {error}"))),
+                        Err(newt_yarn::Error::AttemptOver) => return self.sender.send(Message::Superseded),
+                        Err(error) => return self.sender.input(Input::Refused(format!("YARN refused the job: {error}"))),
                     }
                     if self.prefers_until.take_if(|until| *until <= Instant::now()).is_some() {
                         self.master.requests.relax_locality();
@@ -101,61 +102,57 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    fn serve(&mut self, request: Request) {
+    fn serve(&mut self, request: ClusterRequest) {
         let nodes = self.master.node_managers();
         match request {
-            Request::Want(count) => {
+            ClusterRequest::Want(count) => {
                 self.master.requests.set_pending(count, self.size);
                 let hosts = std::mem::take(&mut self.preferred);
-                // Survivors of an earlier attempt already have those places.
+                // Survivors of an earlier attempt are already on those hosts.
                 if !hosts.is_empty() && self.containers.is_empty() {
                     let hosts = hosts.iter().map(|it| (&*it.host, &*it.rack, it.containers as usize));
                     self.master.requests.prefer_hosts(hosts, self.size);
                     self.prefers_until = Some(Instant::now() + PREFER_FOR);
                 }
             }
-            Request::Avoid(hosts) => self.master.requests.set_blacklist(&hosts),
-            Request::Launch(name) => {
+            ClusterRequest::Avoid(hosts) => self.master.requests.set_blacklist(&hosts),
+            ClusterRequest::Launch(name) => {
                 let Some(container) = self.containers.get(&name).cloned() else { return };
-                let (launch, signals) = (self.launch.clone(), self.signals.clone());
+                let (launch, sender) = (self.launch.clone(), self.sender.clone());
                 tokio::spawn(async move {
                     if let Err(error) = nodes.start(&container, &launch).await {
-                        signals.input(Input::LaunchFailed(name, format!("it could not be started: {error}")));
+                        sender.input(Input::LaunchFailed(name, format!("it could not be started: {error}")));
                     }
                 });
             }
-            Request::Release { name, kill } => {
+            ClusterRequest::Release { name, kill } => {
                 let Some(container) = self.containers.remove(&name) else { return };
                 self.master.requests.release(container.id);
                 if kill {
-                    // Sooner than the ResourceManager would tell the node. If this fails, that still happens.
+                    // The ResourceManager would tell the node too, but later, so a failure here does no harm.
                     tokio::spawn(async move { nodes.stop(&container).await });
                 }
             }
-            Request::Progress(_) => {}
         }
     }
 
-    pub fn hold(&mut self, container: Container, is_survivor: bool) {
-        let (name, host) = (Name::from(container.id.to_string()), container.host.clone());
+    pub fn add_container(&mut self, container: Container, is_survivor: bool) {
+        let (name, host) = (ContainerName::from(container.id.to_string()), container.host.clone());
         if !is_survivor {
-            self.signals.send(Signal::Log(self.links.event(&name, &host, &container.node_http_address)));
+            self.sender.send(Message::Log(self.links.event(&name, &host, &container.node_http_address)));
         }
         self.containers.insert(name.clone(), container);
-        self.signals.input(if is_survivor {
-            Input::Survived { name, host }
-        } else {
-            Input::Granted { name, host }
-        });
+        let input = if is_survivor { Input::Survived { name, host } } else { Input::Granted { name, host } };
+        self.sender.input(input);
     }
 
     fn explain_wait(&mut self, allocation: &Allocation) {
         let missing = self.master.requests.pending();
         if missing == 0 {
-            return self.content_at = Some(Instant::now());
+            return self.satisfied_at = Some(Instant::now());
         }
         let Resources { memory_mb, cores } = self.size;
-        let (patience, why) = match allocation.headroom {
+        let (delay, why) = match allocation.headroom {
             Some(room) if room.memory_mb < memory_mb => (
                 EXPLAIN_AFTER,
                 format!(
@@ -171,35 +168,36 @@ impl<'a> Cluster<'a> {
                 ),
             ),
         };
-        if self.content_at.take_if(|since| since.elapsed() > patience).is_some() {
+        if self.satisfied_at.take_if(|since| since.elapsed() > delay).is_some() {
             let message = format!(
                 "waiting for {missing} more of the containers (--memory {}, --cores {cores}): {why}",
                 ByteSize::mib(memory_mb)
             );
-            self.signals.send(Signal::Log(Event::Notice { message }));
+            self.sender.send(Message::Log(Event::Notice { message }));
         }
     }
 
-    fn take(&mut self, allocation: Allocation) {
+    fn on_allocation(&mut self, allocation: Allocation) {
         self.explain_wait(&allocation);
-        allocation.survivors.into_iter().for_each(|survivor| self.hold(survivor, true));
-        allocation.granted.into_iter().for_each(|granted| self.hold(granted, false));
+        allocation.survivors.into_iter().for_each(|survivor| self.add_container(survivor, true));
+        allocation.granted.into_iter().for_each(|granted| self.add_container(granted, false));
         for completion in allocation.completed {
-            let name = Name::from(completion.id.to_string());
+            let name = ContainerName::from(completion.id.to_string());
             self.containers.remove(&name);
-            let (exit, how) = explain(&completion);
-            self.signals.input(Input::Exited(name, exit, how));
+            let (exit, how) = explain_exit(&completion);
+            self.sender.input(Input::Exited(name, exit, how));
         }
         for host in allocation.decommissioning_hosts {
-            self.signals.input(Input::Decommissioning(host));
+            self.sender.input(Input::Decommissioning(host));
         }
         for id in allocation.preempted {
-            self.signals.input(Input::PreemptionNotice(id.to_string().into()));
+            self.sender.input(Input::PreemptionNotice(id.to_string().into()));
         }
     }
 }
 
-fn explain(completion: &Completion) -> (Exit, String) {
+/// Classifies a container's exit, and describes it for the user. Exit codes above 128 stand for signals.
+fn explain_exit(completion: &Completion) -> (Exit, String) {
     use newt_yarn::Exit as Yarn;
     let (exit, what) = match completion.exit {
         Yarn::Preempted | Yarn::KilledByNodeScheduler => return (Exit::Preempted, "it was preempted".into()),
@@ -219,13 +217,12 @@ fn explain(completion: &Completion) -> (Exit, String) {
         _ => (Exit::Withdrawn, "YARN ended it".into()),
     };
     let diagnostics = completion.diagnostics.trim();
-    // A memory kill says the figures first and then dumps processes. Others end with the tail of stderr.
-    let excerpt = match exit {
-        Exit::OverMemory => diagnostics.lines().next().unwrap_or_default(),
-        _ => {
-            &diagnostics
-                [diagnostics.ceil_char_boundary(diagnostics.len().saturating_sub(LONGEST_DIAGNOSTICS))..]
-        }
+    // The diagnostics of a memory kill begin with the figures. All others end with the tail of stderr.
+    let tail = diagnostics.ceil_char_boundary(diagnostics.len().saturating_sub(MAX_DIAGNOSTICS_BYTES));
+    let excerpt = if exit == Exit::OverMemory {
+        diagnostics.lines().next().unwrap_or_default()
+    } else {
+        &diagnostics[tail..]
     };
     (exit, format!("{what}\n{excerpt}").trim_end().into())
 }

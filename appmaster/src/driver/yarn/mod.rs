@@ -1,21 +1,27 @@
-//! The ApplicationMaster's life, from its registration to its last word.
+//! The ApplicationMaster's life, from its registration with YARN to the report of its final status.
 
 mod cluster;
-mod stop_request;
 
 use std::net::TcpListener;
+use std::time::Duration;
 
+use newt_jobdir::layout;
 use newt_net::wire;
 use newt_protocol::{Event, LoggedEvent, ProgramId, RunOptions, Status, Summary};
 use newt_yarn::{AppMaster, Credentials, FinalStatus, Launch};
 use tokio::sync::mpsc::unbounded_channel;
 
 use self::cluster::{Cluster, LogLinks};
-use super::{Driver, Observer, Signal, blocking, clerk};
+use super::commit_thread::retry;
+use super::message::Message;
+use super::{Driver, Observer, blocking};
+use crate::coordinator::{Input, StopReason};
 use crate::error::{Error, Result};
 use crate::launch::{job_host, node_host, secret_in, yarn_variable};
-use crate::status::{self, Audience};
+use crate::status::{self, AllowedClients};
 use crate::{Role, YarnAssignment};
+
+const KILL_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Coordinates the job of the YARN container that this process runs in, and reports its status to YARN. The job's
 /// program must be among this executable's `programs`.
@@ -37,17 +43,17 @@ pub fn run_on_yarn(programs: Vec<ProgramId>) -> Result<Status> {
             && let Some(listener) = page_listener(&page_host, &driver.spec.run)
         {
             page = Some(format!("http://{}/", listener.local_addr()?));
-            status::serve(listener, Audience::proxies(&settings), driver.board.clone())?;
+            status::serve(listener, AllowedClients::proxies(&settings), driver.status.clone())?;
         }
         let (mut master, registration) =
             AppMaster::register(&settings, &credentials, &node_name, page.as_deref()).await?;
         let outcome = match prepared {
             Ok(Prepared::Over(summary)) => Ok(*summary),
             Ok(Prepared::Ready(driver, launch)) => {
-                driver.signals.send(Signal::Log(own_grant));
-                stop_request::watch(&driver)?;
+                driver.sender.send(Message::Log(own_grant));
+                watch_for_kill(&driver)?;
                 let mut cluster = Cluster::new(&mut master, &driver, *launch, links);
-                registration.survivors.into_iter().for_each(|survivor| cluster.hold(survivor, true));
+                registration.survivors.into_iter().for_each(|survivor| cluster.add_container(survivor, true));
                 let ((requests, inbox), mut log) = (unbounded_channel(), Log);
                 tokio::join!(driver.run(requests, &mut log), cluster.provide(inbox)).0
             }
@@ -82,8 +88,8 @@ fn prepare(
     host: &str,
 ) -> Result<Prepared> {
     let directory = assignment.job.open();
-    let Some(spec) = clerk::persist(|| directory.spec())? else {
-        // An earlier attempt got through all but telling YARN.
+    let Some(spec) = retry(|| directory.spec())? else {
+        // An earlier attempt ended the job and cleared up, but did not get to tell YARN.
         let summary = directory.summary()?.ok_or(Error::Launch("its job directory"))?;
         return Ok(Prepared::Over(Box::new(summary)));
     };
@@ -91,21 +97,30 @@ fn prepare(
         return Err(Error::OtherProgram(spec.program));
     }
     crate::reserve_descriptors(&spec)?;
-    let launch = clerk::persist(|| {
-        assignment.launch(&directory, Role::YarnWorker, credentials.clone(), &spec.run.scheduling)
-    })?;
-    Ok(Prepared::Ready(
-        Box::new(Driver::new(directory, spec, secret_in(&credentials)?, host)?),
-        Box::new(launch),
-    ))
+    let launch =
+        retry(|| assignment.launch(&directory, Role::YarnWorker, credentials.clone(), &spec.run.scheduling))?;
+    let driver = Driver::new(directory, spec, secret_in(&credentials)?, host)?;
+    Ok(Prepared::Ready(Box::new(driver), Box::new(launch)))
 }
 
-/// The job comes first: there is no page if it could take the port that a worker on this node needs.
+/// Looks for the file by which `kill` asks the job to stop. No client has a connection to the coordinator.
+fn watch_for_kill(driver: &Driver) -> Result<()> {
+    let Some(application_id) = &driver.spec.application_id else { return Ok(()) };
+    let (directory, sender) = (driver.directory.clone(), driver.sender.clone());
+    let request = directory.location().join(layout::stop_request(application_id));
+    std::thread::Builder::new().name("stop_request".into()).spawn(move || {
+        while !matches!(directory.storage().stat(&request), Ok(Some(_))) {
+            std::thread::sleep(KILL_POLL_INTERVAL);
+        }
+        sender.input(Input::Stop(StopReason::KillCommand));
+    })?;
+    Ok(())
+}
+
+/// Listens for the status page, unless the page could take a port that a worker on this node needs.
 fn page_listener(host: &str, options: &RunOptions) -> Option<TcpListener> {
-    if options
-        .ports
-        .is_some_and(|ports| u32::from(ports.last - ports.first) <= options.containers + options.spares)
-    {
+    let workers = options.containers + options.spares;
+    if options.ports.is_some_and(|ports| u32::from(ports.last - ports.first) <= workers) {
         tracing::warn!("there is no status page: --ports needs one port per container, and two more");
         return None;
     }

@@ -1,8 +1,8 @@
-//! Which container runs which ranks.
+//! Deciding which container runs which ranks.
 
-/// Shares `ranks` evenly among containers, each given by the ranks that it has in memory, so that as few as
-/// possible move. Gives each container's ranks, ascending. With nothing in memory, they are consecutive.
-pub(super) fn place(ranks: u32, held: &[&[u32]]) -> Vec<Vec<u32>> {
+/// Shares `ranks` evenly among containers, so that as few ranks as possible move. `held` lists the ranks that each
+/// container has in memory. Gives each container's ranks, ascending. With nothing in memory, they are consecutive.
+pub fn place(ranks: u32, held: &[&[u32]]) -> Vec<Vec<u32>> {
     let (share, larger) = (ranks as usize / held.len(), ranks as usize % held.len());
     let mut by_holdings: Vec<usize> = (0..held.len()).collect();
     by_holdings.sort_by_key(|&container| std::cmp::Reverse(held[container].len()));
@@ -18,10 +18,10 @@ pub(super) fn place(ranks: u32, held: &[&[u32]]) -> Vec<Vec<u32>> {
         };
         placed[container].extend(held[container].iter().copied().filter(&mut claim).take(quota));
     }
-    let mut homeless = (0..ranks).filter(|&rank| !is_placed[rank as usize]);
+    let mut unplaced = (0..ranks).filter(|&rank| !is_placed[rank as usize]);
     for (container, quota) in quotas() {
         let room = quota - placed[container].len();
-        placed[container].extend(homeless.by_ref().take(room));
+        placed[container].extend(unplaced.by_ref().take(room));
         placed[container].sort_unstable();
     }
     placed
