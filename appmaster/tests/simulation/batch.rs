@@ -257,19 +257,25 @@ fn every_task_counts_once_and_the_job_ends() {
 }
 
 #[test]
-fn a_task_that_hangs_does_not_outlast_the_time_limit() {
-    let mut model = Model::new(Random::new(0), 1, 1, vec![vec![Vec::new()]]);
-    model.spec.run.time_limit = Some(Duration::from_secs(8));
-    model.replace_coordinator();
-    while model.ended.is_none() {
-        assert!(model.now < Duration::from_secs(30), "the limit does not hold");
-        model.now += Duration::from_secs(1);
-        model.tell(Input::Tick);
-        model.grant();
-        model.perform();
-        [Model::deliver, Model::execute].iter().for_each(|act| act(&mut model, &"1".into()));
+fn a_hung_task_or_program_does_not_outlast_the_time_limit() {
+    // A worker that executes no command never reaches a task set. Its clock starts after five minutes.
+    for (reaches_tasks, deadline) in [(true, 30), (false, 330)] {
+        let mut model = Model::new(Random::new(0), 1, 1, vec![vec![Vec::new()]]);
+        model.spec.run.time_limit = Some(Duration::from_secs(8));
+        model.replace_coordinator();
+        while model.ended.is_none() {
+            assert!(model.now < Duration::from_secs(deadline), "the limit does not hold");
+            model.now += Duration::from_secs(1);
+            model.tell(Input::Tick);
+            model.grant();
+            model.perform();
+            model.deliver(&"1".into());
+            if reaches_tasks {
+                model.execute(&"1".into());
+            }
+        }
+        assert_eq!(model.ended.unwrap().error.as_deref(), Some("stopped at --time-limit 8s"));
     }
-    assert_eq!(model.ended.unwrap().error.as_deref(), Some("stopped at --time-limit 8s"));
 }
 
 #[test]

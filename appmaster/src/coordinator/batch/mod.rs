@@ -121,6 +121,7 @@ impl Batch {
             let staging = core.paths.task_parts.clone();
             core.pool.note_alive_in(&name, epoch.number);
             core.out.send(&name, WorkerCommand::Tasks(TaskCommand::Replay { epoch, staging }));
+            core.program_started_at.get_or_insert(core.out.now);
             self.members.insert(name, Member { epoch, is_ready: false });
         }
         core.record.containers = Some(self.members.len() as u32);

@@ -266,7 +266,7 @@ impl Bsp {
             };
             core.out.send(&member.name, WorkerCommand::Begin(Box::new(assignment)));
         }
-        core.ranks_placed_at.get_or_insert(core.out.now);
+        core.program_started_at.get_or_insert(core.out.now);
         core.record.containers = Some(containers as u32);
         let members = members.into_iter().map(|member| member.name).collect();
         self.phase = Phase::Running(Running::new(epoch, self.workers.ranks, members, core.out.now));

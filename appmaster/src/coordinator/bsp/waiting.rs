@@ -41,7 +41,7 @@ impl Waiting {
         if ready >= wanted {
             return Continue(Some(wanted));
         }
-        let is_first_start = core.ranks_placed_at.is_none() && !core.has_run();
+        let is_first_start = core.program_started_at.is_none() && !core.has_run();
         let timeout = if is_first_start {
             // The start timeout is fair only if the job asks for containers throughout.
             core.pool.stop_backing_off();

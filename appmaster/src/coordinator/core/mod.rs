@@ -31,8 +31,8 @@ pub(super) use self::pool::{Pool, PoolEvents};
 use super::{Action, ContainerName, JobPaths, StopReason, StoreOp};
 
 const MAX_OUTAGE_WAIT: Duration = Duration::from_secs(60);
-/// Once ranks are placed, this much of the time before the first superstep does not count towards `--time-limit`.
-const RESTORE_ALLOWANCE: Duration = Duration::from_secs(300);
+/// How long workers may take to reach the first superstep or task set before `--time-limit` begins to count.
+const STARTUP_ALLOWANCE: Duration = Duration::from_secs(300);
 
 pub(super) enum Phase {
     Working,
@@ -74,8 +74,8 @@ pub(super) struct Core {
     pub waiting_since: Duration,
     /// When the first loss since the job last ran was noticed.
     pub interrupted_at: Option<Duration>,
-    /// When this coordinator first placed ranks in containers.
-    pub ranks_placed_at: Option<Duration>,
+    /// When this coordinator first told a worker to run the program.
+    pub program_started_at: Option<Duration>,
     /// The storage operations that await their answers, which come in the same order.
     pub pending: VecDeque<Pending>,
     /// Why the summary and the event log cannot be written, for as long as that lasts.
@@ -121,7 +121,7 @@ impl Core {
             retry_at: Duration::ZERO,
             waiting_since: Duration::ZERO,
             interrupted_at: lost.map(|_| Duration::ZERO),
-            ranks_placed_at: None,
+            program_started_at: None,
             pending: VecDeque::new(),
             log_warning: None,
             last_tick: Duration::ZERO,
@@ -301,9 +301,9 @@ impl Core {
 
     /// The limit on time that the job has reached, unless the job is already stopping.
     pub fn expired_limit(&self) -> Option<StopReason> {
-        // A job that hangs before its first superstep must meet `--time-limit` too.
-        let restoring_for = || (self.out.now - self.ranks_placed_at?).checked_sub(RESTORE_ALLOWANCE);
-        let ran_for = self.run_seconds().or_else(|| Some(restoring_for()?.as_secs_f64()));
+        // A job that hangs before its first superstep or task set must meet `--time-limit` too.
+        let starting_for = || (self.out.now - self.program_started_at?).checked_sub(STARTUP_ALLOWANCE);
+        let ran_for = self.run_seconds().or_else(|| Some(starting_for()?.as_secs_f64()));
         let time = self.options.time_limit.filter(|limit| ran_for >= Some(limit.as_secs_f64()));
         let tokens = self.options.token_limit.filter(|limit| self.elapsed() >= limit.as_secs_f64());
         time.map(StopReason::TimeLimit).or(tokens.map(StopReason::TokenLimit)).filter(|_| self.stop.is_none())
