@@ -90,7 +90,7 @@ impl FencedWriter {
                     storage.rename(&self.at(layout::TASKS).join(name), &staged)?;
                 } else if storage.stat(&staged)?.is_none() && self.directory.finished_file(*index)?.is_none()
                 {
-                    return Err(io::Error::other(format!("the draft {name} has disappeared")).into());
+                    return Err(io::Error::other(format!("the staged file {name} has disappeared")).into());
                 }
             }
         }

@@ -133,7 +133,7 @@ impl SyncBenchmark {
 
 impl Program for SyncBenchmark {
     type Fixed = ();
-    /// The cost of each finished test, in the order of [`TESTS`].
+    /// The cost of each finished test, in the order of `TESTS`.
     type State = Vec<Cost>;
     type Stage = Stage;
 
