@@ -231,12 +231,14 @@ pub fn read_by_jobs(
 }
 
 /// Like [`read`], on one thread, for programs in which every task needs the whole vector.
-pub fn read_whole(input: &Input, path: &str, length: usize, options: &VectorOptions) -> Result<Vec<f64>> {
+pub fn read_whole(jobs: &Jobs, path: &InputPath, length: usize, options: &VectorOptions) -> Result<Vec<f64>> {
+    let (input, path) = (&jobs.input(path)?, path.as_str());
     let mut vector = vec![0.0; length];
     let mut add = |entry: Entry| vector[as_column(entry).row as usize] += entry.value;
     match Source::open(input, path, length, options)? {
         Source::Entries(entries) => entries.for_each(input, |_, entry| add(entry))?,
         Source::Table(reader) => {
+            reader.notices.iter().for_each(|notice| jobs.notice(notice));
             let block = reader.read_whole(input)?;
             check_length(path, length, block.numbers[0].len())?;
             entries_of(&block, 0, &reader)?.for_each(add);

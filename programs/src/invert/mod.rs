@@ -124,7 +124,7 @@ impl Invert {
         let rows = self.rows.as_ref().map_or_else(|| Ok((0..size).collect()), |list| list.within(size))?;
         let plan = Plan::new(chains.norm, self.epsilon, self.delta, rows.len())?;
         let mut factors = match &self.rhs {
-            Some(path) => vector::read_whole(&jobs.input(path)?, path.as_str(), size, &self.rhs_format)?,
+            Some(path) => vector::read_whole(jobs, path, size, &self.rhs_format)?,
             None => vec![1.0; size],
         };
         factors.iter_mut().zip(&chains.diagonal).for_each(|(factor, diagonal)| *factor /= diagonal);

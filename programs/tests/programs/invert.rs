@@ -80,6 +80,12 @@ fn a_right_hand_side_gives_the_solution() {
         );
         assert_eq!(solution(&invert(&format!("{options} --rows 2"), 3)), [solution(&outcome)[1]]);
     }
+    let outcome = invert(&format!("--matrix {matrix} --rhs {}", files.write("b", "load\n8\n-1.5\n15\n")), 2);
+    assert!(
+        outcome.notices.iter().any(|notice| notice.starts_with("using column 1 (load) of")),
+        "{:?}",
+        outcome.notices
+    );
 }
 
 #[test]
