@@ -5,9 +5,9 @@ use newt::prelude::*;
 struct Hello {}
 
 impl Program for Hello {
-    type Fixed = ();
+    type Fixed = (); // Data that never changes after `start`.
     type State = u32; // The greetings so far. It is saved, and restored after a failure.
-    type Stage = ();
+    type Stage = (); // Names the kinds of `step`, if there are several.
 
     fn start(&self, _: &mut Comm) -> Result<((), u32, ())> {
         Ok(((), 0, ()))

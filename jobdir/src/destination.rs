@@ -71,7 +71,7 @@ impl Destination {
 
     /// Where the staged part files of a batch job wait. A change of coordinator keeps them.
     pub fn staged_parts(&self) -> Location {
-        self.fence.shared(layout::TASKS)
+        self.fence.shared_location(layout::TASKS)
     }
 
     /// Where a finished output waits while this generation commits it.
@@ -81,12 +81,12 @@ impl Destination {
 
     /// Where a finished output waits between generations.
     pub fn kept(&self) -> Location {
-        self.fence.shared(layout::FINISHED)
+        self.fence.shared_location(layout::FINISHED)
     }
 
     /// Moves a task's staged file into the epoch's output, as the file `target`.
     pub fn add_staged_part(&self, epoch: Epoch, temporary: &str, target: &str) -> Result<()> {
-        let staged = self.fence.epoch(epoch);
+        let staged = self.fence.epoch_dir(epoch);
         let mut parents = target.match_indices('/').map(|(slash, _)| staged.join(&target[..slash]));
         let moved = parents.try_for_each(|parent| self.storage.create_dir(&parent)).map_err(Error::from);
         match moved
@@ -99,7 +99,7 @@ impl Destination {
 
     /// Sets an epoch's output aside as the finished output.
     pub fn finish(&self, epoch: Epoch) -> Result<()> {
-        self.fence.commit(&self.fence.epoch(epoch), &self.finished())
+        self.fence.commit(&self.fence.epoch_dir(epoch), &self.finished())
     }
 
     /// Takes over the finished output that an earlier generation has kept, which may be on another file system.

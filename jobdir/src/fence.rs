@@ -31,18 +31,18 @@ impl Fence {
         self.root.join(layout::numbered(self.generation))
     }
 
-    /// A location outside the staging directories, which all generations share.
-    pub fn shared(&self, name: &str) -> Location {
+    /// The location of `name` beside the staging directories, where it outlasts a change of coordinator.
+    pub fn shared_location(&self, name: &str) -> Location {
         self.root.join(name)
     }
 
-    /// The directory in which an epoch's workers stage their files.
-    pub fn epoch(&self, epoch: Epoch) -> Location {
+    /// The directory, within its generation's staging directory, in which an epoch's workers stage their files.
+    pub fn epoch_dir(&self, epoch: Epoch) -> Location {
         self.root.join(layout::epoch(epoch))
     }
 
-    /// Removes the staging directories of earlier generations. `salvage` may rescue files from each one, after its
-    /// owner has lost access.
+    /// Removes the staging directories of earlier generations. `salvage` may first rescue files from each one, such
+    /// as a finished output, after its owner has lost access.
     pub fn fence_out_predecessors(&self, salvage: impl Fn(&Location) -> Result<()>) -> Result<()> {
         for entry in self.storage.list(&self.root)? {
             let name = entry.location.name();
@@ -62,9 +62,9 @@ impl Fence {
 
     /// Makes an epoch's directory and removes that of the epoch before, which fences out that epoch's workers.
     pub fn open_epoch(&self, epoch: Epoch) -> Result<()> {
-        self.storage.create_dir(&self.epoch(epoch))?;
+        self.storage.create_dir(&self.epoch_dir(epoch))?;
         if epoch.number > 1 {
-            self.discard(&self.epoch(Epoch { number: epoch.number - 1, ..epoch }))?;
+            self.discard(&self.epoch_dir(Epoch { number: epoch.number - 1, ..epoch }))?;
         }
         Ok(())
     }
@@ -79,7 +79,7 @@ impl Fence {
         Ok(())
     }
 
-    /// Moves `staged` to `target`. Repeating that after a lost reply is harmless.
+    /// Moves `staged` to `target`. Repeating the call is harmless, as is needed when the NameNode's reply is lost.
     pub fn commit(&self, staged: &Location, target: &Location) -> Result<()> {
         match self.storage.rename(staged, target) {
             Err(_) if self.has_committed(staged, target)? => Ok(()),

@@ -143,7 +143,7 @@ impl FencedWriter {
 
     /// Where an epoch's workers put their part files.
     pub fn output_staging(&self, epoch: Epoch) -> Option<String> {
-        Some(self.destination.as_ref()?.fence.epoch(epoch).to_string())
+        Some(self.destination.as_ref()?.fence.epoch_dir(epoch).to_string())
     }
 
     /// Where the tasks of a batch job put their part files.

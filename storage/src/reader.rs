@@ -38,12 +38,12 @@ impl Reader {
     pub(crate) fn narrow(mut self, range: Range<u64>) -> Reader {
         let end = range.end.min(self.window.end);
         self.window = range.start.min(end)..end;
-        self.plan(0..self.length());
+        self.seek_for_range(0..self.length());
         self
     }
 
     /// Moves to the start of `range`, and fetches nothing past its end until that is read.
-    pub(crate) fn plan(&mut self, range: Range<u64>) {
+    pub(crate) fn seek_for_range(&mut self, range: Range<u64>) {
         self.position = self.window.start.saturating_add(range.start);
         self.fetch_end = self.window.start.saturating_add(range.end).min(self.window.end);
         self.next_fetch_bytes = FIRST_FETCH_BYTES;
@@ -116,7 +116,7 @@ impl Seek for Reader {
             FsError::failed("the position is before its start").during("seek in", &self.location)
         })?;
         if target != current {
-            self.plan(target..target);
+            self.seek_for_range(target..target);
         }
         Ok(target)
     }

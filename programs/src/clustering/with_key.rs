@@ -1,4 +1,7 @@
-//! Adds the data of `--key` to a stored field, without changing the bytes of jobs that have no key.
+//! Stores the rows' `--key` column, or its name, beside an optional field of a clustering job's saved data.
+//!
+//! Checkpoints and intermediate files that were written before `--key` existed hold a plain `Option` in that place.
+//! This encoding reads those unchanged.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -11,8 +14,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 const HAS_VALUE: u8 = 1;
 const HAS_KEY: u8 = 2;
 
-/// An optional value and an optional key. Without a key, bincode gives this type the bytes of an `Option<T>`,
-/// which is what version 0.1.0 stored.
+/// An optional saved field, `value`, and the matching data of `--key`. Without a key, bincode gives this type the
+/// same bytes as an `Option<T>`.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct WithKey<T, K> {
     pub value: Option<T>,
@@ -32,13 +35,14 @@ impl<T: Serialize, K: Serialize> Serialize for WithKey<T, K> {
 
 impl<'de, T: Deserialize<'de>, K: Deserialize<'de>> Deserialize<'de> for WithKey<T, K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_tuple(3, Fields(PhantomData))
+        // The tuple has at most three elements: the tag, the value and the key.
+        deserializer.deserialize_tuple(3, TupleVisitor(PhantomData))
     }
 }
 
-struct Fields<T, K>(PhantomData<(T, K)>);
+struct TupleVisitor<T, K>(PhantomData<(T, K)>);
 
-impl<'de, T: Deserialize<'de>, K: Deserialize<'de>> Visitor<'de> for Fields<T, K> {
+impl<'de, T: Deserialize<'de>, K: Deserialize<'de>> Visitor<'de> for TupleVisitor<T, K> {
     type Value = WithKey<T, K>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

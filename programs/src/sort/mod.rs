@@ -22,22 +22,22 @@ pub struct Sort {
 
 impl Batch for Sort {
     fn needs_output(&self) -> Option<&str> {
-        Some("sort")
+        Some("sort") // The error for a missing `--output` begins with this name.
     }
 
     fn run(&self, jobs: &mut Jobs) -> Result<()> {
         let splits = jobs.lines(&self.input)?;
-        let splitters = Splitters::sample(jobs, splits.input())?;
+        let boundaries = Splitters::sample(jobs, splits.input())?;
         jobs.map("sort", splits, |_, mut lines, out: &mut Pairs<[u8], ()>| {
             while let Some(line) = lines.next_line()? {
-                out.emit_to(splitters.reducer(line), line.bytes, ())?;
+                out.emit_to(boundaries.reducer(line), line.bytes, ())?;
             }
             Ok(())
         })
         .reduce_groups(|task, groups, out: &mut Text| {
             let mut lines = 0;
             while let Some((line, copies)) = groups.next_group()? {
-                for () in copies {
+                for _ in copies {
                     out.write_all(&line)?;
                     out.write_all(b"\n")?;
                     lines += 1;

@@ -24,10 +24,10 @@ pub(super) struct Stored {
 
 impl Stored {
     /// Fails if the stored bytes have a format that is refused.
-    pub fn open(set: &FileSet, file: usize) -> Result<Stored> {
-        let (mut reader, file) = (CheckedReader::open(set, file, 0..u64::MAX)?, set.get(file)?);
+    pub fn open(set: &FileSet, index: usize) -> Result<Stored> {
+        let (mut reader, file) = (CheckedReader::open(set, index, 0..u64::MAX)?, set.get(index)?);
         let mut head = vec![0; HEAD_BYTES];
-        reader.plan(0..HEAD_BYTES as u64);
+        reader.seek_for_range(0..HEAD_BYTES as u64);
         let length = reader.fill(&mut head)?;
         head.truncate(length);
         // The format is checked first, since `a.parquet.gzip` names compression inside the format.
@@ -42,12 +42,16 @@ impl Stored {
         self.compression.is_some()
     }
 
-    /// The uncompressed content from `expected.start` on. That range is sure to be read, and so is
-    /// prefetched, unless its end is `u64::MAX`, which means unknown.
+    /// Reads the uncompressed content from `expected.start` on. The caller will read the whole range, so it is
+    /// prefetched. An end of `u64::MAX` means that the caller does not know how far it will read, and turns that off.
     pub fn content(self, expected: Range<u64>) -> Result<Content> {
         let Stored { name, mut reader, head, compression } = self;
         let Some(compression) = compression else {
-            reader.plan(if expected.end == u64::MAX { expected.start..expected.start } else { expected });
+            reader.seek_for_range(if expected.end == u64::MAX {
+                expected.start..expected.start
+            } else {
+                expected
+            });
             return Ok(Content { name, head, bytes: Bytes::Plain(reader) });
         };
         let failure = |error| decoding_error(&name, compression, &error);
@@ -67,6 +71,7 @@ impl Stored {
     }
 }
 
+/// The uncompressed bytes of an open file.
 pub(super) struct Content {
     name: String,
     /// The first of the uncompressed bytes, wherever reading starts.
@@ -82,7 +87,7 @@ enum Bytes {
 impl Content {
     /// Fails if the content is not text that can be split into lines.
     pub fn require_text(&self) -> Result<()> {
-        match Unsupported::as_lines(&self.head) {
+        match Unsupported::of_binary_head(&self.head) {
             Some(format) => Err(self.error(format)),
             None if starts_utf16(&self.head) => Err(self.error("it is UTF-16 text; save it as UTF-8")),
             None => Ok(()),
@@ -128,7 +133,8 @@ fn decoding_error(name: &str, compression: Compression, error: &io::Error) -> Er
     }
 }
 
-/// Whether the text is UTF-16. Other text may start like a byte-order mark, but has spaces and no zero bytes.
+/// Whether the text is UTF-16. A byte-order mark alone is no proof, since Latin-1 `ÿþ` has the same bytes, so the
+/// text must also have a zero byte or lack whitespace.
 fn starts_utf16(head: &[u8]) -> bool {
     let sample = &head[..head.len().min(UTF16_SAMPLE_BYTES)];
     UTF16_MARKS.iter().any(|mark| sample.starts_with(mark))

@@ -112,8 +112,8 @@ impl CheckedReader {
         Ok(checked)
     }
 
-    pub fn plan(&mut self, range: Range<u64>) {
-        self.reader.plan(range);
+    pub fn seek_for_range(&mut self, range: Range<u64>) {
+        self.reader.seek_for_range(range);
     }
 
     /// Reads until the buffer is full or the range ends.

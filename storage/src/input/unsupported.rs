@@ -116,7 +116,7 @@ impl Unsupported {
     }
 
     /// The format of a file with these first bytes, if it can be read as bytes but not as lines.
-    pub fn as_lines(head: &[u8]) -> Option<Unsupported> {
+    pub fn of_binary_head(head: &[u8]) -> Option<Unsupported> {
         head.starts_with(b"\x93NUMPY").then_some(NPY)
     }
 }

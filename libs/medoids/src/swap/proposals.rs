@@ -8,14 +8,16 @@ use serde::{Deserialize, Serialize};
 use super::clusters::Clusters;
 use crate::points::{Points, all_distances};
 
+/// A swap of one medoid for a candidate point.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Proposal {
-    /// The change of the loss if this swap alone is made.
+    /// The change of the loss if this swap alone is made. A negative change is an improvement.
     pub change: f64,
-    /// What adding the candidate would save if no medoid were removed.
+    /// By how much, as a positive number, adding the candidate would lower the loss if no medoid were removed.
     pub gain: f64,
-    /// The candidate's index and cluster.
+    /// The candidate's index in the input.
     pub index: usize,
+    /// The cluster to which the candidate belongs.
     pub own: usize,
     /// The cluster whose medoid the candidate replaces.
     pub replaced: usize,
@@ -28,8 +30,9 @@ impl Proposal {
     }
 }
 
-/// For each cluster, the best swap of a member with the cluster's own medoid, and the best swap with another
-/// medoid. The order in which swaps are offered makes no difference.
+/// For each cluster, the best swap of a member with the cluster's own medoid, and the best swap with another medoid.
+/// The key is the cluster, and whether the swap replaces its own medoid. The order in which swaps are offered makes
+/// no difference.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Proposals(BTreeMap<(usize, bool), Proposal>);
 
@@ -47,6 +50,9 @@ impl Proposals {
     }
 
     /// The best swap, followed by swaps that touch different clusters and so probably help as well.
+    ///
+    /// This is a heuristic, and `change` is exact only for the first swap. The caller computes the loss of the whole
+    /// set, and drops swaps until that beats the first one alone.
     pub fn compatible<P: Points>(&self, clusters: &Clusters<P>) -> Vec<Proposal> {
         let mut ranked: Vec<_> = self.0.values().copied().collect();
         ranked.sort_unstable_by(Proposal::order);
@@ -75,7 +81,7 @@ impl Proposals {
     }
 }
 
-/// The medoid nearest to a removed medoid. It takes over most of the members, and so has to stay.
+/// The medoid nearest to a removed medoid. It takes over most of the members, so later swaps should leave it alone.
 fn nearest_other<P: Points>(medoids: &P, removed: usize) -> usize {
     let distances = all_distances(medoids, medoids, removed);
     let others = (0..medoids.len()).filter(|&other| other != removed);
