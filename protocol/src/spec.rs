@@ -239,6 +239,9 @@ pub struct RunOptions {
     /// Whether the connections between the job's processes use TLS.
     #[serde(default)]
     pub encrypt: bool,
+    /// Whether containers use TCP even where they could share memory.
+    #[serde(default)]
+    pub tcp_only: bool,
     /// How long after its submission the job must checkpoint and stop, because its delegation tokens will expire.
     #[serde(default)]
     pub token_limit: Option<Duration>,
@@ -293,6 +296,7 @@ impl RunOptions {
             scheduling: SchedulingOptions::default(),
             checkpoint_replication: None,
             encrypt: false,
+            tcp_only: false,
             token_limit: None,
         }
     }

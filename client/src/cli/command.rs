@@ -15,7 +15,7 @@ pub(super) const APPLICATION: &str = "APP_ID";
 pub(super) const TARGET: &str = "TARGET";
 pub(super) const JOB_DIR: &str = "JOB_DIR";
 /// NEWT's options whose names a program may use for its own. NEWT's option is then called `--newt-NAME`.
-const RENAMEABLE: [&str; 13] = [
+const RENAMEABLE: [&str; 14] = [
     "ca-cert",
     "checkpoint-replication",
     "encrypt",
@@ -26,6 +26,7 @@ const RENAMEABLE: [&str; 13] = [
     "principal",
     "priority",
     "queue-timeout",
+    "shared-memory",
     "tag",
     "ui",
     "view-acl",

@@ -108,6 +108,9 @@ pub(crate) struct JobOptions {
     /// traffic]
     #[arg(long = "encrypt", id = "newt.encrypt", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", ignore_case = true)]
     pub encrypt: Option<bool>,
+    /// Let containers on one host talk through shared memory. With false, they use TCP [default: true]
+    #[arg(long = "shared-memory", id = "newt.shared-memory", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", ignore_case = true)]
+    shared_memory: Option<bool>,
     /// Serve a local job's status page (web UI) at 127.0.0.1, on PORT or else any free port. On YARN, the
     /// page is always at the application's tracking URL
     #[arg(long = "ui", id = "newt.ui", value_name = "PORT", num_args = 0..=1, default_missing_value = "0")]
@@ -294,6 +297,7 @@ impl JobOptions {
             scheduling: yarn.scheduling(base.scheduling),
             checkpoint_replication: given.checkpoint_replication.or(base.checkpoint_replication),
             encrypt: self.encrypt.unwrap_or(base.encrypt),
+            tcp_only: self.shared_memory.map_or(base.tcp_only, |shared| !shared),
             token_limit: None,
         };
         if options.min_containers > containers {

@@ -13,7 +13,7 @@ use crate::error::{ClientError, Result};
 
 /// The options that a site may set. Those that describe one job, such as its name, files and seed, are left
 /// out.
-pub(crate) const KEYS: [&str; 19] = [
+pub(crate) const KEYS: [&str; 20] = [
     "newt.checkpoint-every",
     "newt.checkpoint-replication",
     "newt.containers",
@@ -29,6 +29,7 @@ pub(crate) const KEYS: [&str; 19] = [
     "newt.priority",
     "newt.queue",
     "newt.queue-timeout",
+    "newt.shared-memory",
     "newt.spares",
     "newt.start-timeout",
     "newt.tag",
