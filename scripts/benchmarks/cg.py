@@ -14,8 +14,8 @@ from .processes import peak_megabytes, seconds_of, timed
 ITERATIONS, FINE_ITERATIONS = 30, 1000
 # The sizes at which `generate matrix` makes 20 million entries, and a file of 1 GB.
 IRREGULAR_ROWS, GIGABYTE_ROWS = 2_600_000, 10_000_000
-# A solve reads x, r, p and Ap in every iteration, and the diagonal for Jacobi.
-VECTOR_BYTES, JACOBI_BYTES, VALUE_BYTES, INDEX_BYTES = 32, 8, 8, 2
+# A solve reads x, r, p and Ap in every iteration, and the diagonal for Jacobi. A stencil can do without Ap.
+VECTOR_BYTES, STENCIL_BYTES, JACOBI_BYTES, VALUE_BYTES, INDEX_BYTES = 32, 24, 8, 8, 2
 NATURAL = ["-ksp_norm_type", "natural"]
 
 TO_PETSC = """
@@ -79,7 +79,7 @@ def laplace(bench: Bench, side: int) -> None:
     # Three of a row's seven values mirror those of earlier rows.
     compare(bench, f"Stored, {side} cubed", [*job, "--assembled"], stored, rows * (VECTOR_BYTES + 4 * VALUE_BYTES))
     matrix_free = {"C with MPI": either_page_size([*in_c, "stencil", *size])}
-    compare(bench, f"Matrix-free, {side} cubed", job, matrix_free, rows * VECTOR_BYTES)
+    compare(bench, f"Matrix-free, {side} cubed", job, matrix_free, rows * STENCIL_BYTES)
 
 
 def generated(bench: Bench, rows: int) -> Path:
@@ -119,7 +119,7 @@ def fine_grained(bench: Bench) -> None:
 
 def iterations(bench: Bench) -> None:
     header("Work", "NEWT, ms", "Memory's limit, ms", "NEWT, MB", "Peer", "Peer, ms", "Speed-up")
-    laplace(bench, round(200 * SCALE ** (1 / 3)))
+    laplace(bench, round(190 * SCALE ** (1 / 3)))
     laplace(bench, 100)
     irregular(bench)
     fine_grained(bench)

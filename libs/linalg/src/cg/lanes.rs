@@ -18,6 +18,12 @@ pub fn share(vector: &mut [f64]) -> &SharedVector {
     Cell::from_mut(vector).as_slice_of_cells()
 }
 
+/// `count` groups of eight numbers, from `first` on. A loop over several such slices needs no bounds checks.
+#[inline(always)]
+pub fn groups_of(vector: &SharedVector, first: usize, count: usize) -> &[[Cell<f64>; LANES]] {
+    &vector[first..].as_chunks().0[..count]
+}
+
 /// Eight numbers, and the instruction set that works on them.
 #[derive(Clone, Copy)]
 pub struct Lanes<S> {

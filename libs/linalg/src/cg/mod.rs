@@ -8,6 +8,8 @@ mod aligned;
 mod history;
 mod lanes;
 mod layout;
+mod line_sweep;
+mod lines;
 mod mirror;
 mod operator;
 mod pass;
@@ -24,6 +26,7 @@ mod tests;
 mod vectors;
 
 pub use layout::{GhostRequests, Layout};
+pub use lines::Lines;
 pub use operator::{Extent, Operator};
 pub use scaled::ScaledResidual;
 pub use solver::{Solver, iterations_per_stage};

@@ -2,6 +2,7 @@
 
 use super::lanes::SharedVector;
 use super::layout::Layout;
+use super::lines::Lines;
 
 /// How far a block of rows extends, counted from this rank's first row.
 #[derive(Clone, Copy)]
@@ -28,6 +29,11 @@ pub trait Operator {
     /// One over each diagonal entry, with or without a preconditioner. An operator whose diagonal is always
     /// constant gives `None` on every rank.
     fn row_weights(&self) -> Option<&[f64]> {
+        None
+    }
+
+    /// The operator as a stencil without a preconditioner, if it is one. That has a faster sweep of its own.
+    fn as_lines(&self) -> Option<Lines> {
         None
     }
 

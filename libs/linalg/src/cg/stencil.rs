@@ -1,15 +1,15 @@
 //! The 7-point Laplacian on a cube with a zero boundary, without a stored matrix.
 
 use std::borrow::Borrow;
-use std::cell::Cell;
 use std::ops::Range;
 
 use newt::{Comm, Result};
 use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
-use super::lanes::{LANES, Lanes, SharedVector};
+use super::lanes::SharedVector;
 use super::layout::{GhostRequests, Layout};
+use super::lines::Lines;
 use super::operator::{Extent, Operator};
 use crate::sparse::{MAX_DIMENSION, Partition};
 
@@ -122,70 +122,10 @@ impl<L: Borrow<Layout>> Stencil<L> {
     }
 
     #[inline(always)]
-    fn multiply_line<S: Simd>(
-        &self,
-        simd: S,
-        line: usize,
-        operand: &SharedVector,
-        product: &SharedVector,
-        interleave: &mut impl FnMut(),
-    ) {
-        let (side, diagonal) = (self.cube.side, self.diagonal);
-        let (start, y) = (self.layout().own().start + line * side, (self.lines.start + line) % side);
-        let from = |start: usize| &operand[start..][..side];
-        let around = Neighbourhood {
-            diagonal,
-            centre: from(start),
-            south: (y > 0).then(|| from(start - side)),
-            north: (y + 1 < side).then(|| from(start + side)),
-            below: from(start - side * side),
-            above: from(start + side * side),
-        };
-        let product = &product[line * side..][..side];
-        if side < LANES {
-            for (x, product) in product.iter().enumerate() {
-                product.set(around.point(x));
-            }
-            return;
-        }
-        let Neighbourhood { centre, south, north, below, above, .. } = around;
-        let (west, east) = (from(start - 1), from(start + 1));
-        let (diagonal, zero) = (Lanes::splat(simd, diagonal), Lanes::splat(simd, 0.0));
-        for group in 0..side.div_ceil(LANES) {
-            interleave();
-            // The last group overlaps the one before it, rather than being short.
-            let x = (group * LANES).min(side - LANES);
-            let along = Lanes::load(simd, west, x) + Lanes::load(simd, east, x);
-            let south = if let Some(line) = south { Lanes::load(simd, line, x) } else { zero };
-            let north = if let Some(line) = north { Lanes::load(simd, line, x) } else { zero };
-            let vertical = Lanes::load(simd, below, x) + Lanes::load(simd, above, x);
-            (diagonal * Lanes::load(simd, centre, x) - (along + (south + north) + vertical))
-                .store(product, x);
-        }
-        // The loop gave each end of the line a neighbour from another line, instead of the boundary's zero.
-        product[0].set(around.point(0));
-        product[side - 1].set(around.point(side - 1));
-    }
-}
-
-/// A line of the operand, and the four lines beside it. `None` is a line outside the cube.
-struct Neighbourhood<'a> {
-    diagonal: f64,
-    centre: &'a SharedVector,
-    south: Option<&'a SharedVector>,
-    north: Option<&'a SharedVector>,
-    below: &'a SharedVector,
-    above: &'a SharedVector,
-}
-
-impl Neighbourhood<'_> {
-    #[inline(always)]
-    fn point(&self, x: usize) -> f64 {
-        let along = |x: usize| self.centre.get(x).map_or(0.0, Cell::get);
-        let across = |line: Option<&SharedVector>| line.map_or(0.0, |line| line[x].get());
-        let along = along(x.wrapping_sub(1)) + along(x + 1);
-        let across = across(self.south) + across(self.north);
-        self.diagonal * self.centre[x].get() - (along + across + (self.below[x].get() + self.above[x].get()))
+    fn own_lines(&self) -> Lines {
+        let Self { cube, diagonal, ref lines, .. } = *self;
+        let offset = self.layout().own().start;
+        Lines { side: cube.side, first: lines.start, count: lines.len(), offset, diagonal }
     }
 }
 
@@ -197,6 +137,10 @@ impl<L: Borrow<Layout>> Operator for Stencil<L> {
 
     fn work(&self) -> u64 {
         self.cube.points() as u64
+    }
+
+    fn as_lines(&self) -> Option<Lines> {
+        Some(self.own_lines())
     }
 
     fn blocks(&self) -> usize {
@@ -219,8 +163,9 @@ impl<L: Borrow<Layout>> Operator for Stencil<L> {
         product: &SharedVector,
         mut interleave: impl FnMut(),
     ) {
+        let lines = self.own_lines();
         for line in self.block_lines(block) {
-            self.multiply_line(simd, line, operand, product, &mut interleave);
+            lines.multiply(simd, line, operand, &product[line * lines.side..], |_| interleave());
         }
     }
 }

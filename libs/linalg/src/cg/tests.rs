@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use pulp::Arch;
 
+use super::line_sweep::LineSweep;
 use super::pass::next_direction;
 use super::slices::{Form, Row};
 use super::sweep::{Multiply, Sweep, SweepKind};
@@ -138,6 +139,53 @@ fn the_stencil_is_the_laplacian() {
         let cube = Cube { side };
         check_sweep(&Stencil::plan(0, 1, cube, 0.0).0, &laplacian(cube));
         check_sweep(&Stencil::plan(0, 1, cube, 2.0).0.shifted(0.0), &laplacian(cube));
+    }
+}
+
+#[test]
+fn a_stencils_own_sweeps_give_the_bits_of_the_general_one() {
+    use SweepKind::{Products, Updates, Whole};
+    let (alpha, beta) = (0.3, 0.7);
+    for (side, ranks) in
+        [(1, 2), (3, 2), (7, 20), (8, 1), (9, 1), (13, 2), (21, 3), (22, 3), (23, 40), (32, 5)]
+    {
+        for stencil in (0..ranks).map(|rank| Stencil::plan(rank, ranks, Cube { side }, 0.25).0) {
+            let (operator, layout, lines) = (&stencil, stencil.layout(), stencil.as_lines().unwrap());
+            let (rows, plane) = (layout.rows(), side * side);
+            let run = |arch: Arch, recomputes: Option<bool>, kinds: &[SweepKind]| {
+                let own = |salt| {
+                    (0..layout.padded()).map(move |row| if row < rows { noise(2 * row + salt) } else { 0.0 })
+                };
+                let [mut x, mut r, mut s] = [0, 1, 2].map(|salt| Vec::from_iter(own(salt)));
+                let (x, r, s, p) =
+                    (&mut x, &mut r, &mut s, &mut Vec::from_iter((0..layout.width()).map(noise)));
+                arch.dispatch(Multiply { operator, operand: p, product: s });
+                let mut found = Vec::new();
+                for iteration in 0..3 {
+                    // The ghosts change between sweeps, so the old product cannot be computed from them.
+                    let ghosts = (0..layout.width()).filter(|place| !layout.own().contains(place));
+                    ghosts.for_each(|place| p[place] = noise(place + iteration + 1));
+                    let sums = kinds.iter().map(|&kind| match recomputes {
+                        Some(recomputes) => {
+                            arch.dispatch(LineSweep { lines, recomputes, alpha, beta, x, r, p, s, kind })
+                        }
+                        None => arch.dispatch(Sweep { operator, alpha, beta, x, r, p, s, kind }),
+                    });
+                    let sums = sums.fold([0.0; 5], |_, last| last);
+                    let kept = [&s[..plane.min(rows)], &s[rows.saturating_sub(plane)..]].concat();
+                    found.extend([&sums[..], x, r, p, &kept].concat().into_iter().map(f64::to_bits));
+                }
+                found
+            };
+            let expected = run(Arch::Scalar, None, &[Whole]);
+            for recomputes in [false, side >= 8 && rows >= 6 * plane] {
+                assert!(run(Arch::new(), Some(recomputes), &[Whole]) == expected, "{side}, {recomputes}");
+                assert!(
+                    run(Arch::Scalar, Some(recomputes), &[Updates, Products]) == expected,
+                    "{side}, {recomputes}"
+                );
+            }
+        }
     }
 }
 

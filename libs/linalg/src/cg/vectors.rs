@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::aligned::AlignedVec;
 use super::layout::Layout;
+use super::line_sweep::{self, LineSweep};
 use super::operator::Operator;
 use super::pass::next_direction;
 use super::scaled::ScaledResidual;
@@ -29,7 +30,7 @@ pub struct Vectors {
     pub p: AlignedVec<2>,
 }
 
-/// The padded vector s = Ap.
+/// The padded vector s = Ap. After a sweep, only the rows that neighbours need are sure to be in it.
 pub type Product = AlignedVec<3>;
 
 impl Vectors {
@@ -110,7 +111,7 @@ impl Vectors {
         }
     }
 
-    /// The entry of p that the next sweep will give a row. `weight` is the row's preconditioner, or else one.
+    /// The entry of p that the next sweep will give a row that a neighbour needs. `weight` is the row's preconditioner, or else one.
     #[inline]
     pub fn next_direction(&self, (alpha, beta): (f64, f64), s: &[f64], row: usize, weight: f64) -> f64 {
         next_direction(alpha, beta, weight, self.r[row], self.p[self.own.start + row], s[row])
@@ -126,7 +127,13 @@ impl Vectors {
         kind: SweepKind,
     ) -> [f64; 5] {
         let Self { x, r, p, .. } = self;
-        Arch::new().dispatch(Sweep { operator, alpha, beta, x, r, p, s, kind })
+        match operator.as_lines() {
+            Some(lines) => {
+                let recomputes = line_sweep::recomputes(&lines);
+                Arch::new().dispatch(LineSweep { lines, recomputes, alpha, beta, x, r, p, s, kind })
+            }
+            None => Arch::new().dispatch(Sweep { operator, alpha, beta, x, r, p, s, kind }),
+        }
     }
 }
 
