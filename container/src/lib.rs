@@ -3,6 +3,7 @@
 //! `worker` takes commands from the coordinator, and starts one thread per `rank`. A rank runs a [`Program`],
 //! which calls [`Comm`]. `Comm` is built on `collective`, which is built on `transport`.
 
+mod array;
 mod buffer;
 mod checkpoint;
 mod codec;
@@ -20,6 +21,7 @@ mod output;
 mod panic;
 mod partition;
 mod paths;
+mod procfs;
 mod program;
 mod rank;
 pub mod runtime;
@@ -27,7 +29,9 @@ mod saved_files;
 mod threads;
 mod transport;
 mod worker;
+mod zarr;
 
+pub use array::Array;
 pub use comm::{Comm, Tagged};
 pub use error::CommError;
 pub use grid::{Grid, Halo};

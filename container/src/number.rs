@@ -8,7 +8,10 @@ use std::ops::{Add, Deref};
 use crate::buffer::Buffer;
 
 mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed {
+        /// The type's name in Rust.
+        const NAME: &str;
+    }
 }
 
 /// An integer or floating-point type of up to 64 bits. Slices of these move without being encoded.
@@ -16,7 +19,9 @@ pub trait Number: sealed::Sealed + bytemuck::Pod + fmt::Debug + Send + Sync {}
 
 macro_rules! numbers {
     ($($number:ty)*) => {$(
-        impl sealed::Sealed for $number {}
+        impl sealed::Sealed for $number {
+            const NAME: &str = stringify!($number);
+        }
         impl Number for $number {}
     )*};
 }

@@ -1,4 +1,4 @@
-//! [`Output`], through which a rank writes its part file, further files and the job's result.
+//! [`Output`], through which a rank writes its part file, further files, arrays and the job's result.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use crate::context::Context;
 use crate::error::StoredDataError;
 use crate::job::Job;
 use crate::saved_files::{self, with_parents};
+use crate::zarr::{self, Group};
 
 const MAX_RESULT_BYTES: usize = 16 << 20;
 const TEMPORARY_PREFIX: &str = ".newt-draft-";
@@ -30,6 +31,8 @@ pub struct Output {
     directory: Option<Location>,
     part: Option<Writer>,
     part_suffix: String,
+    /// The arrays that all ranks have written together.
+    pub(crate) arrays: Group,
     pub(crate) result: Option<String>,
 }
 
@@ -42,7 +45,8 @@ impl Output {
             anyhow::Ok((directory, part))
         });
         let (directory, part) = files.transpose()?.unzip();
-        Ok(Output { directory, part, part_suffix: String::new(), job, epoch, rank, result: None })
+        let (part_suffix, arrays, result) = Default::default();
+        Ok(Output { directory, part, part_suffix, arrays, job, epoch, rank, result })
     }
 
     /// Whether the job has an output directory. If not, all writes are dropped, so formatting can be skipped.
@@ -97,9 +101,12 @@ impl Output {
     pub(crate) fn close(&mut self, saved: &SavedFiles) -> Result<Option<StoredDataError>> {
         let Some(directory) = self.directory.take() else { return Ok(None) };
         self.part.take().map(Writer::finish).transpose()?;
-        if !self.part_suffix.is_empty() {
-            let name = layout::part_file(self.rank as u32);
-            self.job.storage.rename(&directory.join(&name), &directory.join(name + &self.part_suffix))?;
+        let name = layout::part_file(self.rank as u32);
+        let part = directory.join(&name);
+        if !self.arrays.is_empty() && self.job.storage.stat(&part)?.is_some_and(|part| part.length == 0) {
+            self.job.storage.remove(&part)?;
+        } else if !self.part_suffix.is_empty() {
+            self.job.storage.rename(&part, &directory.join(name + &self.part_suffix))?;
         }
         let mut damaged = None;
         for (name, fingerprint) in saved {
@@ -108,7 +115,24 @@ impl Output {
                 Ok(())
             })?;
         }
+        if self.rank == 0 && damaged.is_none() {
+            self.write_group(&directory, saved)?;
+        }
         Ok(damaged)
+    }
+
+    /// Makes the output a Zarr group, if it has arrays. Those that stages saved are known only by their files.
+    fn write_group(&mut self, directory: &Location, saved: &SavedFiles) -> Result<()> {
+        for file in saved.keys() {
+            if let Some((name, zarr::METADATA)) = file.split_once('/') {
+                self.arrays.add_stored(name, &self.job.storage.read(&directory.join(file))?);
+            }
+        }
+        if self.arrays.is_empty() {
+            return Ok(());
+        }
+        let metadata = serde_json::to_vec_pretty(&self.arrays.metadata())?;
+        self.add(directory, zarr::METADATA, |temporary| Ok(self.job.storage.write(temporary, &metadata)?))
     }
 
     fn fill(&self, file: &Location, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {

@@ -77,7 +77,9 @@ impl Rank {
     /// Runs the program to its end. On failure, reports the cause unless the epoch has already ended.
     pub fn run(mut self, engine: &Engine) -> Option<Finished> {
         let (clock, semaphore) = (self.activity.waited.clone(), self.context.transport.semaphore.clone());
-        let outcome = CorePermit { clock, semaphore }.run(|| panic_as_error(|| engine.0(&mut self)));
+        let memory_limit = self.context.job.spec.run.memory_mb.map(|megabytes| megabytes << 20);
+        let outcome =
+            CorePermit::new(clock, semaphore, memory_limit).run(|| panic_as_error(|| engine.0(&mut self)));
         let result = self.output.take().and_then(|output| output.result);
         let supersteps = self.comm.superstep();
         if let Some(injector) = self.fault_injector.filter(|_| self.comm.has_crashed()) {

@@ -8,6 +8,7 @@ mod hold;
 mod mill;
 mod mistake;
 mod model;
+mod overlap;
 mod read_table;
 mod relay;
 mod traffic;
@@ -21,6 +22,7 @@ fn main() -> std::process::ExitCode {
         .choice::<mill::Mill>("mill")
         .bsp::<mistake::Mistake>("mistake")
         .bsp::<model::Model>("model")
+        .bsp::<overlap::Overlap>("overlap")
         .bsp::<read_table::ReadTable>("read-table")
         .bsp::<relay::Relay>("relay")
         .bsp::<traffic::Traffic>("traffic")

@@ -60,8 +60,8 @@ pub use launcher::{Finished, Job, Launcher};
 #[doc(hidden)]
 pub use newt_container::runtime::catch_panic;
 pub use newt_container::{
-    Blocks, Codec, Comm, CommError, Encoder, Grid, Halo, Inbox, Input, InputFile, InputPath, Line, Lines,
-    Message, Messages, NetworkUse, Next, Number, Numbers, Output, OutputPath, Position, Program,
+    Array, Blocks, Codec, Comm, CommError, Encoder, Grid, Halo, Inbox, Input, InputFile, InputPath, Line,
+    Lines, Message, Messages, NetworkUse, Next, Number, Numbers, Output, OutputPath, Position, Program,
     StorageError, Tag, Tagged, max, min, sum,
 };
 pub use programs::{Programs, main};

@@ -1,12 +1,11 @@
 //! `heat`: diffusion in a cube, with one linear solve per time step.
 
 use std::f64::consts::PI;
-use std::io::Write;
 use std::str::FromStr;
 
 use anyhow::{bail, ensure};
 use clap::Args;
-use newt::{Blocks, Comm, InputPath, Next, Output, OutputPath, Program, Result};
+use newt::{Array, Blocks, Comm, InputPath, Next, Output, OutputPath, Program, Result};
 use newt_formats::output::{self, OutputFormat};
 use newt_formats::vector::{self, VectorOptions};
 use newt_linalg::cg::{self, Cube, Operator, RightHandSide, Solver, Stencil, StoppingCriteria};
@@ -32,6 +31,9 @@ const MIN_ORDINARY_CHANGE: f64 = 100.0;
 
 /// A small step can always be solved to this relative residual.
 const MIN_TOLERANCE: f64 = 1e-14;
+
+/// The axes of the field as an array, from the slowest to the fastest.
+const AXES: [&str; 3] = ["z", "y", "x"];
 
 /// Simulates heat diffusion in the unit cube, whose faces are held at zero, by backward Euler steps.
 #[derive(Args, Clone, Debug, Serialize, Deserialize)]
@@ -71,7 +73,30 @@ pub struct Heat {
     /// The format of the output
     #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
     #[serde(default)]
-    output_format: OutputFormat,
+    output_format: FieldFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum FieldFormat {
+    /// Lines of text
+    #[default]
+    Text,
+    /// Parquet files with named, typed columns
+    Parquet,
+    /// A Zarr group with the three-dimensional array `temperature`
+    Zarr,
+}
+
+impl FieldFormat {
+    /// The format of the part files, if the field is written as such.
+    fn of_parts(self) -> Option<OutputFormat> {
+        match self {
+            FieldFormat::Text => Some(OutputFormat::Text),
+            FieldFormat::Parquet => Some(OutputFormat::Parquet),
+            FieldFormat::Zarr => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -170,7 +195,7 @@ impl Heat {
         Ok(())
     }
 
-    fn end_step(&self, comm: &mut Comm, stencil: &Stencil, simulation: &mut Simulation) -> Result<()> {
+    fn end_step(&self, simulation: &mut Simulation) -> Result<()> {
         let Simulation { solver, b, solving, steps, cg_iterations } = simulation;
         *steps += self.steps_at_once(*steps);
         if let Some(failure) = solver.state.failure() {
@@ -179,19 +204,38 @@ impl Heat {
         *cg_iterations += solver.state.iterations();
         *solving = false;
         b.clear();
-        if self.snapshot_every.is_some_and(|every| steps.is_multiple_of(every)) {
-            let (rank, suffix) = (comm.rank(), self.output_format.suffix());
-            // Readers of a Parquet directory take in its folders too, unless their names start with `_`.
-            let mark = if self.output_format == OutputFormat::Parquet { "_" } else { "" };
-            let name = format!("{mark}{}{steps:06}/part-{rank:05}{suffix}", output::SNAPSHOT_PREFIX);
-            comm.save_file(&name, |writer| self.write_field(writer, stencil, rank, solver.x()))?;
-        }
         Ok(())
     }
 
-    fn write_field(&self, out: &mut dyn Write, stencil: &Stencil, rank: usize, field: &[f64]) -> Result<()> {
-        let first_row = stencil.layout().partition().range(rank).start;
-        output::write_vector(out, self.output_format, first_row as u64, field)
+    fn save_snapshot(&self, comm: &mut Comm, stencil: &Stencil, simulation: &Simulation) -> Result<()> {
+        let (name, rank) = (format!("{}{:06}", output::SNAPSHOT_PREFIX, simulation.steps), comm.rank());
+        let (first, field) = (stencil.layout().partition().range(rank).start, simulation.solver.x());
+        let Some(format) = self.output_format.of_parts() else {
+            return comm.save_array(&self.array(&name).flat(first, field));
+        };
+        // Readers of a Parquet directory take in its folders too, unless their names start with `_`.
+        let mark = if format == OutputFormat::Parquet { "_" } else { "" };
+        let name = format!("{mark}{name}/part-{rank:05}{}", format.suffix());
+        comm.save_file(&name, |writer| output::write_vector(writer, format, first as u64, field))
+    }
+
+    fn write_field(&self, comm: &mut Comm, out: &mut Output, stencil: &Stencil, field: &[f64]) -> Result<()> {
+        let first = stencil.layout().partition().range(comm.rank()).start;
+        if let Some(format) = self.output_format.of_parts() {
+            out.set_part_suffix(format.suffix())?;
+            return output::write_vector(out, format, first as u64, field);
+        }
+        out.write_array(comm, &self.array("temperature").flat(first, field))?;
+        // xarray takes an array that has the name of its only axis as the coordinates along that axis.
+        let points = if comm.rank() == 0 { self.size } else { 0 };
+        let coordinates: Vec<f64> = (1..=points).map(|point| point as f64 / (self.size + 1) as f64).collect();
+        AXES.iter().try_for_each(|axis| {
+            out.write_array(comm, &Array::new(axis, &[self.size]).axes(&[axis]).flat(0, &coordinates))
+        })
+    }
+
+    fn array<'a>(&self, name: &str) -> Array<'a, f64> {
+        Array::new(name, &[self.size; 3]).axes(&AXES)
     }
 
     /// With `--plot`, gathers the middle slice on rank 0, which draws it. In a large slice, a cell shows its middle point.
@@ -273,7 +317,12 @@ impl Program for Heat {
                 break;
             }
             budget = budget.saturating_sub(state.solver.state.iterations() - before + STEP_OVERHEAD);
-            self.end_step(comm, stencil, state)?;
+            self.end_step(state)?;
+            if self.snapshot_every.is_some_and(|every| state.steps.is_multiple_of(every)) {
+                self.save_snapshot(comm, stencil, state)?;
+                // Storage can take far longer than the iterations of a whole stage.
+                break;
+            }
         }
         let done = state.steps as f64 / self.steps.max(1) as f64;
         comm.progress(done, "residual", state.solver.state.relative_residual());
@@ -287,8 +336,7 @@ impl Program for Heat {
         out.result(&Summary { steps: state.steps, cg_iterations: state.cg_iterations, max_temperature })?;
         self.draw(stencil, field, comm, out)?;
         if out.wanted() {
-            out.set_part_suffix(self.output_format.suffix())?;
-            self.write_field(out, stencil, comm.rank(), field)?;
+            self.write_field(comm, out, stencil, field)?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@
 //! on a private runtime of two threads that starts on first use.
 
 pub mod block;
+mod blocking;
 mod error;
 mod expand;
 mod file_system;
@@ -25,6 +26,7 @@ mod table_formats;
 mod viewfs;
 mod writer;
 
+pub use blocking::WaitHooks;
 pub use error::{Error, Result};
 pub use fingerprint::Fingerprint;
 pub use input::{Baseline, Codec, Encoder, Input, InputFile, Line, Lines, Position};

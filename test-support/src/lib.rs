@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, io, thread};
 
 /// Says why the calling test does nothing.
@@ -20,6 +21,29 @@ pub fn skip<T>(reason: &str) -> Option<T> {
 pub fn shared_data() -> Option<PathBuf> {
     let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
     data.canonicalize().ok().or_else(|| skip("../shared/data is missing"))
+}
+
+/// Runs a Python script, which starts with `numpy`, `sys`, `xarray` and `zarr` imported, and for which a warning is an
+/// error. The Python is `PYTHON`, that of `.ci/run`, or `python3`: the first that has those packages.
+///
+/// # Panics
+/// If the script fails.
+pub fn python_with_zarr(script: &str, arguments: &[&Path]) -> Option<()> {
+    const LACKS_PACKAGES: i32 = 77;
+    let script = format!(
+        "import sys, warnings\ntry: import numpy, xarray, zarr\nexcept ImportError: sys.exit({LACKS_PACKAGES})\n\
+         warnings.simplefilter('error')\n{script}"
+    );
+    let cache =
+        env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+    let of_ci = cache.map(|cache| cache.join("newt/ci-venv/bin/python"));
+    let pythons = [env::var_os("PYTHON").map(PathBuf::from), of_ci, Some("python3".into())];
+    let run = |python| Command::new(python).arg("-c").arg(&script).args(arguments).output().ok();
+    let ran =
+        pythons.into_iter().flatten().filter_map(run).find(|ran| ran.status.code() != Some(LACKS_PACKAGES));
+    let ran = ran.or_else(|| skip("no Python has zarr and xarray"))?;
+    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+    Some(())
 }
 
 /// The settings folder of the cluster that `scripts/test` has started.

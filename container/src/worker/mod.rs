@@ -18,6 +18,7 @@ use newt_protocol::{Claim, Heartbeat, Hello, JobSpec, Report, RunOptions, TaskRe
 pub(crate) use self::rank_executor::RankExecutor;
 pub use self::rank_executor::work;
 use crate::job::Job;
+use crate::procfs::peak_memory;
 use crate::threads;
 
 const SEARCH_INTERVAL: Duration = Duration::from_millis(200);
@@ -228,11 +229,4 @@ impl<E: Executor> Worker<'_, E> {
             }
         }
     }
-}
-
-/// The peak resident memory of this process in bytes, on systems that report it.
-fn peak_memory() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(kibibytes.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }

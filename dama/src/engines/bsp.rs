@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use newt::{Comm, Next, Numbers, Output, Program, Result};
+use newt_parallel::stage;
 use serde::{Deserialize, Serialize};
 
 use super::ranks::{Collectives, Rank};
 use crate::model::{Model, Phase, Step};
 
 /// Every stage ends with a barrier that the model did not ask for. To make that barrier's cost negligible, a
-/// stage runs enough iterations for about this many operations per slice.
+/// stage runs enough iterations for about this many operations per rank.
 const STAGE_OPERATIONS: u64 = 1 << 20;
 const MAX_STAGE_ITERATIONS: u64 = 100;
 
@@ -20,15 +21,17 @@ pub(super) struct BspProgram {
 }
 
 impl BspProgram {
-    fn iterations_per_stage(&self, phase: &Phase) -> u64 {
+    fn iterations_per_stage(&self, phase: &Phase, ranks: usize) -> u64 {
         let objects = self.model.data.objects.div_ceil(self.model.data.slices);
         let operations = phase.steps.iter().map(|step| match step {
             Step::Local(work) => work.operations(objects),
-            Step::Update | Step::AllToAll(_) => objects as u64,
-            _ => 0,
+            Step::Update | Step::AllToAll(_) | Step::Collect { .. } => objects as u64,
+            Step::Exchange(_, sent) | Step::Scatter(sent) | Step::Broadcast(sent) => *sent as u64,
         });
+        let slices = self.model.data.slices.div_ceil(ranks) as u64;
+        let operations = operations.map(|operations| operations.saturating_mul(slices));
         let operations = operations.fold(1 + 10 * phase.sleep.as_micros() as u64, u64::saturating_add);
-        (STAGE_OPERATIONS / operations).clamp(1, MAX_STAGE_ITERATIONS)
+        (STAGE_OPERATIONS / operations).clamp(1, MAX_STAGE_ITERATIONS.min(stage::max_iterations(ranks)))
     }
 }
 
@@ -49,7 +52,7 @@ impl Program for BspProgram {
         let (rank, done) = state;
         let (scratch, first) = (comm.scratch().to_owned(), *done);
         while let Some(phase) = self.model.phase_of(*done) {
-            if *done - first >= self.iterations_per_stage(phase) {
+            if *done - first >= self.iterations_per_stage(phase, comm.ranks()) {
                 comm.progress(*done as f64 / self.model.iterations() as f64, "iterations", *done as f64);
                 return Ok(Next::Stage(Iterate));
             }

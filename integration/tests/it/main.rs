@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod arrays;
 mod batch;
 mod cluster;
 mod cluster_faults;
@@ -24,5 +25,6 @@ mod recovery;
 mod scale;
 mod snapshots;
 mod storage_on_cluster;
+mod storage_waits;
 mod streaming;
 mod traffic;

@@ -9,8 +9,19 @@ use serde_json::Value;
 use crate::harness::{Load, Sandbox};
 
 /// The programs that only the executable of these tests has.
-const TRIALS: [&str; 10] =
-    ["churn", "copy", "crowd", "hold", "mill", "mistake", "model", "read-table", "relay", "traffic"];
+const TRIALS: [&str; 11] = [
+    "churn",
+    "copy",
+    "crowd",
+    "hold",
+    "mill",
+    "mistake",
+    "model",
+    "overlap",
+    "read-table",
+    "relay",
+    "traffic",
+];
 
 /// With `NEWT_RECORD=1`, new lines are added to the snapshot. One that is gone always fails.
 fn check(name: &str, found: BTreeSet<String>) {

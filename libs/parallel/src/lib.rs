@@ -9,3 +9,4 @@ pub mod partitioned;
 pub mod random;
 pub mod ranks;
 pub mod route;
+pub mod stage;

@@ -1,5 +1,6 @@
 //! The built-in programs, run in this process on several ranks.
 
+mod arrays;
 mod cases;
 mod cg;
 mod cg_engines;
@@ -25,6 +26,7 @@ mod precomputed;
 mod reexports;
 mod samples;
 mod sort;
+mod stages;
 mod support;
 mod sync;
 mod table;

@@ -15,6 +15,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
 pub(crate) use self::identity::is_link_loop;
+use crate::blocking::Waiting;
 use crate::error::FsError;
 use crate::file_system::{FileSystem, FsResult, Sink, Source, is_a_directory, not_a_directory};
 use crate::{Entry, Location, Stamp};
@@ -192,10 +193,15 @@ fn sync_parents(from: &Path, to: &Path) -> FsResult<()> {
     if from.parent() == to.parent() { Ok(()) } else { sync_parent(from) }
 }
 
+fn sync_all(file: &File) -> io::Result<()> {
+    let _waiting = Waiting::begin();
+    file.sync_all()
+}
+
 /// Makes a change of name survive a crash, where the directory can be opened and synced at all.
 fn sync_parent(path: &Path) -> FsResult<()> {
     let Some(Ok(parent)) = path.parent().map(File::open) else { return Ok(()) };
-    Ok(ignore(parent.sync_all(), ErrorKind::InvalidInput)?)
+    Ok(ignore(sync_all(&parent), ErrorKind::InvalidInput)?)
 }
 
 struct LocalSource {
@@ -238,7 +244,7 @@ impl Sink for LocalSink {
             return Err(FsError::NotFound);
         }
         if sync {
-            self.file.sync_all()?;
+            sync_all(&self.file)?;
             sync_parent(&self.path)?;
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! The solver on BSP ranks, as a value that can be saved between any two iterations.
 
 use newt::{Comm, Result};
+use newt_parallel::stage;
 use serde::{Deserialize, Serialize};
 
 use super::layout::Layout;
@@ -33,11 +34,11 @@ pub struct Solver {
     scratch: Scratch,
 }
 
-/// How many iterations make a stage of some tens of milliseconds.
+/// How many iterations make a stage of at most some tens of milliseconds, unless one iteration takes longer.
 pub fn iterations_per_stage(operator: &impl Operator) -> u64 {
     let partition = operator.layout().partition();
     let work_per_rank = (operator.work() + 4 * partition.rows() as u64) / partition.ranks() as u64;
-    (100_000_000 / work_per_rank.max(1)).clamp(1, 1000)
+    (100_000_000 / work_per_rank.max(1)).clamp(1, stage::max_iterations(partition.ranks()))
 }
 
 impl Solver {

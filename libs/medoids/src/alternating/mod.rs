@@ -12,6 +12,7 @@ mod tests;
 
 use newt::{Comm, Result, ensure};
 use newt_parallel::exact_sum::ExactSum;
+use newt_parallel::stage;
 use serde::{Deserialize, Serialize};
 
 pub use self::jobs::AlternatingJobs;
@@ -20,7 +21,7 @@ pub use self::search::most_central;
 use crate::summation::add_distances;
 use crate::{Points, Share, Status};
 
-/// In one call of `advance`, a rank scans this much for its local searches, and again for distributed ones.
+/// In one call of `advance`, a rank scans up to this much for its local searches, and again for distributed ones.
 const BYTES_PER_CALL: u64 = 1 << 28;
 /// The estimate of progress expects this many passes, until the search has made nearly as many.
 const EXPECTED_PASSES: u64 = 10;
@@ -92,7 +93,7 @@ impl<P: Points> Alternating<P> {
     /// the changed clusters. Then two all-reduces for each batch of the large clusters' candidates, and an
     /// all-gather of the centres.
     pub fn advance(&mut self, comm: &mut Comm, share: &Share<P>) -> Result<()> {
-        self.advance_by(comm, share, BYTES_PER_CALL)
+        self.advance_by(comm, share, stage::max_work(BYTES_PER_CALL, comm.ranks()))
     }
 
     /// How far the search has come. The loss is that of the medoids with which the last pass began.

@@ -4,6 +4,7 @@
 //! members, and lower bounds for the others' costs. A candidate whose bound exceeds the best cost is pruned.
 
 use newt::{Comm, Result};
+use newt_parallel::stage;
 use serde::{Deserialize, Serialize};
 
 use super::bounds::{Detail, Evaluation};
@@ -198,7 +199,11 @@ pub(super) fn advance_distributed<P: Points>(
     mut distances: usize,
 ) -> Result<Vec<(usize, usize)>> {
     let (mut centres, ranks) = (Vec::new(), comm.ranks());
-    while !searches.is_empty() && distances > 0 {
+    // A rank's part of a cluster may be so small that the collectives take all the time.
+    for _ in 0..stage::max_iterations(ranks) {
+        if searches.is_empty() || distances == 0 {
+            break;
+        }
         let dimensions = searches[0].dimensions();
         let sketch_values = dimensions * dimensions.max(VALUES_PER_COORDINATE);
         let at_once = (MAX_SKETCH_VALUES / sketch_values).clamp(1, searches.len());

@@ -7,6 +7,7 @@ use std::ops::Range;
 use anyhow::ensure;
 use newt::{Comm, Result};
 use newt_parallel::exact_sum::ExactSum;
+use newt_parallel::stage;
 use serde::{Deserialize, Serialize};
 
 pub use self::jobs::SamplingJobs;
@@ -14,8 +15,8 @@ use crate::assign::losses;
 use crate::init::too_few_distinct;
 use crate::{Points, Share, Status, Subset, Swap, assign, draw_sample, solve_locally};
 
-/// A rank's work in one call of `advance`, as distances times their cost. It takes some tenths of a second.
-const WORK_PER_CALL: f64 = 2e10;
+/// A rank's most work in one call of `advance`, as distances times their cost. It takes some tenths of a second.
+const WORK_PER_CALL: u64 = 20_000_000_000;
 /// The cost per byte of a distance between texts, relative to that of a distance between vectors.
 const TEXT_COST: f64 = 100.0;
 /// Solving a sample takes about as long as this many distances for each pair of its points.
@@ -74,14 +75,15 @@ impl<P: Points> Sampling<P> {
         let one_sample = distance * DISTANCES_PER_PAIR * size as f64 * size as f64;
         let solving = one_sample * samples.div_ceil(comm.ranks()) as f64;
         let scoring = distance * max_points as f64 * samples as f64 * k as f64;
+        let work = stage::max_work(WORK_PER_CALL, comm.ranks()) as f64;
         let plan = Plan {
             k,
             samples,
             size,
             seed,
             point_bytes,
-            samples_per_rank_and_call: ((WORK_PER_CALL / one_sample) as usize).clamp(1, 64),
-            slices: ((scoring / WORK_PER_CALL).ceil() as usize).clamp(1, max_points),
+            samples_per_rank_and_call: ((work / one_sample) as usize).clamp(1, 64),
+            slices: ((scoring / work).ceil() as usize).clamp(1, max_points),
             solving_fraction: solving / (solving + scoring),
         };
         let (indices, candidates, losses) = Default::default();

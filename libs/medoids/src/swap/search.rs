@@ -1,5 +1,6 @@
 //! The control loop of the swap search: which candidates are tried when, and which swaps are made.
 
+use newt_parallel::stage;
 use serde::{Deserialize, Serialize};
 
 use super::central::central_members;
@@ -13,7 +14,7 @@ use crate::{Points, Status};
 /// A pass has at most this many batches, and fewer if a batch would be too small.
 const MAX_BATCHES: usize = 32;
 const MIN_BATCH_CANDIDATES: usize = 256;
-/// A rank may have to scan this many bytes of points in one step. Texts cost far more per byte.
+/// A rank may have to scan up to this many bytes of points in one step. Texts cost far more per byte.
 const VECTOR_BYTES_PER_STEP: u64 = 1 << 33;
 const OTHER_BYTES_PER_STEP: u64 = 1 << 26;
 /// Candidates go to the ranks round-robin, in blocks of this many neighbours.
@@ -46,7 +47,7 @@ impl<P: Points> Tables<P> {
     fn candidates_per_step(&self, ranks: usize) -> usize {
         let points = &self.sorted.points;
         let budget = if points.as_vectors().is_some() { VECTOR_BYTES_PER_STEP } else { OTHER_BYTES_PER_STEP };
-        let each = (budget / points.bytes().max(1)).min(points.len() as u64) as usize;
+        let each = (stage::max_work(budget, ranks) / points.bytes().max(1)).min(points.len() as u64) as usize;
         each.max(1).next_multiple_of(BLOCK_CANDIDATES) * ranks
     }
 }
