@@ -168,7 +168,16 @@ impl Heat {
         let (cube, partition) = (Cube { side: self.size }, stencil.layout().partition());
         let (points, cells) = (1..=self.size, self.size + 1);
         let profile: Vec<f64> = match &self.initial {
-            Initial::File(path) => return vector::read(comm, path, partition, &self.initial_format),
+            Initial::File(path) => {
+                let is_zarr =
+                    comm.input(path)?.files().iter().any(|file| file.location.name() == "zarr.json");
+                ensure!(
+                    !is_zarr,
+                    "{path} is a Zarr store, which --initial does not read; \
+                     convert it with numpy.save(NEW, ARRAY[...].ravel())"
+                );
+                return vector::read(comm, path, partition, &self.initial_format);
+            }
             Initial::Spot => points.map(|i| f64::from((cells..=3 * cells).contains(&(4 * i)))).collect(),
             Initial::Sine => points.map(|i| libm::sin(PI * i as f64 / cells as f64)).collect(),
         };

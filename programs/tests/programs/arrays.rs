@@ -11,7 +11,7 @@ use newt_programs::{Cg, Heat, PageRank};
 use newt_test_support::python_with_zarr;
 use serde::{Deserialize, Serialize};
 
-use crate::support::{Files, arguments, succeed};
+use crate::support::{Files, arguments, run, succeed};
 
 type Ranges = Vec<Range<usize>>;
 type Finish = dyn Fn(&mut Comm, &mut Output) -> Result<()> + Send + Sync;
@@ -211,6 +211,13 @@ fn heat_writes_the_field_and_its_snapshots_whenever_it_crashes() {
     for superstep in (1..=zarr.supersteps).rev().step_by(7) {
         assert!(heat().containers(2).crash_at(superstep).run().unwrap() == zarr, "superstep {superstep}");
     }
+}
+
+#[test]
+fn heat_says_that_it_cannot_start_from_zarr() {
+    let files = stored(&succeed::<Heat>("--size 2 --steps 0 --output-format zarr", 1));
+    let failure = run::<Heat>(&format!("--size 2 --steps 1 --initial {}", files.path("")), 2).unwrap_err();
+    assert!(failure.message.contains("is a Zarr store"), "{}", failure.message);
 }
 
 #[test]
