@@ -53,8 +53,19 @@ impl JobDir {
 
     /// The claim of the coordinator that is in charge, or was last.
     pub fn newest_claim(&self) -> Result<Option<Claim>> {
+        self.claim_after(0)
+    }
+
+    /// The newest claim, if it is of a later generation than this one. Otherwise the cost is one listing.
+    pub fn claim_after(&self, generation: u32) -> Result<Option<Claim>> {
         let newest = self.numbered(&self.location.join(layout::COORDINATORS))?.pop();
-        newest.map(|(_, entry)| self.document(&entry.location)).transpose()
+        let newer = newest.filter(|(number, _)| *number > generation.into());
+        newer.map(|(_, entry)| self.document(&entry.location)).transpose()
+    }
+
+    /// The bytes of the file that tells the containers of the job's last YARN application their job.
+    pub fn launch_json(&self) -> Result<Option<Vec<u8>>> {
+        unless_missing(self.storage.read(&self.location.join(layout::LAUNCH)))
     }
 
     /// Whether a checkpoint or a journal of finished tasks exists to resume from.

@@ -2,6 +2,7 @@
 //! reports and heartbeats back, and looks for a successor if the coordinator is lost.
 
 mod rank_executor;
+mod search;
 
 use std::io::{self, BufReader, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpStream};
@@ -17,11 +18,10 @@ use newt_protocol::{Claim, Heartbeat, Hello, JobSpec, Report, RunOptions, TaskRe
 
 pub(crate) use self::rank_executor::RankExecutor;
 pub use self::rank_executor::work;
+use self::search::Search;
 use crate::job::Job;
 use crate::procfs::peak_memory;
 use crate::threads;
-
-const SEARCH_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Where a worker runs, and for which job.
 pub struct WorkerConfig {
@@ -122,34 +122,27 @@ struct Worker<'a, E> {
 impl<E: Executor> Worker<'_, E> {
     /// Connects to the newest coordinator. `None` means that the job is over.
     fn find_coordinator(&self) -> Result<Option<(u32, Arc<Channel>)>, WorkerError> {
+        let job_dir = &self.config.job_dir;
+        let mut search = Search::new(job_dir, &self.options, Instant::now());
         loop {
-            let cause = match self.newest_claim().and_then(|claim| self.connect(&claim)) {
+            let connected = search.poll(Instant::now()).map_err(Into::into).and_then(|()| {
+                let claim = search.claim.as_ref();
+                self.connect(claim.with_context(|| format!("{} names no coordinator", job_dir.location()))?)
+            });
+            let cause = match connected {
                 Ok(connection) => return Ok(Some(connection)),
-                Err(_) if self.job_is_over() => return Ok(None),
+                Err(_) if search.job_is_over() => return Ok(None),
                 Err(cause) => cause,
             };
             self.check_orphan_timeout(format!("{cause:#}"))?;
-            std::thread::sleep(SEARCH_INTERVAL);
+            let wake = search.due.min(self.last_heard + self.options.orphan_timeout);
+            std::thread::sleep(wake.saturating_duration_since(Instant::now()));
         }
     }
 
     fn check_orphan_timeout(&self, cause: String) -> Result<(), WorkerError> {
         let waited = self.options.orphan_timeout;
         if self.last_heard.elapsed() < waited { Ok(()) } else { Err(WorkerError::Orphaned { waited, cause }) }
-    }
-
-    fn newest_claim(&self) -> anyhow::Result<Claim> {
-        let job_dir = &self.config.job_dir;
-        job_dir.newest_claim()?.with_context(|| format!("{} names no coordinator", job_dir.location()))
-    }
-
-    /// Whether the summary says that the job has ended, or the job directory is gone.
-    fn job_is_over(&self) -> bool {
-        let job_dir = &self.config.job_dir;
-        match job_dir.summary() {
-            Ok(Some(summary)) => summary.status.is_over(),
-            _ => matches!(job_dir.storage().stat(job_dir.location()), Ok(None)),
-        }
     }
 
     fn connect(&self, claim: &Claim) -> anyhow::Result<(u32, Arc<Channel>)> {
@@ -186,7 +179,7 @@ impl<E: Executor> Worker<'_, E> {
         let (container, host) = (self.config.container.clone(), self.config.host.clone());
         let (pid, (address, ranks)) = (std::process::id(), self.executor.introduction());
         let mut sent = send(&Report::Hello(Hello { container, host, pid, address, ranks }));
-        let mut next_heartbeat = Instant::now();
+        let (mut next_heartbeat, mut search) = (Instant::now(), None);
         loop {
             if let Err(error) = sent {
                 // The command to exit may have arrived just before the connection closed.
@@ -202,7 +195,7 @@ impl<E: Executor> Worker<'_, E> {
                 Some(Event::Command(_, None)) => return Ok(DisconnectReason::Lost("it hung up".into())),
                 Some(Event::Command(_, Some(WorkerCommand::Exit))) => return Ok(DisconnectReason::Exit),
                 Some(Event::Command(_, Some(command))) => {
-                    self.last_heard = Instant::now();
+                    (self.last_heard, search) = (Instant::now(), None);
                     self.executor.handle(command)?;
                 }
                 Some(Event::Report(report)) => {
@@ -217,8 +210,11 @@ impl<E: Executor> Worker<'_, E> {
                 }
                 None => {
                     if self.last_heard.elapsed() > self.options.heartbeat_timeout {
-                        let is_successor = |claim: Claim| claim.generation > generation;
-                        if self.job_is_over() || self.newest_claim().is_ok_and(is_successor) {
+                        let now = Instant::now();
+                        let search = search
+                            .get_or_insert_with(|| Search::new(&self.config.job_dir, &self.options, now));
+                        let is_last = now >= self.last_heard + self.options.orphan_timeout;
+                        if (now >= search.due || is_last) && search.has_moved_on(generation, now) {
                             return Ok(DisconnectReason::Lost("it fell silent".into()));
                         }
                         self.check_orphan_timeout("it is silent".into())?;
