@@ -14,7 +14,9 @@ mod launch;
 mod status;
 
 pub use descriptors::{TooFewDescriptors, reserve_descriptors};
-pub use driver::{Observer, run_locally, run_on_yarn, this_executable};
+pub use driver::{Observer, run_locally, run_on_yarn};
 pub use error::Error;
-pub use launch::{Role, WorkerAssignment, YarnAssignment};
+pub use launch::{
+    LocalWorkers, Role, Uploads, WorkerAssignment, YarnAssignment, bootstrap_worker, this_executable,
+};
 pub use status::{Snapshot, figure_text};

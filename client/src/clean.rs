@@ -32,7 +32,7 @@ pub(crate) fn clean(options: &CleanOptions, general: &GeneralOptions, terminal: 
         let base = base_dir(&storage)?;
         for (id, directory) in Cluster::new(environment)?.live_jobs()? {
             cleaner.needed.extend([link(&base, id), directory.location().clone()]);
-            cleaner.needed.extend(YarnAssignment::stored_executable(&directory)?);
+            cleaner.needed.extend(YarnAssignment::stored_uploads(&directory)?);
         }
         cleaner.job_directories(&base, "application_")?;
         cleaner.links(&base.join(LINKS))?;
@@ -170,7 +170,7 @@ impl Cleaner<'_> {
             match is_done.and_then(|is_done| is_done.then(|| self.leftovers(&directory)).transpose()) {
                 Ok(Some(leftovers)) => self.old.extend(leftovers),
                 Ok(None) if directory.summary().is_ok_and(|summary| summary.is_none()) => {
-                    self.needed.extend(YarnAssignment::stored_executable(&directory)?)
+                    self.needed.extend(YarnAssignment::stored_uploads(&directory)?)
                 }
                 Ok(None) => {}
                 Err(error) => self.terminal.say(&format!("keeping {}: {error}", entry.location)),

@@ -1,7 +1,7 @@
 //! Works out the user's identity and the Hadoop cluster's settings, from options and environment variables.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
 
 use newt_jobdir::Assignment;
 use newt_protocol::Platform;
@@ -75,7 +75,15 @@ impl Environment {
 
     /// What a job's processes need to find its directory.
     pub fn assignment(&self, job_dir: &Location) -> Assignment {
-        Assignment { job_dir: job_dir.clone(), settings: self.settings.clone(), user: self.user.clone() }
+        let mut settings = self.settings.clone();
+        // A local worker with shipped files has another working directory.
+        if let Some(settings) = &mut settings
+            && let Some(keytab) = settings.get_trimmed("newt.keytab").and_then(|it| path::absolute(it).ok())
+            && keytab.is_file()
+        {
+            settings.set("newt.keytab", &keytab.to_string_lossy());
+        }
+        Assignment { job_dir: job_dir.clone(), settings, user: self.user.clone() }
     }
 }
 

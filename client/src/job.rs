@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 
-use newt_appmaster::run_locally;
+use newt_appmaster::{LocalWorkers, run_locally};
 use newt_jobdir::JobDir;
 use newt_protocol::{Execution, JobSpec, MapReduceOptions, OutputSpec, Platform, ProgramId, Summary};
 use newt_yarn::ApplicationId;
@@ -12,9 +12,10 @@ use crate::cli::options::{GeneralOptions, JobOptions, YarnOptions, bare_paths_on
 use crate::environment::Environment;
 use crate::error::{ClientError, Result};
 use crate::job_dir::JobDirChoice;
-use crate::spec;
+use crate::shipping::Shipment;
 use crate::terminal::Terminal;
 use crate::yarn::Cluster;
+use crate::{libraries, spec};
 
 /// A program with its options, ready to be started as a job.
 pub struct Launch {
@@ -58,7 +59,8 @@ pub(crate) fn start(request: Request, general: &GeneralOptions, terminal: &mut T
     if options.overwrite && options.output.is_none() {
         return Err(ClientError::Usage("--overwrite needs --output".into()));
     }
-    let paths = [&program.options].into_iter().chain(&job_dir).chain(&options.output);
+    let paths =
+        [&program.options].into_iter().chain(&job_dir).chain(&options.output).chain(options.launch.paths());
     let (environment, bare) = (Environment::for_job(platform, general, paths)?, bare_paths_on(platform));
     let resolve = |path: &String| environment.storage.resolve(path, bare);
     let mut spec = spec::new_spec(&environment.storage, bare, program.program, program.options, ranks, run)?;
@@ -79,9 +81,16 @@ pub(crate) fn launch(
     (options, yarn): (&JobOptions, &YarnOptions),
     terminal: &mut Terminal,
 ) -> Result<Summary> {
+    let shipment = Shipment::plan(
+        &environment.storage,
+        bare_paths_on(platform),
+        &options.launch,
+        &mut spec.launch,
+        terminal,
+    )?;
     if platform == Platform::Yarn {
         spec.run.encrypt |= options.encrypt.is_none() && environment.wants_privacy();
-        return Cluster::new(environment)?.submit(spec, dir_choice, yarn, terminal);
+        return Cluster::new(environment)?.submit(spec, &shipment, dir_choice, yarn, terminal);
     }
     newt_appmaster::reserve_descriptors(&spec).map_err(newt_appmaster::Error::from)?;
     let listen = |port| {
@@ -91,12 +100,14 @@ pub(crate) fn launch(
     let page = options.ui.map(listen).transpose()?;
     let directory = dir_choice
         .prepare(&environment.storage, &spec, || Ok(environment.local_jobs()?.join(&spec.job_id)))?;
-    directory.store_spec(&spec)?;
+    shipment.store_with_spec(&directory, &mut spec)?;
+    let workers =
+        LocalWorkers::new(&directory, &spec.launch, libraries::dirs_for_local_workers(&spec.launch))?;
     terminal.announce(&spec, directory.location());
     if let Some(page) = &page {
         terminal.say(&format!("status page: http://{}/", page.local_addr()?));
     }
-    let summary = run_locally(environment.assignment(directory.location()), spec, page, terminal);
+    let summary = run_locally(environment.assignment(directory.location()), spec, workers, page, terminal);
     terminal.clear_progress();
     Ok(terminal.with_advice(summary?, &directory))
 }

@@ -129,8 +129,13 @@ fn overlap(storage: &Storage, one: &Location, other: &Location) -> Result<bool> 
     Ok(storage.contains(one, other)? || storage.contains(other, one)?)
 }
 
-/// Whether any of a job's input files is `place` or lies below it, however the two are spelled.
+/// Whether any of a job's input files or shipped files is `place` or lies below it, however the two are spelled.
 fn holds_input(storage: &Storage, place: &Location, spec: &JobSpec) -> Result<bool> {
+    for source in spec.launch.files.iter().filter_map(|file| file.source.parse::<Location>().ok()) {
+        if storage.contains(place, &source)? {
+            return Ok(true);
+        }
+    }
     let is_directory = storage.stat(place)?.is_some_and(|entry| entry.is_dir);
     // An uploaded file's original location survives only in its name, so names are checked too.
     let files =

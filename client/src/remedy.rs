@@ -4,16 +4,32 @@
 use newt_protocol::Summary;
 
 /// Lower-case substrings that identify an error, and its remedy. The first entry that matches is used.
-const REMEDIES: [(&[&str], &str); 15] = [
+const REMEDIES: [(&[&str], &str); 19] = [
     (
-        &[
-            "glibc_2",
-            "cannot execute binary file",
-            "exec format error",
-            "error while loading shared libraries",
-            "required file not found",
-        ],
+        &["cannot execute binary file", "exec format error", "required file not found"],
         "the nodes cannot run this executable; build it for their architecture and glibc, and give that build with --executable",
+    ),
+    (
+        &["glibc_2"],
+        "the nodes' glibc is too old for the file that requires that version. For the executable, give --executable a \
+         build for the nodes. For a library, put such a build in LD_LIBRARY_PATH, or use the nodes' own with \
+         -D newt.node-libraries=NAME",
+    ),
+    (
+        &["error while loading shared libraries"],
+        "a node lacks this shared library. `submit` ships those of its executable, unless newt.node-libraries lists \
+         them: take it off that list, or name its directory on the nodes with --env LD_LIBRARY_PATH=DIR. Another \
+         program's library goes with --files and that variable",
+    ),
+    (
+        &["cannot open shared object file"],
+        "a library that the program opens while it runs is not shipped by itself; give --files FILE#lib/NAME and \
+         --env LD_LIBRARY_PATH=lib",
+    ),
+    (
+        &["symbol lookup error", "undefined symbol", "not found (required by"],
+        "a node has loaded another version of a shared library than the program was built with; check \
+         LD_LIBRARY_PATH, here and in --env, and newt.node-libraries",
     ),
     (
         &["'virtual' memory limit"],

@@ -46,6 +46,7 @@ pub(crate) fn resume(
     }
     let old_paths = spec.inputs.iter().map(|input| &input.pattern).chain(outputs::paths(&spec));
     let paths = old_paths.chain(new_paths.values().flatten()).chain(&options.output).chain([&job_dir]);
+    let paths = paths.chain(options.launch.paths());
     let (environment, bare) = (Environment::for_job(platform, general, paths)?, bare_paths_on(platform));
     let directory = JobDir::new(environment.storage.clone(), location.clone());
     if let Some(running_as) = running_as(&directory, &spec, summary.as_ref(), general)? {

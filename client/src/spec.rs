@@ -31,6 +31,7 @@ pub(crate) fn new_spec(
         output: None,
         execution: Default::default(),
         map_reduce: Default::default(),
+        launch: Default::default(),
         run,
     })
 }

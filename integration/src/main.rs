@@ -11,6 +11,7 @@ mod model;
 mod overlap;
 mod read_table;
 mod relay;
+mod shell;
 mod traffic;
 
 fn main() -> std::process::ExitCode {
@@ -25,6 +26,7 @@ fn main() -> std::process::ExitCode {
         .bsp::<overlap::Overlap>("overlap")
         .bsp::<read_table::ReadTable>("read-table")
         .bsp::<relay::Relay>("relay")
+        .bsp::<shell::Shell>("shell")
         .bsp::<traffic::Traffic>("traffic")
         .main()
 }

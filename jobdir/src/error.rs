@@ -23,6 +23,14 @@ pub enum Error {
          commits it, to other places if you name them"
     )]
     Commit(Box<Error>),
+    /// A shipped file or archive could not be put into a working directory.
+    #[error("cannot unpack {file}: {cause}")]
+    Unpack {
+        /// Where the file was shipped from.
+        file: String,
+        /// What went wrong.
+        cause: Box<Error>,
+    },
     /// A file system failed.
     #[error(transparent)]
     Storage(#[from] newt_storage::Error),
@@ -36,7 +44,7 @@ impl Error {
         match self {
             Error::Storage(error) => Some(error),
             Error::System(error) => newt_storage::Error::find(error),
-            Error::Commit(error) => error.storage_cause(),
+            Error::Commit(error) | Error::Unpack { cause: error, .. } => error.storage_cause(),
             _ => None,
         }
     }

@@ -25,6 +25,10 @@ pub const TASKS: &str = "tasks";
 pub const JOURNAL: &str = "journal";
 /// Inputs that the client uploaded.
 pub const INPUTS: &str = "inputs";
+/// The directory of the copies of `--files` and `--archives`.
+pub const SHIPPED: &str = "shipped";
+/// The working directory of a local job's workers, if the job has shipped files.
+pub const WORK: &str = "work";
 /// Output that waits for the client to download it.
 pub const OUTPUT: &str = "output";
 /// The [`Manifest`](newt_protocol::Manifest) within a checkpoint's directory.
@@ -35,6 +39,8 @@ pub const OUTPUT_SUMMARY: &str = "_summary.json";
 pub const SUCCESS: &str = "_SUCCESS";
 /// The file that tells the containers of a YARN application their job.
 pub const LAUNCH: &str = "launch.json";
+/// The value of `--env LD_LIBRARY_PATH`, for the shell that starts a YARN container.
+pub const LIBRARY_PATH: &str = "library-path";
 /// The [`FinishedOutput`](newt_protocol::FinishedOutput).
 pub const FINISHED_RECORD: &str = "finished.json";
 /// The directory, beside the output, in which a finished output waits for its commit.
@@ -45,8 +51,13 @@ pub const STOP_REQUESTS: &str = "stop";
 /// Whether this entry of the job directory can be deleted once the job has succeeded.
 pub fn is_temporary(name: &str) -> bool {
     [SPEC, COORDINATORS, STAGING, CHECKPOINTS, FIXED, FILES, TASKS, JOURNAL, INPUTS, LAUNCH].contains(&name)
-        || name == STOP_REQUESTS
+        || [STOP_REQUESTS, SHIPPED, WORK, LIBRARY_PATH].contains(&name)
         || name.starts_with(FINISHED)
+}
+
+/// The copy of a shipped file. Its number is random, so that a new copy leaves the one that it replaces whole.
+pub fn shipped(number: u64) -> String {
+    format!("{SHIPPED}/{number:016x}")
 }
 
 /// Where one of the spec's output files waits from the job's end until its commit.

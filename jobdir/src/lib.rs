@@ -5,6 +5,7 @@
 //! stage files. The newest coordinator commits them with a [`FencedWriter`], and fencing keeps a coordinator that has
 //! been replaced from changing anything.
 
+mod archive;
 mod assignment;
 mod commit;
 mod destination;
@@ -18,8 +19,10 @@ pub mod layout;
 mod output_file;
 pub mod rank_file;
 mod replaced;
+mod shipped;
 mod writer;
 
+pub use archive::check_archive;
 pub use assignment::Assignment;
 pub use commit::RecoveredOutput;
 pub use directory::{JobDir, append_event, events_in};

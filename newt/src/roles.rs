@@ -4,7 +4,7 @@ use std::env;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use newt_appmaster::{Role, WorkerAssignment, reserve_descriptors, run_on_yarn};
+use newt_appmaster::{Role, WorkerAssignment, bootstrap_worker, reserve_descriptors, run_on_yarn};
 use newt_container::WorkerConfig;
 use newt_protocol::ProgramId;
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -22,7 +22,7 @@ pub(crate) fn run_role(
     // A local worker shares the user's terminal. On YARN, standard error is the container's log.
     let (ours, others) = match role {
         Role::LocalWorker => (LevelFilter::ERROR, LevelFilter::OFF),
-        Role::YarnWorker | Role::AppMaster => (LevelFilter::INFO, LevelFilter::WARN),
+        Role::YarnWorker | Role::YarnBootstrap | Role::AppMaster => (LevelFilter::INFO, LevelFilter::WARN),
     };
     let filter = Targets::new().with_target("newt", ours).with_default(others);
     // This fails if the program has set up logging of its own, which then stays.
@@ -36,6 +36,7 @@ pub(crate) fn run_role(
     }
     let outcome = match role {
         Role::AppMaster => run_on_yarn(programs).map(drop).map_err(Into::into),
+        Role::YarnBootstrap => bootstrap_worker().map(drop).map_err(Into::into),
         Role::LocalWorker | Role::YarnWorker => serve(role, engine),
     };
     outcome.map_or_else(

@@ -7,6 +7,7 @@ mod activity;
 mod control;
 mod epoch;
 mod event;
+mod launch;
 mod manifest;
 mod recovered;
 mod spec;
@@ -21,6 +22,7 @@ pub use control::{
 };
 pub use epoch::Epoch;
 pub use event::{Event, LoggedEvent, unix_time};
+pub use launch::{Archive, LaunchSpec, ShippedFile, Variables};
 pub use manifest::{
     CheckpointId, Claim, Digest, FinishedFile, FinishedOutput, Manifest, RankFiles, SavedFiles,
 };

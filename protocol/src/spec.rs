@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Stored;
+use crate::{LaunchSpec, Stored};
 
 /// The only key of the JSON object that stands for a path option among a program's options.
 pub const INPUT_MARKER: &str = "$input";
@@ -42,6 +42,9 @@ pub struct JobSpec {
     /// How the program's MapReduce jobs, if it has any, are divided into tasks.
     #[serde(default)]
     pub map_reduce: MapReduceOptions,
+    /// The command, the variables and the files that the workers start with.
+    #[serde(default, skip_serializing_if = "LaunchSpec::is_empty")]
+    pub launch: LaunchSpec,
     /// The options that a resumed job may change.
     pub run: RunOptions,
 }

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::io;
 use std::net::TcpListener;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 
 use newt_jobdir::Assignment;
@@ -21,9 +20,8 @@ use super::message::Sender;
 use super::{Driver, Observer};
 use crate::coordinator::{ClusterRequest, ContainerName, Exit, Input, StopReason};
 use crate::error::Result;
-use crate::launch::HUGE_PAGES;
+use crate::launch::{LocalWorkers, WorkerAssignment};
 use crate::status::{self, AllowedClients};
-use crate::{Role, WorkerAssignment};
 
 const LOOPBACK: &str = "127.0.0.1";
 const SIGKILL: i32 = 9;
@@ -34,6 +32,7 @@ const SIGTERM: i32 = 15;
 pub fn run_locally(
     job: Assignment,
     spec: JobSpec,
+    workers: LocalWorkers,
     page: Option<TcpListener>,
     observer: &mut dyn Observer,
 ) -> Result<Summary> {
@@ -54,7 +53,7 @@ pub fn run_locally(
             });
         }
         let (requests, inbox) = unbounded_channel();
-        let children = tokio::spawn(provide(job, secret, inbox, driver.sender.clone()));
+        let children = tokio::spawn(provide(job, workers, secret, inbox, driver.sender.clone()));
         let outcome = driver.run(requests, observer).await;
         let _ = children.await;
         outcome
@@ -66,6 +65,7 @@ pub fn run_locally(
 /// Grants whatever is asked for. When the requests end, so do all children.
 async fn provide(
     job: Assignment,
+    workers: LocalWorkers,
     secret: Secret,
     mut requests: UnboundedReceiver<ClusterRequest>,
     sender: Sender,
@@ -89,8 +89,9 @@ async fn provide(
                 let (job, secret, sender) = (job.clone(), secret.clone(), sender.clone());
                 let assignment =
                     WorkerAssignment { job, secret, container: name.to_string(), host: LOOPBACK.into() };
+                let command = workers.command().into();
                 children.spawn(async move {
-                    let (exit, how) = match run_child(&assignment, killed).await {
+                    let (exit, how) = match run_child(command, &assignment, killed).await {
                         Ok(status) if matches!(status.signal(), Some(SIGKILL | SIGTERM)) => {
                             (Exit::Killed, format!("it ended with {status}"))
                         }
@@ -108,11 +109,12 @@ async fn provide(
     children.join_all().await;
 }
 
-async fn run_child(assignment: &WorkerAssignment, killed: oneshot::Receiver<()>) -> io::Result<ExitStatus> {
-    let mut child = Command::new(this_executable()?)
-        .arg0(std::env::args_os().next().unwrap_or_default())
-        .arg(Role::LocalWorker.argument())
-        .envs(std::env::var_os(HUGE_PAGES.0).is_none().then_some(HUGE_PAGES))
+async fn run_child(
+    mut command: Command,
+    assignment: &WorkerAssignment,
+    killed: oneshot::Receiver<()>,
+) -> io::Result<ExitStatus> {
+    let mut child = command
         .stdin(Stdio::piped())
         // Standard output is for the job's result alone.
         .stdout(io::stderr())
@@ -133,9 +135,4 @@ async fn run_child(assignment: &WorkerAssignment, killed: oneshot::Receiver<()>)
     }
     child.kill().await?;
     child.wait().await
-}
-
-/// The executable that is running, even if a rebuild has since put another file in its place.
-pub fn this_executable() -> io::Result<PathBuf> {
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }

@@ -23,7 +23,7 @@ use tokio::time::MissedTickBehavior;
 
 use self::commit_thread::retry;
 use self::event_log::EventLog;
-pub use self::local::{run_locally, this_executable};
+pub use self::local::run_locally;
 use self::message::{Message, Sender, WorkerConnection};
 pub use self::yarn::run_on_yarn;
 use crate::coordinator::{Action, ClusterRequest, ContainerName, Coordinator, Input, JobPaths, StoreOp};

@@ -93,6 +93,7 @@ impl Setup {
         JobSpec {
             execution: Default::default(),
             map_reduce: Default::default(),
+            launch: Default::default(),
             job_id: "job".into(),
             application_id: Some("application".into()),
             submitted: 0.0,

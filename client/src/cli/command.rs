@@ -15,11 +15,14 @@ pub(super) const APPLICATION: &str = "APP_ID";
 pub(super) const TARGET: &str = "TARGET";
 pub(super) const JOB_DIR: &str = "JOB_DIR";
 /// NEWT's options whose names a program may use for its own. NEWT's option is then called `--newt-NAME`.
-const RENAMEABLE: [&str; 14] = [
+const RENAMEABLE: [&str; 17] = [
+    "archives",
     "ca-cert",
     "checkpoint-replication",
     "encrypt",
+    "env",
     "executable",
+    "files",
     "keytab",
     "modify-acl",
     "node-label",
@@ -171,8 +174,12 @@ fn resume(catalogue: &Catalogue) -> Command {
         .long_about(
             "Continue a killed or failed job from its last checkpoint.\n\n\
              Options that are not given stay as they were, except --time-limit and --chaos. If an input has \
-             moved, give its new path with the program's own option, such as --matrix FILE.",
-        );
+             moved, give its new path with the program's own option, such as --matrix FILE. The job keeps \
+             its variables and its copies of shipped files, except those whose names are given again.",
+        )
+        // They are still accepted with the job's own values, so that a command for `run` can be reused.
+        .mut_arg("newt.ranks", |ranks| ranks.hide(true))
+        .mut_arg("newt.seed", |seed| seed.hide(true));
     let command = rename_clashing(&program_options(catalogue), command);
     // The job's program is not known until its directory is read, so all programs' options are accepted here.
     let path = |option: String| Arg::new(path_id(&option)).long(option).action(ArgAction::Append).hide(true);
@@ -188,7 +195,9 @@ pub(super) fn program_options(catalogue: &Catalogue) -> BTreeSet<String> {
 
 fn options_of(program: &ProgramEntry) -> BTreeSet<String> {
     let name = |it: &Arg| it.get_long().map_or_else(|| it.get_id().as_str().replace('_', "-"), Into::into);
-    (program.add_options)(Command::new("")).get_arguments().map(name).collect()
+    let aliases = |it: &Arg| Vec::from_iter(it.get_all_aliases().into_iter().flatten().map(String::from));
+    let command = (program.add_options)(Command::new(""));
+    command.get_arguments().map(name).chain(command.get_arguments().flat_map(aliases)).collect()
 }
 
 /// The `clap` id under which `resume` accepts a program's option.
@@ -203,4 +212,41 @@ pub(super) fn clash(catalogue: &Catalogue) -> Option<String> {
         .into_iter()
         .filter(|option| !RENAMEABLE.contains(&option.as_str()))
         .find(|option| ours.get_arguments().any(|taken| taken.get_long() == Some(option)))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::FromArgMatches;
+
+    use super::*;
+
+    #[test]
+    fn a_program_keeps_its_own_env_files_and_archives() {
+        let program = ProgramEntry {
+            name: "own".into(),
+            state_version: 1,
+            example: None,
+            has_tasks: false,
+            respell: Box::new(|arguments, _| Ok(arguments)),
+            add_options: |command| {
+                let aliased = Arg::new("bundles").long("bundles").alias("archives");
+                command.args([Arg::new("env").long("env"), Arg::new("files").long("files"), aliased])
+            },
+            read_options: Box::new(|_, _| Err(String::new())),
+        };
+        let catalogue = Catalogue { programs: vec![program], verbs: Vec::new() };
+        assert_eq!(clash(&catalogue), None);
+        for verb in ["run", "submit", "resume job"] {
+            let words = format!(
+                "own {verb} --env a --files b --archives c --newt-env A=1 --newt-files B --newt-archives C"
+            );
+            let matches = command("own", &catalogue).try_get_matches_from(words.split(' ')).unwrap();
+            let matches = matches.subcommand().unwrap().1;
+            let ours = JobOptions::from_arg_matches(matches).unwrap().launch;
+            assert_eq!(ours.variables, [("A".into(), "1".into())]);
+            assert_eq!(Vec::from_iter(ours.paths()), ["B", "C"]);
+            let theirs = if verb == "resume job" { path_id("files") } else { "files".into() };
+            assert_eq!(matches.get_one::<String>(&theirs).unwrap(), "b");
+        }
+    }
 }

@@ -116,7 +116,33 @@ pub(crate) struct JobOptions {
     #[arg(long = "ui", id = "newt.ui", value_name = "PORT", num_args = 0..=1, default_missing_value = "0")]
     pub ui: Option<u16>,
     #[command(flatten)]
+    pub launch: LaunchOptions,
+    #[command(flatten)]
     pub recovery: Recovery,
+}
+
+#[derive(Args, Debug, Default)]
+#[command(next_help_heading = "Files and variables")]
+#[group(skip)]
+pub(crate) struct LaunchOptions {
+    /// Start every worker with this environment variable. Without a value, it has the one that it has here. May
+    /// be given several times
+    #[arg(long = "env", id = "newt.env", value_name = "NAME[=VALUE]", value_parser = values::variable)]
+    pub variables: Vec<(String, String)>,
+    /// Put these files or directories into every worker's working directory, each under its own name or NAME.
+    /// A path without a scheme is on this machine, even with `submit`
+    #[arg(long = "files", id = "newt.files", value_name = "PATH[#NAME],...")]
+    pub files: Vec<String>,
+    /// Like --files, but unpack each .zip, .jar, .tar, .tar.gz or .tgz file into a directory of that name
+    #[arg(long = "archives", id = "newt.archives", value_name = "PATH[#NAME],...")]
+    pub archives: Vec<String>,
+}
+
+impl LaunchOptions {
+    /// The lists of paths that were given.
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        self.files.iter().chain(&self.archives)
+    }
 }
 
 #[derive(Args, Debug, Default)]

@@ -1,11 +1,14 @@
 //! Parsers for the values of options. Each error says what was expected.
 
+use std::env::{self, VarError};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use newt_protocol::{CheckpointEvery, PortRange};
+use newt_protocol::{CheckpointEvery, PortRange, Variables};
 
 const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
+/// Linux's limit on `NAME=VALUE`, without the byte that ends it.
+const MAX_VARIABLE_BYTES: usize = (128 << 10) - 1;
 
 /// Parses a size into bytes, which must be within `range`. Units are powers of 1024, as in Hadoop.
 fn size(text: &str, range: RangeInclusive<u64>) -> Option<u64> {
@@ -81,6 +84,27 @@ pub(super) fn ports(text: &str) -> Result<PortRange, String> {
 pub(super) fn setting(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("expected key=value")?;
     Ok((key.trim().into(), value.into()))
+}
+
+/// Parses `NAME=VALUE`, or takes the value of `NAME` from this process's environment.
+pub(super) fn variable(text: &str) -> Result<(String, String), String> {
+    let name = text.split('=').next().unwrap_or_default();
+    if name.is_empty() || name.contains(char::is_whitespace) || text.contains('\0') {
+        return Err("expected NAME=VALUE or NAME, with no space in the name".into());
+    } else if Variables::RESERVED.contains(&name) {
+        return Err(format!("YARN or NEWT sets {name}, and a worker needs that value"));
+    }
+    let value = match text.split_once('=').map_or_else(|| env::var(name), |(_, value)| Ok(value.into())) {
+        Ok(value) => value,
+        Err(VarError::NotPresent) => {
+            return Err(format!("{name} is not set here; export it, or write {name}=VALUE"));
+        }
+        Err(VarError::NotUnicode(_)) => return Err(format!("the value of {name} is not UTF-8")),
+    };
+    if name.len() + 1 + value.len() > MAX_VARIABLE_BYTES {
+        return Err("a variable may have 128 KiB; ship a longer text with --files".into());
+    }
+    Ok((name.into(), value))
 }
 
 #[cfg(test)]

@@ -35,12 +35,13 @@ const SHOWN: [&str; 16] = [
     "yarn.resourcemanager.webapp.https.address",
 ];
 /// NEWT's keys that are not defaults of options.
-const OTHER_KEYS: [&str; 9] = [
+const OTHER_KEYS: [&str; 10] = [
     "newt.ca-cert",
     "newt.file-systems",
     "newt.keytab",
     "newt.node-arch",
     "newt.node-glibc",
+    "newt.node-libraries",
     "newt.principal",
     "newt.token-margin",
     "newt.ui-hosts",

@@ -10,10 +10,12 @@ use newt_protocol::{JobSpec, Summary};
 use newt_storage::{Location, Storage};
 use newt_yarn::{Resources, Submission};
 
-use super::{APPLICATION_TYPE, Cluster, EXECUTABLES, base_dir, executable, link};
+use super::executable::Executable;
+use super::{APPLICATION_TYPE, Cluster, EXECUTABLES, base_dir, link};
 use crate::cli::options::YarnOptions;
 use crate::error::{ClientError, Result};
 use crate::job_dir::JobDirChoice;
+use crate::shipping::Shipment;
 use crate::terminal::Terminal;
 use crate::{inputs, outputs};
 
@@ -26,6 +28,7 @@ impl Cluster {
     pub fn submit(
         &self,
         mut spec: JobSpec,
+        shipment: &Shipment,
         dir_choice: JobDirChoice,
         yarn: &YarnOptions,
         terminal: &mut Terminal,
@@ -52,7 +55,8 @@ impl Cluster {
             storage.check_usable_in_containers(location)?;
         }
         check_usable_in_containers(storage, &spec, &base)?;
-        let contents = executable::read(yarn.executable.as_deref(), &self.settings)?;
+        let executable =
+            Executable::read(yarn.executable.as_deref(), &spec.launch.variables, &self.settings)?;
         let application = self.runtime.block_on(self.rest.new_application())?;
         check_size(&spec, application.maximum)?;
         let (id, default_dir) = (application.id, base.join(application.id.to_string()));
@@ -71,15 +75,15 @@ impl Cluster {
         self.locate(&mut spec, directory.location());
         let mut credentials = self.tokens(&mut spec, directory.location(), terminal)?;
         credentials.add_secret(Secret::ALIAS, Secret::generate()?.as_bytes());
-        directory.store_spec(&spec)?;
-        let uploaded = executable::upload(storage, &base.join(EXECUTABLES), &contents)?;
+        shipment.store_with_spec(&directory, &mut spec)?;
+        let uploads = executable.upload(storage, &base.join(EXECUTABLES))?;
         let job = Assignment {
             settings: Some(self.settings.for_containers()),
             ..self.environment.assignment(directory.location())
         };
         let scheduling = &spec.run.scheduling;
-        let assignment = YarnAssignment::store(job, &directory, &uploaded)?;
-        let launch = assignment.launch(&directory, Role::AppMaster, credentials, scheduling)?;
+        let assignment = YarnAssignment::store(job, &directory, &spec, &uploads)?;
+        let launch = assignment.launch(&directory, &spec, Role::AppMaster, credentials)?;
         self.runtime.block_on(self.rest.submit(&Submission {
             id,
             name: yarn.name.clone().unwrap_or_else(|| spec.program.name.clone()),

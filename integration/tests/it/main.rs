@@ -23,6 +23,7 @@ mod processes;
 mod production;
 mod recovery;
 mod scale;
+mod shipping;
 mod snapshots;
 mod storage_on_cluster;
 mod storage_waits;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::harness::{Load, Sandbox};
 
 /// The programs that only the executable of these tests has.
-const TRIALS: [&str; 11] = [
+const TRIALS: [&str; 12] = [
     "churn",
     "copy",
     "crowd",
@@ -20,6 +20,7 @@ const TRIALS: [&str; 11] = [
     "overlap",
     "read-table",
     "relay",
+    "shell",
     "traffic",
 ];
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use newt::{Result, anyhow, bail, ensure};
 
-use super::{names, shipped};
+use super::names;
 
 /// Hadoop's options that take a value and are supported. `reducers` is NEWT's name for `numReduceTasks`.
 const SUPPORTED: [&str; 19] = [
@@ -82,20 +82,13 @@ fn flag(word: String, on_yarn: bool) -> Result<String> {
 }
 
 fn translate(option: &str, value: &str, rewritten: &mut Vec<String>) -> Result<()> {
-    let ship =
-        |path: &str| shipped::local_files(path).map_err(|error| anyhow!("-{option} {path}: {error:#}"));
     match option {
         "D" | "jobconf" => rewritten.extend(["-D".into(), value.into(), format!("--jobconf={value}")]),
         "input" => rewritten.extend(paths(value).map(|path| format!("--input={path}"))),
-        "file" | "files" | "archive" | "archives" => {
-            for path in paths(value) {
-                let is_unpacked = option.starts_with("archive") && shipped::is_archive(path);
-                let kind = if is_unpacked { "archive" } else { "file" };
-                rewritten.extend(ship(path)?.iter().map(|file| format!("--{kind}={file}")));
-            }
-        }
-        "cacheArchive" if shipped::is_archive(value) => rewritten.push(format!("--archive={value}")),
-        "cacheFile" | "cacheArchive" => rewritten.push(format!("--file={value}")),
+        "file" | "files" => rewritten.push(format!("--files={value}")),
+        "archive" | "archives" => rewritten.push(format!("--archives={value}")),
+        "cacheFile" => rewritten.push(format!("--files=cluster:{value}")),
+        "cacheArchive" => rewritten.push(format!("--archives=cluster:{value}")),
         "reducers" => rewritten.push(format!("--numReduceTasks={value}")),
         "outputformat" => ensure!(
             names::class_name(value) == "TextOutputFormat",
@@ -145,9 +138,9 @@ mod tests {
             ("--mapper=a=b --reducers 2 -outputformat TextOutputFormat", "--mapper=a=b --numReduceTasks=2"),
             (
                 "-archives hdfs:///a.ZIP#b,hdfs:///c -cacheArchive /d.tgz#e",
-                "--archive=hdfs:///a.ZIP#b --file=hdfs:///c --archive=/d.tgz#e",
+                "--archives=hdfs:///a.ZIP#b,hdfs:///c --archives=cluster:/d.tgz#e",
             ),
-            ("-files hdfs:///a#b,hdfs:///c", "--file=hdfs:///a#b --file=hdfs:///c"),
+            ("-file a#b c -cacheFile d --env E", "--files=a#b --files=c --files=cluster:d --env E"),
         ] {
             assert_eq!(rewritten(given, false).unwrap(), expected);
         }

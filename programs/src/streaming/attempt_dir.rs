@@ -1,5 +1,7 @@
 //! Where commands run: their directory, their environment and their process group.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 use std::path::{self, Path, PathBuf};
@@ -37,7 +39,9 @@ impl Variables {
 /// The shipped files and the settings that all task attempts in one container share.
 pub struct TaskEnv {
     scratch: PathBuf,
-    shipped: TempDir,
+    /// The files and directories to link into each working directory, by their names there.
+    shipped: BTreeMap<OsString, PathBuf>,
+    _stored_files: TempDir,
     /// The job's part of Hadoop's ids: two numbers.
     id: String,
     settings: Variables,
@@ -47,10 +51,16 @@ pub struct TaskEnv {
 impl TaskEnv {
     pub fn new(jobs: &Jobs, options: &Streaming, config: &JobConfig) -> Result<TaskEnv> {
         let scratch = path::absolute(jobs.scratch())?;
-        let shipped = new_directory(&scratch)?;
-        shipped::fetch(jobs, &options.file, &options.archive, shipped.path())?;
-        for command in [&config.mapper, &config.combiner, &config.reducer].into_iter().flatten() {
-            command.make_executable(shipped.path())?;
+        let (stored_files, mut shipped) = (new_directory(&scratch)?, BTreeMap::new());
+        options.file.iter().try_for_each(|file| file.fetch(jobs, stored_files.path()))?;
+        for directory in [stored_files.path().to_owned()].into_iter().chain(shipped::directory()) {
+            for command in [&config.mapper, &config.combiner, &config.reducer].into_iter().flatten() {
+                command.make_executable(&directory)?;
+            }
+            for entry in directory.read_dir()? {
+                let entry = entry?;
+                shipped.insert(entry.file_name(), entry.path());
+            }
         }
         let (time, random) = jobs.id().rsplit_once('-').unwrap_or_default();
         let time = time.replace(|letter: char| !letter.is_ascii_digit(), "");
@@ -60,7 +70,14 @@ impl TaskEnv {
         let settings = given
             .with("mapreduce.job.id", format!("job_{id}"))
             .with("mapreduce.job.reduces", config.reducers);
-        Ok(TaskEnv { scratch, shipped, id, settings, cmdenv: options.cmdenv.clone() })
+        Ok(TaskEnv {
+            scratch,
+            shipped,
+            _stored_files: stored_files,
+            id,
+            settings,
+            cmdenv: options.cmdenv.clone(),
+        })
     }
 
     /// Makes the working directory, the variables and the process group for one attempt at a task.
@@ -68,10 +85,7 @@ impl TaskEnv {
         let directory = new_directory(&self.scratch)?;
         let [work, temporary] = ["work", "tmp"].map(|name| directory.path().join(name));
         [&work, &temporary].into_iter().try_for_each(std::fs::create_dir)?;
-        for entry in self.shipped.path().read_dir()? {
-            let entry = entry?;
-            symlink(entry.path(), work.join(entry.file_name()))?;
-        }
+        self.shipped.iter().try_for_each(|(name, path)| symlink(path, work.join(name)))?;
         let name = format!("{}_{:06}", if is_map { 'm' } else { 'r' }, task.index());
         // Scripts name side files after their attempt, so two attempts must differ.
         let attempt = newt::rand::random::<u32>() >> 1;

@@ -1,6 +1,5 @@
 //! `streaming`: Hadoop Streaming jobs, whose mapper and reducer are outside programs.
 
-mod archives;
 mod arguments;
 mod attempt_dir;
 mod command;
@@ -27,7 +26,6 @@ use self::tasks::Tasks;
 
 impl Batch for Streaming {
     fn validate(&self) -> Result<()> {
-        shipped::check(&self.file, &self.archive)?;
         JobConfig::new(self).map(drop)
     }
 

@@ -3,7 +3,7 @@
 use newt::InputPath;
 use serde::{Deserialize, Serialize};
 
-use super::shipped::ShippedFile;
+use super::shipped::StoredFile;
 
 /// Run a Hadoop Streaming job, with a mapper and a reducer in any language
 ///
@@ -34,13 +34,10 @@ pub struct Streaming {
     /// Reduce tasks, or 0 for none. The same as --reducers here [default: 1]
     #[arg(long = "numReduceTasks", value_name = "N")]
     pub(super) num_reduce_tasks: Option<u16>,
-    /// A local file or directory to put into the commands' working directory
+    /// A file or directory to put into the commands' working directory, as with --files
+    // The command line's are rewritten as --files, so only a job of version 0.1.0 has any here.
     #[arg(long, value_name = "PATH[#NAME]")]
-    pub(super) file: Vec<ShippedFile>,
-    /// A local zip, jar, tar, tar.gz or tgz file to unpack into the commands' working directory
-    #[arg(long, value_name = "PATH[#NAME]")]
-    #[serde(default)]
-    pub(super) archive: Vec<ShippedFile>,
+    pub(super) file: Vec<StoredFile>,
     /// An environment variable for the commands
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     pub(super) cmdenv: Vec<(String, String)>,

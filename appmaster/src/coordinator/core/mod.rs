@@ -81,6 +81,8 @@ pub(super) struct Core {
     /// Why the summary and the event log cannot be written, for as long as that lasts.
     log_warning: Option<String>,
     last_tick: Duration,
+    /// The size of the files that a new worker may have to fetch before it reports.
+    shipped_bytes: u64,
     /// The seconds from the user's command to this coordinator's start.
     started_after: f64,
 }
@@ -97,6 +99,7 @@ impl Core {
         let max_workers = if spec.execution == Execution::Bsp { spec.ranks } else { u32::MAX };
         Core {
             options: spec.run.clone(),
+            shipped_bytes: spec.launch.files.iter().map(|file| file.length).sum(),
             wanted: spec.run.containers.min(max_workers) as usize,
             phase: Phase::Working,
             out: Outbox::default(),
@@ -176,7 +179,7 @@ impl Core {
             self.pool.extend_deadlines(pause, now);
             self.waiting_since = now.min(self.waiting_since + pause);
         }
-        self.pool.enforce_deadlines(self.options.heartbeat_timeout, &mut self.out);
+        self.pool.enforce_deadlines(self.options.heartbeat_timeout, self.shipped_bytes, &mut self.out);
     }
 
     /// Notes that a worker is alive, and answers its heartbeat.

@@ -15,6 +15,8 @@ use crate::coordinator::{ClusterRequest, ContainerName, Exit};
 
 /// How long a new worker may take to report. Its node may first have to fetch the executable.
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(90);
+/// A new worker has a further second for each so many bytes of shipped files, which it may have to fetch and unpack.
+const MIN_FETCHED_BYTES_PER_SECOND: u64 = 1 << 20;
 /// How long the cluster may take to say why a container's connection closed.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 /// After a preemption, the job asks for no containers for a time that doubles between these bounds.
@@ -205,15 +207,17 @@ impl Pool {
     }
 
     /// Gives up on every container that has been silent too long.
-    pub fn enforce_deadlines(&mut self, heartbeat_timeout: Duration, out: &mut Outbox) {
+    pub fn enforce_deadlines(&mut self, heartbeat_timeout: Duration, shipped_bytes: u64, out: &mut Outbox) {
         let now = out.now;
+        let launch_timeout =
+            LAUNCH_TIMEOUT + Duration::from_secs(shipped_bytes / MIN_FETCHED_BYTES_PER_SECOND);
         let overdue = self.containers.iter().filter_map(|(name, container)| {
             let (limit, cause): (_, fn(Duration) -> LossCause) = match &container.hello {
                 Some(_) => (heartbeat_timeout, LossCause::Silent),
                 None if container.is_survivor => {
                     (heartbeat_timeout.saturating_mul(2), LossCause::NeverAdopted)
                 }
-                None => (LAUNCH_TIMEOUT, LossCause::NeverStarted),
+                None => (launch_timeout, LossCause::NeverStarted),
             };
             (now.saturating_sub(container.last_heard) > limit).then(|| (name.clone(), cause(limit)))
         });

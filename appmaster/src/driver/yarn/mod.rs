@@ -97,8 +97,8 @@ fn prepare(
         return Err(Error::OtherProgram(spec.program));
     }
     crate::reserve_descriptors(&spec)?;
-    let launch =
-        retry(|| assignment.launch(&directory, Role::YarnWorker, credentials.clone(), &spec.run.scheduling))?;
+    let role = if spec.launch.is_empty() { Role::YarnWorker } else { Role::YarnBootstrap };
+    let launch = retry(|| assignment.launch(&directory, &spec, role, credentials.clone()))?;
     let driver = Driver::new(directory, spec, secret_in(&credentials)?, host)?;
     Ok(Prepared::Ready(Box::new(driver), Box::new(launch)))
 }

@@ -68,6 +68,14 @@ impl<'a> Invocation<'a> {
         Invocation { command: launcher, ..self }
     }
 
+    /// Runs another copy of the executable.
+    pub fn by(self, executable: &Location) -> Self {
+        let mut command = Command::new(executable.path());
+        command.args(self.command.get_args()).current_dir(self.sandbox.path()).env_clear();
+        command.envs(self.command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        Invocation { command, ..self }
+    }
+
     pub(super) fn resuming(self, job_dir: &Location) -> Self {
         Invocation { job_dir: Some(job_dir.clone()), ..self.arg(job_dir) }
     }

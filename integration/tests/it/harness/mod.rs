@@ -1,5 +1,6 @@
 //! Running jobs in a sandbox, watching them, and cleaning up after them.
 
+pub mod archives;
 mod cluster;
 mod gates;
 mod job;
