@@ -7,15 +7,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use newt_protocol::{CheckpointRequest, EpochAssignment, Progress, RankPhase};
 use parking_lot::Mutex;
 
-use crate::collective::SharedSlots;
 use crate::job::Job;
-use crate::transport::{Transport, WaitClock};
+use crate::transport::{BlockedState, Transport, WaitClock};
 
 pub(crate) struct Context {
     pub job: Arc<Job>,
     pub assignment: EpochAssignment,
     pub transport: Arc<Transport>,
-    pub slots: SharedSlots,
     /// The checkpoint that the coordinator asked for last.
     pub checkpoint_request: Mutex<Option<CheckpointRequest>>,
     pub progress: Mutex<Option<Progress>>,
@@ -29,8 +27,7 @@ pub(crate) struct Activity {
     /// The number of the last checkpoint that the rank took in this epoch.
     pub checkpoint: AtomicU64,
     pub phase: Mutex<RankPhase>,
-    /// The collective in which the rank is sleeping.
-    pub waiting_in: Mutex<Option<&'static str>>,
+    pub blocked: Mutex<BlockedState>,
     pub waited: Arc<WaitClock>,
     /// A copy of the rank's counters, which the rank renews at a stage's end if `wants_counters` is set.
     pub counters: Mutex<BTreeMap<String, u64>>,

@@ -12,11 +12,11 @@ pub enum CommError {
     #[error("{0}")]
     Mismatch(String),
     /// A call named a rank that the job does not have.
-    #[error("there is no rank {rank}: this job has ranks 0 to {}", ranks - 1)]
+    #[error("there is no rank {rank}: this job or group has ranks 0 to {}", ranks - 1)]
     NoSuchRank {
         /// The rank that was named.
         rank: usize,
-        /// The job's number of ranks.
+        /// The number of ranks in the job or the group.
         ranks: usize,
     },
     /// A message was read as another type than it was sent as.

@@ -16,7 +16,7 @@ pub(crate) struct FaultInjector(Option<Upload>);
 impl FaultInjector {
     /// Makes the crash only interrupt the rank, instead of killing the process.
     pub fn install(comm: &mut Comm) -> FaultInjector {
-        comm.crash = || {};
+        comm.simulates_crash = true;
         FaultInjector(None)
     }
 

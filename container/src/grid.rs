@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Blocks, Comm, CommError, Number, Numbers};
+use crate::{Blocks, Comm, CommError, Group, Number, Numbers, Request};
 
 /// An arrangement of the ranks in a box of one to three dimensions. Rank numbers vary fastest along axis 0.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +20,17 @@ pub struct Halo<N: Number> {
     pub below: Option<Numbers<N>>,
     /// The lower edge of the neighbour above.
     pub above: Option<Numbers<N>>,
+}
+
+impl<N: Number> Halo<N> {
+    fn new(below: Option<usize>, above: Option<usize>, mut received: Vec<Numbers<N>>) -> Halo<N> {
+        if below == above {
+            // The same rank is on both sides. It sent its lower edge first, and that edge lies above ours.
+            received.reverse();
+        }
+        let mut received = received.into_iter();
+        Halo { below: below.and_then(|_| received.next()), above: above.and_then(|_| received.next()) }
+    }
 }
 
 impl Grid {
@@ -47,6 +58,18 @@ impl Grid {
     /// A rank's position along each axis.
     pub fn coordinates(&self, rank: usize) -> Vec<usize> {
         (0..self.shape.len()).map(|axis| rank / self.stride(axis) % self.shape[axis]).collect()
+    }
+
+    /// The rank at these coordinates, one for each axis. A coordinate past the end of a periodic axis wraps
+    /// around. Returns `None` if there is no such rank.
+    ///
+    /// Cost: no communication.
+    pub fn rank_at(&self, coordinates: &[usize]) -> Option<usize> {
+        let offset = |axis: usize| {
+            let (position, length) = (coordinates[axis], self.shape[axis]);
+            (position < length || self.periodic[axis]).then(|| position % length * self.stride(axis))
+        };
+        (coordinates.len() == self.shape.len()).then(|| (0..self.shape.len()).map(offset).sum())?
     }
 
     /// A rank's share of `total` cells along an axis, or all cells if the grid lacks that axis.
@@ -78,21 +101,63 @@ impl Grid {
         lower_edge: &[N],
         upper_edge: &[N],
     ) -> Result<Halo<N>, CommError> {
-        if axis >= self.shape.len() || self.stride(self.shape.len()) != comm.ranks() {
-            let (shape, ranks) = (&self.shape, comm.ranks());
-            return Err(CommError::Misuse(format!(
-                "axis {axis} of a {shape:?} grid does not fit {ranks} ranks"
-            )));
-        }
-        let (below, above) = self.neighbours(comm.rank(), axis);
+        let (below, above) = self.neighbours_in(comm, axis)?;
         let edges = [below.zip(Some(lower_edge)), above.zip(Some(upper_edge))];
-        let mut received = comm.exchange_slices(edges.into_iter().flatten())?;
-        if below == above {
-            // The same rank is on both sides. It sent its lower edge first, and that edge lies above ours.
-            received.reverse();
+        Ok(Halo::new(below, above, comm.exchange_slices(edges.into_iter().flatten())?))
+    }
+
+    /// Starts an [`exchange`](Self::exchange), so that the rank can work on its interior while the edges travel.
+    ///
+    /// Cost: that of [`Comm::start_exchange_slices`] with two neighbours.
+    pub fn start_exchange<N: Number>(
+        &self,
+        comm: &mut Comm,
+        axis: usize,
+        lower_edge: &[N],
+        upper_edge: &[N],
+    ) -> Result<Request<Halo<N>>, CommError> {
+        let (below, above) = self.neighbours_in(comm, axis)?;
+        let edges = [below.zip(Some(lower_edge)), above.zip(Some(upper_edge))];
+        let request = comm.start_exchange_slices(edges.into_iter().flatten())?;
+        Ok(request.map(move |received| Ok(Halo::new(below, above, received))))
+    }
+
+    /// The group of the ranks that differ from this one only along `axis`, in the order of that coordinate.
+    ///
+    /// Cost: no communication.
+    pub fn line(&self, comm: &Comm, axis: usize) -> Result<Group, CommError> {
+        self.check_fit(comm, axis)?;
+        let (stride, length) = (self.stride(axis), self.shape[axis]);
+        let first = comm.rank() - comm.rank() / stride % length * stride;
+        // The name has four words, and so differs from that of any split.
+        let name = [axis, first, stride, length].map(|word| word as u64);
+        Ok(comm.group_of(&name, (0..length).map(|position| first + position * stride)))
+    }
+
+    /// This rank's row: its [`line`](Self::line) along axis 0, whose ranks have consecutive numbers.
+    ///
+    /// Cost: no communication.
+    pub fn row(&self, comm: &Comm) -> Result<Group, CommError> {
+        self.line(comm, 0)
+    }
+
+    /// This rank's column: its [`line`](Self::line) along axis 1.
+    ///
+    /// Cost: no communication.
+    pub fn column(&self, comm: &Comm) -> Result<Group, CommError> {
+        self.line(comm, 1)
+    }
+
+    fn neighbours_in(&self, comm: &Comm, axis: usize) -> Result<(Option<usize>, Option<usize>), CommError> {
+        self.check_fit(comm, axis).map(|()| self.neighbours(comm.rank(), axis))
+    }
+
+    fn check_fit(&self, comm: &Comm, axis: usize) -> Result<(), CommError> {
+        let (shape, ranks) = (&self.shape, comm.ranks());
+        if axis < shape.len() && self.stride(shape.len()) == ranks {
+            return Ok(());
         }
-        let mut received = received.into_iter();
-        Ok(Halo { below: below.and_then(|_| received.next()), above: above.and_then(|_| received.next()) })
+        Err(CommError::Misuse(format!("axis {axis} of a {shape:?} grid does not fit {ranks} ranks")))
     }
 
     fn stride(&self, axis: usize) -> usize {
@@ -126,6 +191,8 @@ mod tests {
     fn only_periodic_axes_wrap() {
         let grid = Grid::with_shape(&[3, 2], &[true, false]).unwrap();
         assert_eq!(grid.coordinates(5), [2, 1]);
+        let ranks = [&[2, 1][..], &[5, 1], &[2, 2], &[2]].map(|coordinates| grid.rank_at(coordinates));
+        assert_eq!(ranks, [Some(5), Some(5), None, None]);
         assert_eq!([0, 1, 2].map(|axis| grid.block(5, axis, 10)), [7..10, 5..10, 0..10]);
         assert_eq!(grid.neighbours(5, 0), (Some(4), Some(3)));
         assert_eq!(grid.neighbours(5, 1), (Some(2), None));

@@ -4,19 +4,23 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use newt_jobdir::{FencedWriter, JobDir, layout};
 use newt_net::Secret;
 use newt_protocol::{
-    Epoch, EpochAssignment, Interruption, JobSpec, Manifest, OutputSpec, RankFiles, Report, Restore,
-    SavedRank, StagedFile, Summary, WorkerCommand, add_counters,
+    DeadlockDetector, Epoch, EpochAssignment, Interruption, JobSpec, Manifest, OutputSpec, RankFiles, Report,
+    Restore, SavedRank, StagedFile, Summary, WorkerCommand, add_counters,
 };
 use newt_storage::{Bare, Location, Storage};
 
 use crate::job::Job;
 use crate::worker::{Executor, RankExecutor, WorkerConfig};
 use crate::{Blocks, Engine};
+
+/// How often the driver looks for ranks that all wait for each other.
+const DEADLOCK_INTERVAL: Duration = Duration::from_millis(20);
 
 /// How a job in this process ended.
 #[derive(Debug, Default)]
@@ -42,6 +46,8 @@ pub struct TestDriver {
     pub writer: FencedWriter,
     /// The current epoch.
     pub epoch: Epoch,
+    /// How many hosts the containers take turns on. Each host is an address of the loopback network.
+    pub hosts: u8,
     /// What is known of the outcome so far.
     pub outcome: TestOutcome,
 }
@@ -57,7 +63,7 @@ impl TestDriver {
         let (secret, container, host) = (Secret::generate()?, String::new(), "127.0.0.1".into());
         let config = WorkerConfig { job_dir, secret, container, host, free_cores: 0, scratch };
         let epoch = Epoch { generation: writer.claim.generation, number: 0 };
-        Ok(TestDriver { spec, config, output, writer, epoch, outcome: TestOutcome::default() })
+        Ok(TestDriver { spec, config, output, writer, epoch, hosts: 1, outcome: TestOutcome::default() })
     }
 
     /// Opens the next epoch, and returns the job for its executors and the channel of their reports.
@@ -71,12 +77,19 @@ impl TestDriver {
     /// Records notices in the outcome, and returns the next report of another kind.
     pub fn next_report(&mut self, reports: &mpsc::Receiver<Report>) -> Result<Report> {
         loop {
-            match reports.recv()? {
-                Report::Notice(text) if self.outcome.notices.contains(&text) => {}
-                Report::Notice(text) => self.outcome.notices.push(text),
-                report => return Ok(report),
+            if let Some(report) = self.unless_notice(reports.recv()?) {
+                return Ok(report);
             }
         }
+    }
+
+    fn unless_notice(&mut self, report: Report) -> Option<Report> {
+        match report {
+            Report::Notice(text) if self.outcome.notices.contains(&text) => {}
+            Report::Notice(text) => self.outcome.notices.push(text),
+            report => return Some(report),
+        }
+        None
     }
 
     /// Unless the program failed, commits its output, and leaves only the program's own files there.
@@ -100,7 +113,10 @@ impl TestDriver {
         let (job, reports) = self.open_epoch()?;
         let (ranks, containers) =
             (self.spec.ranks as usize, self.spec.run.containers.min(self.spec.ranks) as usize);
-        let new_executor = |_| RankExecutor::new(&self.config, job.clone(), engine.clone());
+        let new_executor = |container: usize| {
+            self.config.host = format!("127.0.0.{}", 1 + container % usize::from(self.hosts));
+            RankExecutor::new(&self.config, job.clone(), engine.clone())
+        };
         let mut executors = (0..containers).map(new_executor).collect::<Result<Vec<_>, _>>()?;
         let assignment = EpochAssignment {
             epoch: self.epoch,
@@ -117,8 +133,22 @@ impl TestDriver {
                 .handle(WorkerCommand::Begin(Box::new(EpochAssignment { member, ..assignment.clone() })))?;
         }
         let (mut results, mut saved, mut finished) = (BTreeMap::new(), Vec::new(), 0);
+        let mut deadlock = DeadlockDetector::default();
         while finished < containers && saved.len() < ranks {
-            match self.next_report(&reports)? {
+            let Ok(report) = reports.recv_timeout(DEADLOCK_INTERVAL) else {
+                if deadlock.suspect(executors.iter().map(|executor| executor.heartbeat().idle)) {
+                    let mut answers = executors.iter().map(RankExecutor::probe).enumerate();
+                    if let Some(failure) =
+                        answers.find_map(|(member, answer)| deadlock.confirm(member, answer))
+                    {
+                        self.outcome.error = Some(failure.to_string());
+                        return Ok(None);
+                    }
+                }
+                continue;
+            };
+            let Some(report) = self.unless_notice(report) else { continue };
+            match report {
                 Report::Finished { supersteps, result, counters, .. } => {
                     finished += 1;
                     self.outcome.supersteps = supersteps;
@@ -163,7 +193,7 @@ impl Drop for TestDriver {
     }
 }
 
-/// Runs a BSP job with a group of threads for each container. The groups talk over loopback. At the superstep
+/// Runs a BSP job with a group of threads for each container. The groups talk as containers do. At the superstep
 /// `crash_at`, all ranks lose their memory, and new ranks restore a checkpoint of the last stage's end.
 pub fn run_in_process(mut driver: TestDriver, engine: Engine, crash_at: Option<u64>) -> Result<TestOutcome> {
     let first = if crash_at.is_some() { engine.clone().with_fault_injector() } else { engine.clone() };

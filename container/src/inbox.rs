@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::buffer::Buffer;
 use crate::codec::{self, plain_name};
+use crate::payload::Payload;
 use crate::{CommError, Number};
 
 /// Tells one kind of message from another. A message sent without a tag has tag 0.
@@ -31,6 +32,14 @@ impl PayloadType<'static> {
 }
 
 impl PayloadType<'_> {
+    /// Fails unless what was sent as this type can be read as `read`.
+    pub fn expect(self, read: PayloadType, sender: usize, receiver: usize) -> Result<(), CommError> {
+        if self == read || self.describe() == read.describe() {
+            return Ok(());
+        }
+        Err(CommError::WrongType { sender, receiver, sent: self.describe(), read: read.describe() })
+    }
+
     fn describe(self) -> String {
         let kind = if self.is_slice { "a slice of" } else { "a value of type" };
         format!("{kind} {}", plain_name(self.type_name))
@@ -70,8 +79,10 @@ pub(crate) struct Outbox {
     pub batches: Vec<Batch>,
     /// The receivers whose batch may hold messages.
     pub touched: Vec<usize>,
-    /// How many frames went to each rank of another container since the last delivery.
+    /// How many frames went to each rank of another host since the last delivery.
     pub counts: Vec<(u32, u64)>,
+    /// Whether any message was sent since the last delivery.
+    pub has_undelivered: bool,
     /// The buffer in which values are encoded.
     pub scratch: Buffer,
 }
@@ -84,10 +95,19 @@ pub(crate) struct Outbox {
 pub struct Inbox {
     pub(crate) receiver: u32,
     /// Each sender's batches, sorted by sender.
-    pub(crate) batches: Vec<(u32, Arc<Buffer>)>,
+    pub(crate) batches: Vec<(u32, Arc<Payload>)>,
 }
 
 impl Inbox {
+    /// Copies the messages that lie in other containers' heaps, which a snapshot would keep full for long.
+    pub(crate) fn release_shared_memory(&mut self) {
+        for (_, records) in
+            self.batches.iter_mut().filter(|(_, records)| matches!(**records, Payload::Mapped(_)))
+        {
+            *records = Arc::new(Payload::Owned(Buffer::joined(&[records])));
+        }
+    }
+
     /// Whether the inbox holds no message.
     pub fn is_empty(&self) -> bool {
         self.batches.is_empty()
@@ -116,7 +136,7 @@ impl Inbox {
 #[derive(Clone, Debug)]
 pub struct Messages<'a> {
     receiver: usize,
-    batches: &'a [(u32, Arc<Buffer>)],
+    batches: &'a [(u32, Arc<Payload>)],
     tag: Option<Tag>,
     sender: usize,
     records: &'a [u8],
@@ -214,21 +234,13 @@ impl<'a> Message<'a> {
 
     /// Decodes what [`send`](crate::Comm::send) sent. Read `&str` as `String`, and `&[T]` as `Vec<T>`.
     pub fn value<T: DeserializeOwned>(&self) -> Result<T, CommError> {
-        self.expect(PayloadType::value::<T>())?;
+        self.payload_type.expect(PayloadType::value::<T>(), self.sender, self.receiver)?;
         codec::decode(self.payload)
     }
 
     /// What [`send_slice`](crate::Comm::send_slice) sent, without a copy.
     pub fn slice<N: Number>(&self) -> Result<&'a [N], CommError> {
-        self.expect(PayloadType::slice::<N>())?;
+        self.payload_type.expect(PayloadType::slice::<N>(), self.sender, self.receiver)?;
         Ok(bytemuck::cast_slice(self.payload))
-    }
-
-    fn expect(&self, payload_type: PayloadType) -> Result<(), CommError> {
-        if payload_type == self.payload_type || payload_type.describe() == self.payload_type.describe() {
-            return Ok(());
-        }
-        let (sent, read) = (self.payload_type.describe(), payload_type.describe());
-        Err(CommError::WrongType { sender: self.sender, receiver: self.receiver, sent, read })
     }
 }

@@ -1,7 +1,7 @@
 //! The worker process, and the runtime for bulk-synchronous parallel (BSP) programs inside it.
 //!
 //! `worker` takes commands from the coordinator, and starts one thread per `rank`. A rank runs a [`Program`],
-//! which calls [`Comm`]. `Comm` is built on `collective`, which is built on `transport`.
+//! which calls [`Comm`]. `Comm` is built on `collective`, which is built on `transport`, and that on `shared`.
 
 mod array;
 mod buffer;
@@ -21,18 +21,20 @@ mod output;
 mod panic;
 mod partition;
 mod paths;
+mod payload;
 mod procfs;
 mod program;
 mod rank;
 pub mod runtime;
 mod saved_files;
+mod shared;
 mod threads;
 mod transport;
 mod worker;
 mod zarr;
 
 pub use array::Array;
-pub use comm::{Comm, Tagged};
+pub use comm::{ANY_RANK, ANY_TAG, Comm, Envelope, Group, Received, Request, SubComm, Tagged};
 pub use error::CommError;
 pub use grid::{Grid, Halo};
 pub use in_process::{TestDriver, TestOutcome, run_in_process};

@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Add, Deref};
+use std::ops::{Add, Deref, Range};
 
-use crate::buffer::Buffer;
+use crate::payload::Payload;
 
 mod sealed {
     pub trait Sealed {
@@ -29,21 +29,30 @@ numbers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
 
 /// Numbers that another rank sent, still in the buffer that they arrived in. Dereferences to `[N]`.
 pub struct Numbers<N> {
-    buffer: Buffer,
+    payload: Payload,
+    bytes: Range<usize>,
     of: PhantomData<N>,
 }
 
 impl<N> Numbers<N> {
-    pub(crate) fn new(buffer: Buffer) -> Self {
-        Numbers { buffer, of: PhantomData }
+    pub(crate) fn new(payload: Payload) -> Self {
+        let bytes = 0..payload.len();
+        Numbers::within(payload, bytes)
+    }
+
+    /// The numbers in a range of a payload, which must start on an 8-byte boundary.
+    pub(crate) fn within(payload: Payload, mut bytes: Range<usize>) -> Self {
+        bytes.end -= bytes.len() % size_of::<N>();
+        Numbers { payload, bytes, of: PhantomData }
     }
 }
 
 impl<N: Number> Deref for Numbers<N> {
     type Target = [N];
 
+    #[inline]
     fn deref(&self) -> &[N] {
-        self.buffer.numbers()
+        bytemuck::cast_slice(&self.payload[self.bytes.clone()])
     }
 }
 

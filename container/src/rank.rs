@@ -15,7 +15,7 @@ use crate::context::{Activity, Context};
 use crate::error::StoredDataError;
 use crate::fault_injector::FaultInjector;
 use crate::panic::{log_panic, panic_as_error};
-use crate::transport::CorePermit;
+use crate::transport::{CorePermit, Host};
 use crate::{Comm, CommError, Next, Output, Program, codec};
 
 /// A BSP program with its options, with its types erased.
@@ -64,11 +64,12 @@ impl Rank {
     pub fn new(
         rank: usize,
         context: Arc<Context>,
+        host: Arc<Host>,
         activity: Arc<Activity>,
         cache: Arc<SnapshotCache>,
         uploads: Sender<Upload>,
     ) -> Rank {
-        let comm = Comm::new(rank, context.clone(), activity.clone());
+        let comm = Comm::new(rank, context.clone(), host, activity.clone());
         let last_checkpoint = context.assignment.restore.as_ref().map_or(0, |restore| restore.id.number);
         let (named_stage, output, fault_injector) = Default::default();
         Rank { comm, context, activity, cache, uploads, last_checkpoint, named_stage, output, fault_injector }
@@ -97,7 +98,7 @@ impl Rank {
         // Once the epoch has ended, a stage's error or panic is only a symptom.
         if self.context.transport.local.abort() {
             log_panic(&error);
-            let (rank, stage) = (self.comm.rank() as u32, self.activity.phase.lock().to_string());
+            let (rank, stage) = (self.comm.job_rank as u32, self.activity.phase.lock().to_string());
             let (epoch, message) = (self.context.assignment.epoch, format!("{error:#}"));
             let failure = Failure { rank, stage, superstep: supersteps, message, result };
             (self.context.job.report)(match interruption(&error, &failure) {
@@ -112,7 +113,7 @@ impl Rank {
         let context = self.context.clone();
         let (fixed, mut state, mut next) = if let Some(restore) = &context.assignment.restore {
             *self.activity.phase.lock() = RankPhase::Restore;
-            let snapshot = self.cache.fetch::<P>(&context.job, restore, self.comm.rank() as u32)?;
+            let snapshot = self.cache.fetch::<P>(&context.job, restore, self.comm.job_rank as u32)?;
             let (runtime_state, stage, state) = snapshot.changing.clone();
             self.comm.state = runtime_state;
             self.open_epoch()?;
@@ -133,11 +134,12 @@ impl Rank {
             self.end_stage::<P>(&fixed, &state, &next)?;
         }
         *self.activity.phase.lock() = RankPhase::Finish;
-        let output = self.output.insert(Output::open(&context, self.comm.rank())?);
+        let output = self.output.insert(Output::open(&context, self.comm.job_rank)?);
         program.finish(&fixed, &state, &mut self.comm, output)?;
         let damaged = output.close(&self.comm.state.fingerprints)?;
         // This barrier detects a collective that only some ranks called in `finish`.
         self.comm.end_stage((&[], &format_args!("its output written")), 0)?;
+        self.comm.close()?;
         // A saved file whose name two ranks used looks damaged to one of them. Raising damage only after the
         // barrier lets the other rank fail the job with the true cause.
         damaged.map_or(Ok(()), |damaged| Err(damaged.into()))
@@ -145,7 +147,7 @@ impl Rank {
 
     fn open_epoch(&mut self) -> Result<(), CommError> {
         self.comm.open_epoch()?;
-        if self.comm.rank() == 0 {
+        if self.comm.job_rank == 0 {
             (self.context.job.report)(Report::Running(self.context.assignment.epoch));
         }
         Ok(())
@@ -174,9 +176,10 @@ impl Rank {
             self.named_stage = encoded;
         }
         let request = CheckpointRequest { number: flag >> 1, not_before: 0, with_fixed: flag & 1 == 1 };
-        let rank = self.comm.rank() as u32;
+        let rank = self.comm.job_rank as u32;
         let snapshot = || {
-            let changing = (self.comm.state.clone(), stage.clone(), state.clone());
+            let mut changing = (self.comm.state.clone(), stage.clone(), state.clone());
+            changing.0.inbox.release_shared_memory();
             Arc::new(Snapshot::<P> { fixed: fixed.clone(), changing })
         };
         if let Some(injector) = &mut self.fault_injector {

@@ -9,6 +9,7 @@ mod mill;
 mod mistake;
 mod model;
 mod overlap;
+mod random_calls;
 mod read_table;
 mod relay;
 mod shell;
@@ -24,6 +25,7 @@ fn main() -> std::process::ExitCode {
         .bsp::<mistake::Mistake>("mistake")
         .bsp::<model::Model>("model")
         .bsp::<overlap::Overlap>("overlap")
+        .bsp::<random_calls::RandomCalls>("random-calls")
         .bsp::<read_table::ReadTable>("read-table")
         .bsp::<relay::Relay>("relay")
         .bsp::<shell::Shell>("shell")

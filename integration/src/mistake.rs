@@ -27,6 +27,17 @@ enum Kind {
     ExchangeType,
     MessageType,
     NoSuchRank,
+    CycleOfReceives,
+    ReceiveAgainstBarrier,
+    OpenRequest,
+    UnreceivedMessage,
+    DirectMessageType,
+    UndeliveredInGroup,
+    CollectiveInGroup,
+    LongLength,
+    TwoRoots,
+    StartedReduction,
+    PanicInStartedReduction,
     Swallowed,
     SwallowedEncoding,
     Error,
@@ -95,6 +106,39 @@ impl Mistake {
                 comm.inbox().messages().values::<f64>()?;
             }
             Kind::NoSuchRank if is_last => comm.send(last + 1, &1u64)?,
+            Kind::CycleOfReceives => _ = comm.receive::<u64>((comm.rank() + 1) % comm.ranks(), 5)?,
+            Kind::ReceiveAgainstBarrier if is_last => _ = comm.receive::<u64>(0, 5)?,
+            Kind::OpenRequest if is_last => _ = comm.start_receive::<u64>(0, 5)?,
+            Kind::UnreceivedMessage | Kind::DirectMessageType if is_last => comm.send_now(0, 5, &1u64)?,
+            Kind::DirectMessageType if is_first => _ = comm.receive::<f64>(last, 5)?,
+            Kind::UndeliveredInGroup | Kind::CollectiveInGroup => {
+                let ends = comm.split(usize::from(is_first || is_last), 0)?;
+                let mut group = comm.within(&ends)?;
+                match self.kind {
+                    Kind::UndeliveredInGroup if is_last => group.send(0, &1u64)?,
+                    Kind::CollectiveInGroup if is_last => _ = group.all_gather(&1u64)?,
+                    Kind::CollectiveInGroup => group.barrier()?,
+                    _ => {}
+                }
+            }
+            Kind::LongLength => {
+                comm.all_reduce_slice(&mut vec![1.0; 50_000 + usize::from(is_last)], sum::<f64>)?
+            }
+            Kind::TwoRoots => comm.broadcast_slice(if is_last { last } else { 0 }, &mut [1u64])?,
+            Kind::StartedReduction => {
+                let request = if is_last {
+                    comm.start_all_reduce(1u64, max)
+                } else {
+                    comm.start_all_reduce(1u64, sum)
+                }?;
+                comm.wait(request)?;
+            }
+            Kind::PanicInStartedReduction => {
+                let request = comm.start_all_reduce(1u64, |_, _| panic!("the reactor has melted"))?;
+                // The rank that reduces is in another call when it does, and would wait there for ever.
+                is_first.then(|| comm.receive::<u64>(last, 5)).transpose()?;
+                comm.wait(request)?;
+            }
             Kind::Swallowed if is_last => _ = comm.all_gather(&1u64),
             Kind::Swallowed => _ = comm.barrier(),
             Kind::SwallowedEncoding => _ = comm.all_reduce(serde_json::json!("x".repeat(99)), |left, _| left),

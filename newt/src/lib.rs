@@ -60,9 +60,9 @@ pub use launcher::{Finished, Job, Launcher};
 #[doc(hidden)]
 pub use newt_container::runtime::catch_panic;
 pub use newt_container::{
-    Array, Blocks, Codec, Comm, CommError, Encoder, Grid, Halo, Inbox, Input, InputFile, InputPath, Line,
-    Lines, Message, Messages, NetworkUse, Next, Number, Numbers, Output, OutputPath, Position, Program,
-    StorageError, Tag, Tagged, max, min, sum,
+    ANY_RANK, ANY_TAG, Array, Blocks, Codec, Comm, CommError, Encoder, Envelope, Grid, Group, Halo, Inbox,
+    Input, InputFile, InputPath, Line, Lines, Message, Messages, NetworkUse, Next, Number, Numbers, Output,
+    OutputPath, Position, Program, Received, Request, StorageError, SubComm, Tag, Tagged, max, min, sum,
 };
 pub use programs::{Programs, main};
 pub use rand;

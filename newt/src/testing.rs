@@ -22,6 +22,7 @@ pub struct Job {
     program: Result<(String, Engine)>,
     ranks: u32,
     containers: u32,
+    hosts: u8,
     seed: u64,
     crash_at: Option<u64>,
     map_reduce: MapReduceOptions,
@@ -76,7 +77,15 @@ impl Job {
     fn of<P: Serialize>(program: P, engine: fn(P) -> Result<Engine>) -> Self {
         let options = serde_json::to_string(&program);
         let program = engine(program).and_then(|engine| Ok((options?, engine)));
-        Job { program, ranks: 1, containers: 1, seed: 0, crash_at: None, map_reduce: Default::default() }
+        Job {
+            program,
+            ranks: 1,
+            containers: 1,
+            hosts: 1,
+            seed: 0,
+            crash_at: None,
+            map_reduce: Default::default(),
+        }
     }
 
     /// Sets the number of ranks, at least one.
@@ -84,9 +93,15 @@ impl Job {
         Job { ranks: ranks.max(1) as u32, ..self }
     }
 
-    /// Spreads the ranks over this many groups, which talk over TCP as containers do.
+    /// Spreads the ranks over this many groups, which talk as containers do.
     pub fn containers(self, containers: usize) -> Self {
         Job { containers: containers.max(1) as u32, ..self }
+    }
+
+    /// Deals the containers out to this many hosts, by default one. Containers share memory within a host, and
+    /// talk over TCP between hosts.
+    pub fn hosts(self, hosts: usize) -> Self {
+        Job { hosts: hosts.clamp(1, 254) as u8, ..self }
     }
 
     /// Sets `--seed`, which is 0 by default.
@@ -131,7 +146,8 @@ impl Job {
         (spec.seed, spec.map_reduce, spec.execution) = (self.seed, self.map_reduce, engine.execution());
         let job_dir = tempfile::tempdir()?;
         let output = job_dir.path().join("output");
-        let driver = TestDriver::new(spec, job_dir.path(), &output)?;
+        let mut driver = TestDriver::new(spec, job_dir.path(), &output)?;
+        driver.hosts = self.hosts;
         let ran = match (engine.runtime, self.crash_at) {
             (Runtime::Bsp(engine), crash_at) => newt_container::run_in_process(driver, engine, crash_at),
             (Runtime::Batch(engine), None) => newt_mapreduce::run_in_process(driver, engine),

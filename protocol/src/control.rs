@@ -8,7 +8,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckpointId, Digest, Epoch, Progress, RankFiles, SavedFiles, TaskCommand, TaskReport};
+use crate::{
+    BlockedRank, CheckpointId, Digest, Epoch, Failure, Idle, Progress, RankFiles, SavedFiles, TaskCommand,
+    TaskReport,
+};
 
 /// A message from the coordinator to a worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +24,8 @@ pub enum WorkerCommand {
     Checkpoint(Epoch, CheckpointRequest),
     /// This checkpoint is committed, so the snapshots of older ones can be freed.
     Committed(CheckpointId),
+    /// Say whether all ranks are still blocked, and in which calls.
+    Probe(Epoch),
     /// A command for a worker of a batch job.
     Tasks(TaskCommand),
     /// The coordinator is alive.
@@ -100,6 +105,8 @@ pub enum Report {
     Failed(Epoch, Failure),
     /// The epoch cannot go on, through no fault of the program.
     Interrupted(Epoch, Interruption),
+    /// The answer to a probe: the container's state and its ranks' calls, if all of them are blocked.
+    Probed(Epoch, Option<(Idle, Vec<BlockedRank>)>),
     /// A report from a worker of a batch job. The epoch identifies the worker's pass through the program.
     Tasks(Epoch, TaskReport),
     /// A message for the user.
@@ -132,8 +139,10 @@ pub struct Heartbeat {
     pub checkpoint: u64,
     /// Where the slowest rank is in the program.
     pub phase: RankPhase,
-    /// The ranks that are asleep in a collective, each with the collective's name.
+    /// The ranks that have waited in one call for about a minute, each with the name of its call.
     pub waiting: Vec<(u32, String)>,
+    /// Present if all of the container's ranks are blocked.
+    pub idle: Option<Idle>,
     /// Rank 0's progress, if this container runs rank 0.
     pub progress: Option<Progress>,
     /// The most memory that the process has held, in bytes.
@@ -195,27 +204,6 @@ pub struct SavedRank {
     pub pause: Duration,
     /// How long storing the state then took, not counting the fixed data.
     pub upload: Duration,
-}
-
-/// A program's error or panic.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Failure {
-    /// The rank that failed.
-    pub rank: u32,
-    /// The name of the stage in which it failed.
-    pub stage: String,
-    /// The number of supersteps before the failure.
-    pub superstep: u64,
-    /// The program's error message.
-    pub message: String,
-    /// The JSON of the result that the rank had given by then.
-    pub result: Option<String>,
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "rank {} failed in stage {}: {}", self.rank, self.stage, self.message)
-    }
 }
 
 /// A write to storage that failed.

@@ -5,9 +5,11 @@
 
 mod activity;
 mod control;
+mod deadlock;
 mod epoch;
 mod event;
 mod launch;
+mod failure;
 mod manifest;
 mod recovered;
 mod spec;
@@ -17,12 +19,14 @@ mod tasks;
 
 pub use activity::{Activity, RankTimeline, Sample};
 pub use control::{
-    CheckpointRequest, EpochAssignment, Failure, Heartbeat, Hello, Interruption, RankPhase, Report, Restore,
+    CheckpointRequest, EpochAssignment, Heartbeat, Hello, Interruption, RankPhase, Report, Restore,
     SavedRank, StorageFailure, WorkerCommand,
 };
+pub use deadlock::{BlockedRank, DeadlockDetector, Idle, disagreement};
 pub use epoch::Epoch;
 pub use event::{Event, LoggedEvent, unix_time};
 pub use launch::{Archive, LaunchSpec, ShippedFile, Variables};
+pub use failure::Failure;
 pub use manifest::{
     CheckpointId, Claim, Digest, FinishedFile, FinishedOutput, Manifest, RankFiles, SavedFiles,
 };

@@ -190,6 +190,7 @@ impl World {
             WorkerCommand::Exit => self.end_container(id, Exit::Crashed),
             WorkerCommand::Checkpoint(..)
             | WorkerCommand::Committed(_)
+            | WorkerCommand::Probe(_)
             | WorkerCommand::Tasks(_)
             | WorkerCommand::Heartbeat => {}
         }

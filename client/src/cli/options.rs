@@ -17,7 +17,7 @@ use crate::error::{ClientError, Result};
 pub(crate) const MAX_RANKS: u32 = 16_384;
 const MAX_CONTAINERS: i64 = 4096;
 /// A larger number of local processes is most likely a typing mistake, and would overload the machine.
-const MAX_LOCAL_CONTAINERS: u32 = 256;
+const MAX_LOCAL_CONTAINERS: u32 = 1024;
 const MAX_RANKS_PER_CONTAINER: u32 = 1024;
 const DEFAULT_YARN_CONTAINERS: u32 = 2;
 const DEFAULT_YARN_MEMORY_MB: u64 = 2048;

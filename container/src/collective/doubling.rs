@@ -1,92 +1,119 @@
-//! The all-reduce between P containers, by recursive doubling: each sends at most log2(P) + 1 frames.
+//! The all-reduce of small values. A host's ranks send to its first rank, its *leader*. The H leaders exchange
+//! by recursive doubling, with at most log2(H) + 1 frames each, and pass the result on within their hosts.
 
-use parking_lot::Mutex;
+use super::partial::{Combine, Outcome, Partial};
+use crate::transport::{Awaited, Endpoint, Frame, Header, Poll, Polled};
 
-use super::tree::{Combine, Partial};
-use crate::CommError;
-use crate::transport::{AboutToSleep, Frame, Header, Kind, Listen, Mesh, Transport, garbled};
-
-/// The deadlock check that a rank runs before it sleeps. An error ends the wait.
-type Diagnose<'a> = &'a mut dyn FnMut() -> Result<(), CommError>;
-
-/// A rank that takes part in an all-reduce.
-pub(crate) struct Caller<'a> {
-    pub transport: &'a Transport,
-    pub rank: usize,
-    /// The number of the all-reduce within the epoch, from 1. Inline and general ones are counted apart.
-    pub sequence: u64,
-    pub diagnose: Diagnose<'a>,
+#[derive(Debug, PartialEq)]
+pub(crate) enum Action {
+    /// Send what this rank has so far to each of these ranks.
+    Send(Vec<u32>),
+    /// Add that rank's contributions.
+    Absorb(u32),
+    /// Take the final result from that rank.
+    Replace(u32),
 }
 
-/// Tells [`Transport::wait`] to go on waiting.
-#[inline]
-pub(super) fn not_yet<T>(about_to_sleep: AboutToSleep, diagnose: Diagnose) -> Result<Option<T>, CommError> {
-    if about_to_sleep == AboutToSleep::Yes { diagnose().map(|()| None) } else { Ok(None) }
-}
-
-pub(super) struct RecursiveDoubling<'a, 'c> {
-    pub caller: Caller<'c>,
-    pub mesh: &'a Mesh,
-    pub early: &'a Mutex<Vec<Frame>>,
-}
-
-impl RecursiveDoubling<'_, '_> {
-    pub fn all_reduce(mut self, mut partial: Partial, combine: Combine) -> Result<Partial, CommError> {
-        let local = &self.caller.transport.local;
-        // Doubling needs a power of two. The first members pair up until that many are left, and the odd
-        // member of each pair acts for both.
-        let (member, participants) = (local.member, 1 << local.members.ilog2());
-        let pairs = local.members - participants;
-        let is_paired = member < 2 * pairs;
-        if is_paired && member.is_multiple_of(2) {
-            self.send(member + 1, &partial);
-            partial = self.receive(member + 1)?;
-        } else {
-            if is_paired {
-                partial.absorb(self.receive(member - 1)?);
-                partial.reduce(local.ranks(), combine)?;
+/// The actions of `rank`, which is one of `on_this_host`.
+pub(super) fn plan(rank: u32, leaders: &[u32], on_this_host: &[u32]) -> Vec<Action> {
+    use Action::{Absorb, Replace, Send};
+    match (leaders, on_this_host) {
+        // Two ranks on their own are done after one trip if they just swap.
+        ([_], &[first, second]) => vec![Send(vec![first + second - rank]), Absorb(first + second - rank)],
+        (_, &[leader, ..]) if leader != rank => vec![Send(vec![leader]), Replace(leader)],
+        _ => {
+            let followers = on_this_host.get(1..).unwrap_or_default();
+            let mut actions = Vec::from_iter(followers.iter().map(|&follower| Absorb(follower)));
+            let own = leaders.iter().position(|&leader| leader == rank).unwrap_or(0);
+            // Doubling needs a power of two. The first leaders pair up until that many are left, and the odd
+            // leader of each pair acts for both.
+            let participants: usize = 1 << leaders.len().ilog2();
+            let pairs = leaders.len() - participants;
+            let is_paired = own < 2 * pairs;
+            if is_paired && own.is_multiple_of(2) {
+                actions.extend([Send(vec![leaders[own + 1]]), Replace(leaders[own + 1])]);
+            } else {
+                actions.extend(is_paired.then(|| Absorb(leaders[own - 1])));
+                let participant = if is_paired { own / 2 } else { own - pairs };
+                for other in (0..participants.ilog2()).map(|bit| participant ^ (1 << bit)) {
+                    let partner = leaders[if other < pairs { 2 * other + 1 } else { other + pairs }];
+                    actions.extend([Send(vec![partner]), Absorb(partner)]);
+                }
+                actions.extend(is_paired.then(|| Send(vec![leaders[own - 1]])));
             }
-            let participant = if is_paired { member / 2 } else { member - pairs };
-            for bit in 0..participants.ilog2() {
-                let other = participant ^ (1 << bit);
-                let partner = if other < pairs { 2 * other + 1 } else { other + pairs };
-                self.send(partner, &partial);
-                partial.absorb(self.receive(partner)?);
-                partial.reduce(local.ranks(), combine)?;
-            }
-            if is_paired {
-                self.send(member - 1, &partial);
-            }
+            actions.extend((!followers.is_empty()).then(|| Send(followers.to_vec())));
+            actions
         }
-        // Empty the backlogs now, or peers would wait for their data while the local ranks compute.
-        self.caller.transport.wait(Listen::Anywhere, |about_to_sleep| {
-            if self.mesh.is_flushed() { Ok(Some(())) } else { not_yet(about_to_sleep, self.caller.diagnose) }
-        })?;
-        Ok(partial)
+    }
+}
+
+/// One rank's all-reduce in progress.
+pub(crate) struct AllReduce {
+    header: Header,
+    partial: Partial,
+    /// The result, if another rank has sent it.
+    received: Option<Outcome>,
+    /// How many actions are done.
+    done: usize,
+}
+
+impl AllReduce {
+    pub fn new(header: Header, partial: Partial) -> AllReduce {
+        AllReduce { header, partial, received: None, done: 0 }
     }
 
-    fn send(&self, member: usize, partial: &Partial) {
-        let Caller { transport, sequence, .. } = self.caller;
-        let (from, to) = (transport.local.member as u32, member as u32);
-        let header = Header { kind: Kind::AllReduce, from, to, sequence, collectives: 0, signature: 0 };
-        partial.encode(|pieces| transport.post_to_member(self.mesh, member, &header, pieces));
-        self.mesh.flush_to(&transport.local, member);
-    }
-
-    fn receive(&mut self, member: usize) -> Result<Partial, CommError> {
-        let Caller { transport, sequence, .. } = self.caller;
-        let is_due = |frame: &Frame| (frame.header.from, frame.header.sequence) == (member as u32, sequence);
-        let mut early = self.early.lock();
-        let frame = transport.wait(Listen::Member(member), |about_to_sleep| {
-            transport.local.all_reduce_frames.drain(&mut early);
-            match early.iter().position(is_due) {
-                Some(at) => Ok(Some(early.swap_remove(at))),
-                None => not_yet(about_to_sleep, self.caller.diagnose),
+    /// Goes on with `actions`. When ready, returns the combined contributions of the group's `size` ranks.
+    pub fn advance(
+        &mut self,
+        endpoint: &mut Endpoint,
+        (actions, size): (&[Action], usize),
+        combine: Combine,
+    ) -> Polled<Outcome> {
+        while let Some(action) = actions.get(self.done) {
+            match (action, &self.received) {
+                (Action::Send(ranks), Some(outcome)) => {
+                    endpoint.send_to_each(self.header, ranks, &[outcome.encoded()])
+                }
+                (Action::Send(ranks), None) => {
+                    self.partial.reduce(size, combine)?;
+                    self.partial.encode(|pieces| endpoint.send_to_each(self.header, ranks, pieces));
+                }
+                (&(Action::Absorb(from) | Action::Replace(from)), _) => {
+                    let Some(Frame { payload, .. }) = endpoint.arrivals.take(&Header { from, ..self.header })
+                    else {
+                        return Ok(Poll::Pending(Awaited::Rank(from as usize)));
+                    };
+                    let garbled = || endpoint.garbled_by(from as usize);
+                    match action {
+                        Action::Absorb(_) => {
+                            self.partial.absorb(Partial::decode(&payload).ok_or_else(garbled)?)
+                        }
+                        _ => {
+                            self.received =
+                                Some(Outcome::decode(payload, self.header.from).ok_or_else(garbled)?)
+                        }
+                    }
+                }
             }
-        })?;
-        Partial::decode(&frame.payload).ok_or_else(|| {
-            transport.local.abort_for_peer(member, garbled().to_string());
-            CommError::Interrupted
-        })
+            self.done += 1;
+        }
+        if let Some(outcome) = self.received.take() {
+            return Ok(Poll::Ready(outcome));
+        }
+        self.partial.reduce(size, combine)?;
+        Ok(Poll::Ready(std::mem::take(&mut self.partial).into_outcome(self.header.from)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Action::{Absorb, Replace, Send};
+    use super::*;
+
+    #[test]
+    fn only_leaders_talk_between_hosts() {
+        assert_eq!(plan(4, &[0, 3], &[3, 4, 5]), [Send(vec![3]), Replace(3)]);
+        let leader = [Absorb(4), Absorb(5), Send(vec![0]), Absorb(0), Send(vec![4, 5])];
+        assert_eq!(plan(3, &[0, 3], &[3, 4, 5]), leader);
     }
 }

@@ -1,151 +1,106 @@
-//! The binary tree over rank numbers that every reduction follows, and partial results on that tree. The
+//! The binary tree over rank numbers that every reduction follows. The
 //! order of operations is fixed, so floating-point results do not depend on where ranks run.
 
+use std::convert::Infallible;
+use std::iter::zip;
 use std::ops::Range;
 
-use crate::CommError;
-use crate::buffer::Buffer;
+use bytemuck::{cast_slice, cast_slice_mut};
 
-/// Combines the value of the lower ranks, in place, with that of the higher ones.
-pub(crate) type Combine<'a> = &'a dyn Fn(&mut Buffer, Buffer) -> Result<(), CommError>;
+use crate::Number;
 
-/// Reduces the values of `ranks`, which must be a subtree: (0,1), (2,3), then pairs of pairs.
+const TILE_BYTES: usize = 4 << 10;
+/// So few elements are reduced sooner than room for tiles is allocated.
+const MAX_UNTILED_ELEMENTS: usize = 2;
+
+/// Reduces the values of `ranks`, which must be a subtree: (0,1), (2,3), then pairs of pairs. It asks for
+/// each value once, in ascending order.
 pub(crate) fn fold<T, E>(
     ranks: Range<usize>,
-    value: &impl Fn(usize) -> Result<T, E>,
+    value: &mut impl FnMut(usize) -> Result<T, E>,
     op: &impl Fn(T, T) -> T,
 ) -> Result<T, E> {
     if ranks.len() == 1 {
         return value(ranks.start);
     }
-    let middle = ranks.start + ranks.len().next_power_of_two() / 2;
+    let middle = ranks.start + left_size(ranks.len());
     Ok(op(fold(ranks.start..middle, value, op)?, fold(middle..ranks.end, value, op)?))
 }
 
-/// The reduced value of a complete subtree.
-#[derive(Debug)]
-struct Node {
-    ranks: Range<usize>,
-    value: Buffer,
+/// How many ranks are in the left child of a subtree with this many.
+#[inline]
+fn left_size(ranks: usize) -> usize {
+    ranks.next_power_of_two() / 2
 }
 
-impl Node {
-    fn is_left_sibling_of(&self, right: &Node, all_ranks: usize) -> bool {
-        let size = self.ranks.len();
-        size.is_power_of_two()
-            && self.ranks.start.is_multiple_of(2 * size)
-            && right.ranks == (self.ranks.end..all_ranks.min(self.ranks.end + size))
-    }
-}
-
-/// The combined contributions of some ranks to an all-reduce.
-#[derive(Debug, Default)]
-pub(crate) struct Partial {
-    /// The hash of the call that the ranks made.
-    pub signature: u64,
-    /// Whether the ranks made different calls, in which case their values are dropped.
-    pub mismatched: bool,
-    /// The highest of the ranks' flags.
-    pub flag: u64,
-    /// Pairs of a receiving rank and the number of frames that ranks of other containers sent to it.
-    pub counts: Vec<(u32, u64)>,
-    nodes: Vec<Node>,
-}
-
-impl Partial {
-    pub fn of_rank(rank: usize, signature: u64, value: Option<Buffer>) -> Partial {
-        let nodes = value.map(|value| Node { ranks: rank..rank + 1, value }).into_iter().collect();
-        Partial { signature, nodes, ..Partial::default() }
-    }
-
-    /// Adds other ranks' contributions. Call [`Partial::reduce`] before sending or reading the result.
-    pub fn absorb(&mut self, mut other: Partial) {
-        self.mismatched |= other.mismatched || other.signature != self.signature;
-        self.flag = self.flag.max(other.flag);
-        self.counts.append(&mut other.counts);
-        self.nodes.append(&mut other.nodes);
-    }
-
-    /// Combines all complete subtrees, and no others, so that every placement gives the same bits.
-    pub fn reduce(&mut self, all_ranks: usize, combine: Combine) -> Result<(), CommError> {
-        self.counts.sort_unstable_by_key(|&(rank, _)| rank);
-        self.counts.dedup_by(|later, kept| {
-            kept.1 += if later.0 == kept.0 { later.1 } else { 0 };
-            later.0 == kept.0
-        });
-        if self.mismatched {
-            self.nodes.clear();
+/// Reduces `count` arrays of `N` into `target`, element by element along the tree. The operand `None` stands
+/// for `target` itself.
+#[inline]
+pub(crate) fn fold_slices<'a, N: Number>(
+    target: &mut [u8],
+    count: usize,
+    operand: &impl Fn(usize) -> Option<&'a [u8]>,
+    op: &impl Fn(N, N) -> N,
+) {
+    let target: &mut [N] = cast_slice_mut(target);
+    match (count, operand(0), operand(count - 1)) {
+        (1, None, _) => {}
+        (2, None, Some(right)) => {
+            zip(target, cast_slice(right)).for_each(|(own, &right)| *own = op(*own, right))
         }
-        self.nodes.sort_unstable_by_key(|node| node.ranks.start);
-        let mut reduced: Vec<Node> = Vec::new();
-        for mut node in self.nodes.drain(..) {
-            while let Some(mut left) = reduced.pop_if(|left| left.is_left_sibling_of(&node, all_ranks)) {
-                combine(&mut left.value, node.value)?;
-                node = Node { ranks: left.ranks.start..node.ranks.end, value: left.value };
+        (2, Some(left), None) => zip(target, cast_slice(left)).for_each(|(own, &left)| *own = op(left, *own)),
+        _ if target.len() <= MAX_UNTILED_ELEMENTS => {
+            for (at, own) in target.iter_mut().enumerate() {
+                let element =
+                    &mut |rank| Ok::<_, Infallible>(operand(rank).map_or(*own, |it| cast_slice(it)[at]));
+                let Ok(reduced) = fold(0..count, element, op);
+                *own = reduced;
             }
-            reduced.push(node);
         }
-        self.nodes = reduced;
-        Ok(())
-    }
-
-    /// The reduced value, once all ranks have contributed.
-    pub fn value(&self) -> &[u8] {
-        self.nodes.first().map_or(&[], |root| &root.value)
-    }
-
-    /// How many frames from other containers `rank` must wait for.
-    pub fn count_for(&self, rank: usize) -> u64 {
-        self.counts.binary_search_by_key(&(rank as u32), |&(to, _)| to).map_or(0, |at| self.counts[at].1)
-    }
-
-    /// Passes the encoded form to `send`, in pieces, so that values are not copied.
-    pub fn encode<R>(&self, send: impl FnOnce(&[&[u8]]) -> R) -> R {
-        let mut words = Vec::with_capacity(5 + 2 * self.counts.len() + 3 * self.nodes.len());
-        words.extend([self.signature, self.mismatched.into(), self.flag]);
-        words.extend([self.counts.len() as u64, self.nodes.len() as u64]);
-        words.extend(self.counts.iter().flat_map(|&(rank, count)| [rank.into(), count]));
-        for node in &self.nodes {
-            words.extend([node.ranks.start, node.ranks.end, node.value.len()].map(|n| n as u64));
+        _ => {
+            // The tiles of the tree's inner nodes stay in the first-level cache.
+            let tile = TILE_BYTES / size_of::<N>();
+            let mut scratch = vec![N::zeroed(); tile.min(target.len()) * (2 + count.ilog2() as usize)];
+            for (number, target) in target.chunks_mut(tile).enumerate() {
+                let (own, scratch) = scratch.split_at_mut(target.len());
+                own.copy_from_slice(target);
+                let tile_of =
+                    |rank| operand(rank).map_or(&*own, |it| &cast_slice(it)[number * tile..][..own.len()]);
+                fold_tiles(target, 0..count, &tile_of, scratch, op);
+            }
         }
-        let values = self.nodes.iter().map(|node| &node.value[..]);
-        send(&std::iter::once(bytemuck::cast_slice(&words)).chain(values).collect::<Vec<_>>())
     }
+}
 
-    pub fn decode(encoded: &Buffer) -> Option<Partial> {
-        let (&[signature, mismatched, flag, counts, nodes], rest) =
-            encoded.numbers::<u64>().split_first_chunk()?;
-        let (counts, rest) = rest.split_at_checked(usize::try_from(counts).ok()?.checked_mul(2)?)?;
-        let nodes = rest.get(..usize::try_from(nodes).ok()?.checked_mul(3)?)?;
-        let mut values = &encoded[8 * (5 + counts.len() + nodes.len())..];
-        let nodes = nodes.chunks_exact(3).map(|node| {
-            let value = Buffer::joined(&[values.split_off(..node[2] as usize)?]);
-            Some(Node { ranks: node[0] as usize..node[1] as usize, value })
-        });
-        Some(Partial {
-            signature,
-            mismatched: mismatched != 0,
-            flag,
-            counts: counts.chunks_exact(2).map(|count| (count[0] as u32, count[1])).collect(),
-            nodes: nodes.collect::<Option<_>>()?,
-        })
+fn fold_tiles<'a, N: Number>(
+    target: &mut [N],
+    operands: Range<usize>,
+    tile_of: &impl Fn(usize) -> &'a [N],
+    scratch: &mut [N],
+    op: &impl Fn(N, N) -> N,
+) {
+    let tile = |offset| tile_of(operands.start + offset).iter().copied();
+    match operands.len() {
+        1 => target.copy_from_slice(tile_of(operands.start)),
+        2 => zip(target, zip(tile(0), tile(1))).for_each(|(out, (a, b))| *out = op(a, b)),
+        4 => zip(target, zip(zip(tile(0), tile(1)), zip(tile(2), tile(3))))
+            .for_each(|(out, ((a, b), (c, d)))| *out = op(op(a, b), op(c, d))),
+        count => {
+            let middle = operands.start + left_size(count);
+            fold_tiles(target, operands.start..middle, tile_of, scratch, op);
+            let (right, scratch) = scratch.split_at_mut(target.len());
+            fold_tiles(right, middle..operands.end, tile_of, scratch, op);
+            zip(target, right).for_each(|(left, right)| *left = op(*left, *right));
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
 
-    fn bracket(left: &mut Buffer, right: Buffer) -> Result<(), CommError> {
-        *left = Buffer::joined(&[b"(", left, b" ", &right, b")"]);
-        Ok(())
-    }
-
     fn expected(ranks: usize) -> String {
-        fold(0..ranks, &|rank| Ok::<_, ()>(rank.to_string()), &|l, r| format!("({l} {r})")).unwrap()
+        fold(0..ranks, &mut |rank| Ok::<_, ()>(rank.to_string()), &|l, r| format!("({l} {r})")).unwrap()
     }
 
     #[test]
@@ -153,23 +108,19 @@ mod tests {
         assert_eq!(expected(7), "(((0 1) (2 3)) ((4 5) 6))");
     }
 
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-        #[test]
-        fn every_placement_follows_the_same_tree(placement in prop::collection::vec(0..5usize, 1..40)) {
-            let ranks = placement.len();
-            let mut total = Partial::default();
-            for member in 0..5 {
-                let mut partial = Partial::default();
-                for rank in (0..ranks).filter(|&rank| placement[rank] == member) {
-                    partial.absorb(Partial::of_rank(rank, 0, Some(Buffer::joined(&[rank.to_string().as_bytes()]))));
-                }
-                partial.reduce(ranks, &bracket).unwrap();
-                total.absorb(Partial::decode(&partial.encode(Buffer::joined)).unwrap());
-                total.reduce(ranks, &bracket).unwrap();
-            }
-            prop_assert_eq!(String::from_utf8_lossy(total.value()), expected(ranks));
+    #[test]
+    fn slices_follow_the_same_tree() {
+        let op = |left: u32, right: u32| left.wrapping_mul(31).wrapping_add(right.rotate_left(7));
+        for (ranks, own) in (1..=21).flat_map(|ranks| [0, ranks / 2, ranks - 1].map(|own| (ranks, own))) {
+            let arrays = Vec::from_iter(
+                (0..ranks as u32).map(|rank| Vec::from_iter((0..1100).map(|at| at * 99 + rank))),
+            );
+            let operands =
+                Vec::from_iter((0..ranks).map(|rank| (rank != own).then(|| cast_slice(&arrays[rank]))));
+            let mut target = arrays[own].clone();
+            fold_slices(cast_slice_mut(&mut target), ranks, &|rank| operands[rank], &op);
+            let element = |at: usize| fold(0..ranks, &mut |rank| Ok::<_, ()>(arrays[rank][at]), &op).unwrap();
+            assert_eq!(target, Vec::from_iter((0..1100).map(element)));
         }
     }
 }

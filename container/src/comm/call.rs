@@ -1,9 +1,24 @@
 //! The description of a collective call: hashed so that ranks can compare it, and printed when they differ.
 
 use std::any::type_name;
-use std::fmt::{self, Write};
+use std::fmt;
 
+use crate::Tag;
 use crate::codec::plain_name;
+
+/// Which ranks a call waits for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Waits {
+    /// No rank returns before all have made the call.
+    #[default]
+    ForAll,
+    /// A collective that some ranks may leave before others have entered it.
+    ForSome,
+    /// A neighbour exchange.
+    ForNeighbours,
+    /// A receive, with its tag unless it takes any.
+    ForMessage(Option<Tag>),
+}
 
 /// A collective with the arguments that must agree on all ranks.
 #[derive(Clone, Copy, Default)]
@@ -15,6 +30,7 @@ pub(super) struct Call<'a> {
     pub length: Option<usize>,
     /// At the end of a stage, the next stage: encoded for the hash, and as `Debug` for messages.
     pub next: Option<(&'a [u8], &'a dyn fmt::Debug)>,
+    pub waits: Waits,
 }
 
 impl Call<'_> {
@@ -33,15 +49,25 @@ impl Call<'_> {
         Call { root: Some(root), ..self }
     }
 
+    #[inline]
+    pub fn waiting(self, waits: Waits) -> Self {
+        Call { waits, ..self }
+    }
+
+    #[inline]
+    pub fn on(self, length: usize) -> Self {
+        Call { length: Some(length), ..self }
+    }
+
     /// Records the reduction. Different closures may compute the same, so only named functions are compared.
     #[inline]
     pub fn with_op<F>(self, _: &F) -> Self {
         Call { op: Some(type_name::<F>()).filter(|name| !name.ends_with('}')).unwrap_or("a closure"), ..self }
     }
 
-    /// A hash that is equal on two ranks if they make the same call at the same superstep.
-    #[inline]
-    pub fn signature(&self, superstep: u64) -> u64 {
+    /// A hash that is equal on two ranks if they make the same call at the same point in their group's sequence.
+    #[inline(always)]
+    pub fn signature(&self, sequence: u64) -> u64 {
         let next = self.next.map_or(&[][..], |(encoded, _)| encoded);
         let mut hash = 0;
         for bytes in [self.name.as_bytes(), self.item.as_bytes(), self.op.as_bytes(), next] {
@@ -50,12 +76,12 @@ impl Call<'_> {
             hash = mix(hash, rest.iter().fold(1, |word, &byte| word << 8 | u64::from(byte)));
         }
         let [root, length] = [self.root, self.length].map(|number| number.unwrap_or(usize::MAX) as u64);
-        mix(mix(mix(hash, root), length), superstep)
+        mix(mix(mix(hash, root), length), sequence)
     }
 }
 
 #[inline]
-fn mix(hash: u64, word: u64) -> u64 {
+pub(super) fn mix(hash: u64, word: u64) -> u64 {
     let product = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     product ^ product >> 32
 }
@@ -75,45 +101,5 @@ impl fmt::Display for Call<'_> {
             write!(f, " with {}", plain_name(self.op))?;
         }
         self.root.map_or(Ok(()), |root| write!(f, " with root {root}"))
-    }
-}
-
-/// Describes what each rank did, listing together the ranks that did the same.
-pub(super) fn disagreement(by_rank: &[String]) -> String {
-    const MAX_GROUPS: usize = 4;
-    let mut groups: Vec<(&str, Vec<usize>)> = Vec::new();
-    for (rank, did) in by_rank.iter().enumerate() {
-        match groups.iter().position(|(same, _)| same == did) {
-            Some(group) => groups[group].1.push(rank),
-            None if groups.len() < MAX_GROUPS => groups.push((did, vec![rank])),
-            None => {}
-        }
-    }
-    let groups: Vec<_> = groups.iter().map(|(did, ranks)| format!("{} {did}", rank_list(ranks))).collect();
-    format!("ranks disagree: {}", groups.join("; "))
-}
-
-fn rank_list(ranks: &[usize]) -> String {
-    const MAX_RANGES: usize = 8;
-    let mut list = String::from(if ranks.len() == 1 { "rank " } else { "ranks " });
-    for (index, run) in ranks.chunk_by(|a, b| a + 1 == *b).take(MAX_RANGES + 1).enumerate() {
-        let comma = if index > 0 { ", " } else { "" };
-        let _ = match run {
-            _ if index == MAX_RANGES => write!(list, " and others"),
-            [first, .., last] => write!(list, "{comma}{first}-{last}"),
-            _ => write!(list, "{comma}{}", run[0]),
-        };
-    }
-    list
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn ranks_that_did_the_same_are_named_together() {
-        let did = ["a", "a", "a", "b", "a"].map(String::from);
-        assert_eq!(disagreement(&did), "ranks disagree: ranks 0-2, 4 a; rank 3 b");
     }
 }

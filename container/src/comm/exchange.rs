@@ -1,14 +1,43 @@
-//! The neighbour exchange: the only collective that waits for just some of the ranks.
+//! The neighbour exchange, in which a rank waits only for the ranks that it lists.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Comm;
-use super::call::Call;
-use super::superstep::{Step, check_length};
-use crate::buffer::Buffer;
-use crate::transport::{AboutToSleep, Header, Kind, Listen};
+use super::call::{Call, Waits};
+use super::handle::Comm;
+use super::request::Request;
+use super::superstep::check_length;
+use crate::payload::Payload;
+use crate::transport::{Awaited, Endpoint, Header, Kind, Poll, Polled};
 use crate::{CommError, Number, Numbers, codec};
+
+/// An exchange whose frames are sent.
+struct Exchange {
+    call: Call<'static>,
+    header: Header,
+    neighbours: Vec<u32>,
+    received: Vec<Payload>,
+}
+
+impl Exchange {
+    #[inline]
+    fn advance(&mut self, endpoint: &mut Endpoint) -> Polled<Vec<Payload>> {
+        for &from in &self.neighbours[self.received.len()..] {
+            let Some(frame) = endpoint.arrivals.take(&Header { from, ..self.header }) else {
+                return Ok(Poll::Pending(Awaited::Rank(from as usize)));
+            };
+            if frame.header.signature != self.header.signature {
+                return Err(CommError::Mismatch(format!(
+                    "ranks disagree: rank {} {}, but its neighbour, rank {from}, sent another type, or made \
+                     another call",
+                    self.header.from, self.call,
+                )));
+            }
+            self.received.push(frame.payload);
+        }
+        Ok(Poll::Ready(std::mem::take(&mut self.received)))
+    }
+}
 
 impl Comm {
     /// Sends one value to each listed rank, and returns one value from each of them, in the same order.
@@ -22,10 +51,8 @@ impl Comm {
         &mut self,
         outgoing: impl IntoIterator<Item = (usize, &'a T)>,
     ) -> Result<Vec<T>, CommError> {
-        let encoded = codec::encode_each(outgoing)?;
-        let outgoing = encoded.iter().map(|(to, bytes)| (*to, &bytes[..]));
-        let received = self.exchange_bytes(&Call::of::<T>("exchange"), outgoing)?;
-        received.iter().map(|bytes| codec::decode(bytes)).collect()
+        let exchange = self.send_values(outgoing)?;
+        decode_all(self.finish_exchange(exchange)?)
     }
 
     /// Like [`exchange`](Self::exchange), for slices of numbers, which may differ in length.
@@ -35,67 +62,84 @@ impl Comm {
         &mut self,
         outgoing: impl IntoIterator<Item = (usize, &'a [N])>,
     ) -> Result<Vec<Numbers<N>>, CommError> {
-        let outgoing = outgoing.into_iter().map(|(to, slice)| (to, bytemuck::cast_slice(slice)));
-        Ok(self
-            .exchange_bytes(&Call::of::<N>("exchange_slices"), outgoing)?
-            .into_iter()
-            .map(Numbers::new)
-            .collect())
+        let exchange = self.send_slices(outgoing)?;
+        as_numbers(self.finish_exchange(exchange)?)
     }
 
-    fn exchange_bytes<'a>(
+    /// Starts an [`exchange`](Self::exchange), so that the rank can compute while the values travel. Its
+    /// neighbours may use either form.
+    ///
+    /// Cost: that of `exchange`. The frames leave without waiting for another call.
+    pub fn start_exchange<'a, T: Serialize + DeserializeOwned + 'static>(
         &mut self,
-        call: &Call,
+        outgoing: impl IntoIterator<Item = (usize, &'a T)>,
+    ) -> Result<Request<Vec<T>>, CommError> {
+        let exchange = self.send_values(outgoing)?;
+        Ok(self.request_for("start_exchange", exchange).map(decode_all))
+    }
+
+    /// Starts an [`exchange_slices`](Self::exchange_slices). The slices may be changed as soon as this returns.
+    ///
+    /// Cost: that of `exchange_slices`. The frames leave without waiting for another call.
+    pub fn start_exchange_slices<'a, N: Number>(
+        &mut self,
+        outgoing: impl IntoIterator<Item = (usize, &'a [N])>,
+    ) -> Result<Request<Vec<Numbers<N>>>, CommError> {
+        let exchange = self.send_slices(outgoing)?;
+        Ok(self.request_for("start_exchange_slices", exchange).map(as_numbers))
+    }
+
+    fn send_values<'a, T: Serialize + 'a>(
+        &mut self,
+        outgoing: impl IntoIterator<Item = (usize, &'a T)>,
+    ) -> Result<Exchange, CommError> {
+        let encoded = codec::encode_each(outgoing)?;
+        self.send_to_neighbours(
+            Call::of::<T>("exchange"),
+            encoded.iter().map(|(to, bytes)| (*to, &bytes[..])),
+        )
+    }
+
+    fn send_slices<'a, N: Number>(
+        &mut self,
+        outgoing: impl IntoIterator<Item = (usize, &'a [N])>,
+    ) -> Result<Exchange, CommError> {
+        let outgoing = outgoing.into_iter().map(|(to, slice)| (to, bytemuck::cast_slice(slice)));
+        self.send_to_neighbours(Call::of::<N>("exchange_slices"), outgoing)
+    }
+
+    fn send_to_neighbours<'a>(
+        &mut self,
+        call: Call<'static>,
         outgoing: impl Iterator<Item = (usize, &'a [u8])>,
-    ) -> Result<Vec<Buffer>, CommError> {
-        let step = self.begin(call)?;
-        let mut neighbours = Vec::new();
+    ) -> Result<Exchange, CommError> {
+        let call = call.waiting(Waits::ForNeighbours);
+        let mut step = self.begin(&call)?;
+        let (header, mut neighbours) = (step.header(Kind::Data), Vec::new());
         for (to, bytes) in outgoing {
-            self.check_rank(to)?;
+            step.comm.check_rank(to)?;
             check_length(bytes.len())?;
-            self.transport.post(self.header(Kind::Neighbour, to, self.superstep(), step.signature), &[bytes]);
-            self.transport.flush_to(to);
+            let to = step.members.rank_at(to);
+            step.endpoint.send(Header { to, ..header }, &[bytes]);
             neighbours.push(to);
         }
-        self.transport.local.notify_all();
-        let received = self.await_neighbours(step, &neighbours);
-        self.end_wait(received)
+        Ok(Exchange { call, header, received: Vec::with_capacity(neighbours.len()), neighbours })
     }
 
-    fn await_neighbours(&mut self, step: Step, neighbours: &[usize]) -> Result<Vec<Buffer>, CommError> {
-        let Comm { transport, arrivals, rank, .. } = self;
-        let superstep = self.state.superstep;
-        let mut received = Vec::with_capacity(neighbours.len());
-        while let awaited @ &[neighbour, ..] = &neighbours[received.len()..] {
-            let is_due = |h: &Header| {
-                h.kind == Kind::Neighbour && h.sequence == superstep && h.from as usize == neighbour
-            };
-            let is_stray = |h: &Header| {
-                h.sequence < superstep || (h.sequence == superstep && !awaited.contains(&(h.from as usize)))
-            };
-            let listen = transport.local.remote_member(neighbour).map_or(Listen::Here, Listen::Member);
-            let frame = transport.wait(listen, |about_to_sleep| {
-                if about_to_sleep == AboutToSleep::Yes {
-                    arrivals.diagnose(transport, step.call, is_stray)?;
-                }
-                transport.local.collect(*rank, &mut arrivals.frames);
-                let position = arrivals.frames.iter().position(|frame| is_due(&frame.header));
-                Ok(position.map(|at| arrivals.frames.remove(at)))
-            })?;
-            if frame.header.signature != step.signature {
-                return Err(CommError::Mismatch(format!(
-                    "ranks disagree: rank {rank} {} in stage {} at superstep {superstep}, but its neighbour, \
-                     rank {neighbour}, sent another type",
-                    step.call,
-                    arrivals.activity.phase.lock(),
-                )));
-            }
-            received.push(frame.payload);
-        }
-        // Empty the backlogs now, or the neighbours would wait for their data while this rank computes.
-        transport.wait(Listen::Anywhere, |_| {
-            Ok(neighbours.iter().all(|&to| transport.flush_to(to)).then_some(()))
-        })?;
-        Ok(received)
+    fn finish_exchange(&mut self, mut exchange: Exchange) -> Result<Vec<Payload>, CommError> {
+        self.step(&{ exchange.call }).wait(|endpoint| exchange.advance(endpoint))
     }
+
+    fn request_for(&mut self, name: &'static str, mut exchange: Exchange) -> Request<Vec<Payload>> {
+        let call = Call { name, ..exchange.call };
+        self.request(call, |_, _| {}, move |endpoint, _| Ok(exchange.advance(endpoint)?.map(Ok)))
+    }
+}
+
+fn decode_all<T: DeserializeOwned>(payloads: Vec<Payload>) -> Result<Vec<T>, CommError> {
+    payloads.iter().map(|bytes| codec::decode(bytes)).collect()
+}
+
+fn as_numbers<N: Number>(payloads: Vec<Payload>) -> Result<Vec<Numbers<N>>, CommError> {
+    Ok(payloads.into_iter().map(Numbers::new).collect())
 }

@@ -1,19 +1,20 @@
 //! Sending messages, and the barrier that delivers them.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::Comm;
 use super::call::Call;
-use super::superstep::check_length;
+use super::handle::Comm;
+use super::superstep::{Arrival, Departure, check_length};
 use crate::inbox::{Batch, PayloadType};
-use crate::transport::Kind;
+use crate::transport::{Header, Kind};
 use crate::{CommError, Inbox, Number, Tag, codec};
 
 /// A batch is sent without waiting for the barrier once it has this many bytes.
 const FULL_BATCH_BYTES: usize = 32 << 10;
+/// A message of this size leaves when it is sent, since sharing a frame would save it little.
+const MIN_UNBATCHED_BYTES: usize = 4 << 10;
 
 /// Sends messages with a tag. See [`Comm::tagged`].
 pub struct Tagged<'a> {
@@ -49,12 +50,12 @@ impl Tagged<'_> {
         mut to: std::ops::Range<usize>,
         value: &T,
     ) -> Result<(), CommError> {
-        let mut encoded = std::mem::take(&mut self.comm.outbox.scratch);
+        let mut encoded = std::mem::take(&mut self.comm.scope.outbox.scratch);
         codec::encode_into(value, &mut encoded)?;
         to.try_for_each(|to| self.comm.enqueue(to, self.tag, PayloadType::value::<T>(), &encoded))?;
         if encoded.len() < FULL_BATCH_BYTES {
             encoded.truncate(0);
-            self.comm.outbox.scratch = encoded;
+            self.comm.scope.outbox.scratch = encoded;
         }
         Ok(())
     }
@@ -64,7 +65,8 @@ impl Comm {
     /// Sends any serde value to a rank, which may be the caller. The next [`barrier`](Self::barrier), or the
     /// end of the stage, delivers the value to that rank's [`inbox`](Self::inbox).
     ///
-    /// Cost: one encoding. Small messages to one rank share a frame. Sending never waits for the receiver.
+    /// Cost: one encoding. A message of 4 KiB or more leaves at once, and smaller ones to one rank share a
+    /// frame. Sending never waits long for the receiver: what does not fit the buffers is copied.
     pub fn send<T: Serialize + ?Sized>(&mut self, to: usize, value: &T) -> Result<(), CommError> {
         self.tagged(0).send(to, value)
     }
@@ -97,7 +99,7 @@ impl Comm {
 
     /// The messages that the last barrier or end of a stage delivered. Other collectives do not change them.
     pub fn inbox(&self) -> &Inbox {
-        &self.state.inbox
+        if self.scope.members.id == 0 { &self.state.inbox } else { &self.scope.inbox }
     }
 
     /// Waits for all ranks, and replaces the inbox with the messages sent since the last delivery.
@@ -107,25 +109,32 @@ impl Comm {
         self.deliver(&Call::named("barrier"), 0).map(drop)
     }
 
-    /// The barrier that ends a stage. All ranks must agree on `next`. Returns the highest of their flags.
-    pub(crate) fn end_stage(&mut self, next: (&[u8], &dyn Debug), flag: u64) -> Result<u64, CommError> {
-        self.deliver(&Call { next: Some(next), ..Call::named("the stage's end") }, flag)
+    #[inline]
+    pub(super) fn deliver(&mut self, call: &Call, flag: u64) -> Result<Departure, CommError> {
+        self.enter(call)?;
+        // Dropping the old messages first lets the new messages reuse their memory.
+        let mut batches = std::mem::take(&mut self.inbox_mut().batches);
+        batches.clear();
+        while let Some(to) = self.scope.outbox.touched.pop() {
+            self.send_batch(to, &[]);
+        }
+        let (counts, delivery) = (std::mem::take(&mut self.scope.outbox.counts), self.scope.deliveries);
+        (self.scope.outbox.has_undelivered, self.scope.deliveries) = (false, delivery + 1);
+        let mut step = self.step(call);
+        let balance = step.endpoint.balance();
+        let departure = step.synchronize(Arrival { flag, balance, counts })?;
+        step.receive_delivered((Kind::Messages, delivery), departure.remote_frames, |from, frame| {
+            batches.push((from as u32, Arc::new(frame.payload)));
+        })?;
+        drop(step);
+        batches.sort_by_key(|&(from, _)| from);
+        self.inbox_mut().batches = batches;
+        Ok(departure)
     }
 
     #[inline]
-    fn deliver(&mut self, call: &Call, flag: u64) -> Result<u64, CommError> {
-        let step = self.begin(call)?;
-        // Dropping the old messages first lets the new messages reuse their memory.
-        self.state.inbox.batches.clear();
-        while let Some(to) = self.outbox.touched.pop() {
-            self.send_batch(to, &[]);
-        }
-        let counts = std::mem::take(&mut self.outbox.counts);
-        let (flag, remote_frames) = self.synchronize(step, flag, counts)?;
-        let frames = self.receive(Kind::Messages, self.deliveries, remote_frames)?;
-        self.deliveries += 1;
-        self.state.inbox.batches.extend(frames.into_iter().map(|f| (f.header.from, Arc::new(f.payload))));
-        Ok(flag)
+    fn inbox_mut(&mut self) -> &mut Inbox {
+        if self.scope.members.id == 0 { &mut self.state.inbox } else { &mut self.scope.inbox }
     }
 
     fn enqueue(
@@ -137,33 +146,36 @@ impl Comm {
     ) -> Result<(), CommError> {
         self.check()?;
         check_length(payload.len())?;
-        if self.outbox.batches.len() <= to {
-            self.outbox.batches.resize_with(to + 1, Batch::default);
+        self.scope.outbox.has_undelivered = true;
+        if self.scope.outbox.batches.len() <= to {
+            self.scope.outbox.batches.resize_with(to + 1, Batch::default);
         }
-        let batch = &mut self.outbox.batches[to];
+        let batch = &mut self.scope.outbox.batches[to];
         let was_empty = batch.records.is_empty();
         batch.open_record(tag, payload_type, payload.len());
-        if batch.records.len() + payload.len() >= FULL_BATCH_BYTES {
+        if payload.len() >= MIN_UNBATCHED_BYTES || batch.records.len() + payload.len() >= FULL_BATCH_BYTES {
             self.send_batch(to, payload);
         } else {
             batch.records.push(payload);
-            self.outbox.touched.extend(was_empty.then_some(to));
+            self.scope.outbox.touched.extend(was_empty.then_some(to));
         }
         Ok(())
     }
 
     /// Sends the batch for a rank, with `tail` as the payload of its last record.
     fn send_batch(&mut self, to: usize, tail: &[u8]) {
-        let Batch { records, .. } = std::mem::take(&mut self.outbox.batches[to]);
+        let Batch { records, .. } = std::mem::take(&mut self.scope.outbox.batches[to]);
         if records.is_empty() {
             return;
         }
-        let header = self.header(Kind::Messages, to, self.deliveries, 0);
+        let header = Header { sequence: self.scope.deliveries, ..self.header(Kind::Messages, to, 0) };
+        let mut endpoint = self.endpoint.lock();
         if tail.is_empty() {
-            self.transport.post_owned(header, records);
+            endpoint.post_owned(header, records);
         } else {
-            self.transport.post(header, &[&records, tail]);
+            endpoint.send(header, &[&records, tail]);
+            self.endpoint.leave(&endpoint);
         }
-        self.outbox.counts.extend(self.transport.local.remote_member(to).map(|_| (to as u32, 1)));
+        self.scope.outbox.counts.extend(endpoint.is_remote(header.to as usize).then_some((header.to, 1)));
     }
 }

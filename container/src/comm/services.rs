@@ -9,7 +9,7 @@ use newt_protocol::Report;
 use newt_storage::Input;
 use rand::Rng;
 
-use super::Comm;
+use super::handle::Comm;
 use crate::job::{add_to_counter, note_progress};
 use crate::output::check_file_name;
 use crate::{InputPath, NetworkUse, saved_files};
@@ -47,7 +47,7 @@ impl Comm {
 
     /// What this rank's container has sent so far. It varies with `--containers`, so use it only to measure.
     pub fn network_use(&self) -> NetworkUse {
-        self.transport.network_use()
+        self.context.transport.network_use()
     }
 
     /// Adds to a counter. The summary shows each counter's sum over the ranks. Recovery rolls counters back.
@@ -58,7 +58,7 @@ impl Comm {
     /// Reports how much is `done`, from 0 to 1, and the name and value of a figure to watch, such as a
     /// residual. Only rank 0's report is shown. The call is cheap enough for every iteration.
     pub fn progress(&self, done: f64, figure: &str, value: f64) {
-        if self.rank == 0 {
+        if self.job_rank == 0 {
             note_progress(&self.context.progress, done, figure, value);
         }
     }
@@ -86,7 +86,8 @@ impl Comm {
         anyhow::ensure!(!self.state.saved_files.contains(name), "the file {name:?} was saved before");
         let job = &self.context.job;
         let staging = job.directory.join(layout::epoch_staging(self.context.assignment.epoch));
-        let fingerprint = saved_files::save(job, &staging.join(format!("file-{}", self.rank)), name, write)?;
+        let fingerprint =
+            saved_files::save(job, &staging.join(format!("file-{}", self.job_rank)), name, write)?;
         self.state.saved_files.insert(name.into());
         self.state.fingerprints.insert(name.into(), fingerprint);
         Ok(())

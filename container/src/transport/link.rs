@@ -7,6 +7,7 @@ use newt_net::Channel;
 
 use super::frame::{Frame, Header};
 use crate::buffer::Buffer;
+use crate::payload::Payload;
 
 /// Frames below this size share a buffer and a system call with their neighbours.
 pub(super) const SMALL_FRAME_BYTES: usize = 16 << 10;
@@ -73,7 +74,7 @@ pub(super) struct Assembler {
     staging: Vec<u8>,
     staged: usize,
     /// A frame whose payload is read directly into its own buffer, and how many bytes have arrived.
-    open: Option<(Frame, usize)>,
+    open: Option<(Header, Buffer, usize)>,
 }
 
 impl Assembler {
@@ -87,10 +88,10 @@ impl Assembler {
         if let Some((header, length, present)) = split_frame(&self.staging[..self.staged])? {
             let mut payload = Buffer::try_with_len(length).ok_or(io::ErrorKind::OutOfMemory)?;
             payload[..present.len()].copy_from_slice(present);
-            (self.open, self.staged) = (Some((Frame { header, payload }, present.len())), 0);
+            (self.open, self.staged) = (Some((header, payload, present.len())), 0);
         }
         let (space, filled) = match &mut self.open {
-            Some((frame, filled)) => (&mut frame.payload[*filled..], filled),
+            Some((_, payload, filled)) => (&mut payload[*filled..], filled),
             None => (&mut self.staging[self.staged..], &mut self.staged),
         };
         match unless_blocked(|| stream.read(space))? {
@@ -98,8 +99,9 @@ impl Assembler {
             Some(0) => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed")),
             Some(count) => *filled += count,
         }
-        if let Some((frame, _)) = self.open.take_if(|(frame, filled)| *filled == frame.payload.len()) {
-            deliver(frame)?;
+        if let Some((header, payload, _)) = self.open.take_if(|(_, payload, filled)| *filled == payload.len())
+        {
+            deliver(Frame { header, payload: Payload::Owned(payload) })?;
         }
         let mut unread = &self.staging[..self.staged];
         // An incomplete frame gets its buffer only at the next read. By then the earlier frames may have been
@@ -107,7 +109,7 @@ impl Assembler {
         while let Some((header, length, rest)) = split_frame(unread)?
             && let Some((payload, rest)) = rest.split_at_checked(length)
         {
-            deliver(Frame { header, payload: Buffer::joined(&[payload]) })?;
+            deliver(Frame { header, payload: Payload::copy_of(&[payload], length) })?;
             unread = rest;
         }
         let used = self.staged - unread.len();
@@ -119,13 +121,16 @@ impl Assembler {
 
 /// If `bytes` start with a whole header, returns it, its payload's length, and the bytes after the header.
 fn split_frame(bytes: &[u8]) -> io::Result<Option<(Header, usize, &[u8])>> {
-    let Some((header, rest)) = bytes.split_first_chunk() else { return Ok(None) };
-    let (header, length) = Header::decode(header).ok_or_else(garbled)?;
+    let Some((header, rest)) = bytes.split_first_chunk::<{ Header::BYTES }>() else { return Ok(None) };
+    let (header, length) = Header::decode(bytemuck::pod_read_unaligned(header))?;
     Ok(Some((header, length, rest)))
 }
 
-pub(crate) fn garbled() -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, "the connection carried a garbled frame")
+/// Reassembles arbitrary bytes into frames.
+#[cfg(fuzzing)]
+pub fn fuzz_frames(mut bytes: &[u8]) {
+    let mut assembler = Assembler::default();
+    while assembler.read(&mut bytes, &mut |_| Ok(())).is_ok() {}
 }
 
 fn unless_blocked(mut transfer: impl FnMut() -> io::Result<usize>) -> io::Result<Option<usize>> {

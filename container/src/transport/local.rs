@@ -1,38 +1,32 @@
-//! The part of the transport that is in shared memory: mailboxes, wake-ups, and the flag that ends the epoch.
+//! The ranks of this container: their mailboxes, and the flag that ends their epoch.
 
-use std::sync::Arc;
+use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, fence};
+use std::sync::{Arc, OnceLock};
 
 use newt_protocol::EpochAssignment;
-use parking_lot::{Condvar, Mutex};
 
-use super::frame::{Frame, Header, Kind, Mailbox};
+use super::frame::{Frame, Kind, Mailbox, garbled};
+use super::host::Host;
 use crate::CommError;
 
 /// Called with the first member whose connection fails, and a description of the failure.
 pub(crate) type OnLoss = Box<dyn Fn(usize, String) + Send + Sync>;
 
-/// A condition variable that costs the notifying thread no lock while no rank sleeps.
-#[derive(Default)]
-#[repr(align(128))]
-struct Notifier {
-    sleepers: AtomicUsize,
-    notifications: Mutex<u64>,
-    notified: Condvar,
-}
-
 /// The ranks of this container during one epoch.
 pub(crate) struct LocalRanks {
-    /// This container's number among the epoch's `members`.
+    /// This container's number among the epoch's members.
     pub member: usize,
-    pub members: usize,
     /// The member that runs each rank.
-    placement: Arc<[u32]>,
-    /// For each rank that runs here, its index among the local ranks, and so in `mailboxes`.
-    pub local_index: Vec<Option<u32>>,
+    pub(super) placement: Arc<[u32]>,
+    /// For each rank that runs here, its index in `mailboxes`.
+    local_index: Vec<Option<u32>>,
     mailboxes: Vec<Mailbox>,
-    pub all_reduce_frames: Mailbox,
-    notifier: Notifier,
+    pub(super) rendezvous_frames: Mailbox,
+    /// Set by the rendezvous, before any rank starts.
+    pub(super) host: OnceLock<Arc<Host>>,
+    /// How many ranks sleep while data for them may come by TCP.
+    pub(super) sleepers: AtomicUsize,
     aborted: AtomicBool,
     on_loss: OnLoss,
 }
@@ -43,12 +37,12 @@ impl LocalRanks {
         let index = |&member: &u32| if member == assignment.member { indices.next() } else { None };
         LocalRanks {
             member: assignment.member as usize,
-            members: assignment.members.len(),
             placement: assignment.placement.clone(),
             local_index: assignment.placement.iter().map(index).collect(),
             mailboxes: (0..indices.start).map(|_| Mailbox::default()).collect(),
-            all_reduce_frames: Mailbox::default(),
-            notifier: Notifier::default(),
+            rendezvous_frames: Mailbox::default(),
+            host: OnceLock::new(),
+            sleepers: AtomicUsize::new(0),
             aborted: AtomicBool::new(false),
             on_loss,
         }
@@ -65,10 +59,10 @@ impl LocalRanks {
         (0..self.ranks()).filter(|&rank| self.local_index[rank].is_some())
     }
 
-    /// The member that runs `rank`, unless the rank runs here.
+    /// The member that runs `rank`.
     #[inline]
-    pub fn remote_member(&self, rank: usize) -> Option<usize> {
-        Some(self.placement[rank] as usize).filter(|&member| member != self.member)
+    pub fn member_of(&self, rank: usize) -> usize {
+        self.placement[rank] as usize
     }
 
     #[inline]
@@ -76,18 +70,23 @@ impl LocalRanks {
         Some(&self.mailboxes[(*self.local_index.get(rank)?)? as usize])
     }
 
-    pub(super) fn mailbox_for(&self, header: &Header) -> Option<&Mailbox> {
-        if header.kind == Kind::AllReduce {
-            Some(&self.all_reduce_frames)
-        } else {
-            self.mailbox(header.to as usize)
+    /// Hands a frame that came by TCP to its rank.
+    pub(super) fn deliver(&self, frame: Frame) -> io::Result<()> {
+        if frame.header.kind == Kind::Rendezvous {
+            self.rendezvous_frames.put(frame);
+            return Ok(());
         }
+        let to = frame.header.to as usize;
+        let is_from_a_rank = (frame.header.from as usize) < self.ranks();
+        self.mailbox(to).filter(|_| is_from_a_rank).ok_or_else(garbled)?.put(frame);
+        self.started_host().inspect(|host| host.wake(to));
+        Ok(())
     }
 
-    /// Moves the frames in `rank`'s mailbox to the end of `into`, and returns whether there were any.
-    #[inline]
-    pub fn collect(&self, rank: usize, into: &mut Vec<Frame>) -> bool {
-        self.mailbox(rank).is_some_and(|mailbox| mailbox.drain(into))
+    /// The host, unless no rank has started. A rank that starts later sees what was changed before this call.
+    fn started_host(&self) -> Option<&Arc<Host>> {
+        fence(Ordering::SeqCst);
+        self.host.get()
     }
 
     /// Fails once the epoch has ended.
@@ -100,7 +99,11 @@ impl LocalRanks {
     /// open until the transport is dropped, because peers would otherwise report this container as lost.
     pub fn abort(&self) -> bool {
         let was_running = !self.aborted.swap(true, Ordering::SeqCst);
-        self.notify_all();
+        if let Some(host) = self.started_host() {
+            self.iter()
+                .filter_map(|rank| host.index_of(rank))
+                .for_each(|index| host.segment.interrupt(index));
+        }
         was_running
     }
 
@@ -108,40 +111,5 @@ impl LocalRanks {
         if self.abort() {
             (self.on_loss)(member, detail);
         }
-    }
-
-    /// Wakes the sleeping ranks. Call this after changing anything that a rank may be waiting for.
-    #[inline]
-    pub fn notify_all(&self) {
-        // Pairs with the fence in `sleep`: either the sleeper sees the change, or we see the sleeper.
-        fence(Ordering::SeqCst);
-        if self.notifier.sleepers.load(Ordering::Relaxed) > 0 {
-            *self.notifier.notifications.lock() += 1;
-            self.notifier.notified.notify_all();
-        }
-    }
-
-    pub(super) fn has_sleepers(&self) -> bool {
-        self.notifier.sleepers.load(Ordering::SeqCst) > 0
-    }
-
-    /// Asks `ready` once more, and if it has no value, calls `before_sleep` and sleeps until a notification.
-    #[cold]
-    pub(super) fn sleep<T>(
-        &self,
-        ready: impl FnOnce() -> Result<Option<T>, CommError>,
-        before_sleep: impl FnOnce(),
-    ) -> Result<Option<T>, CommError> {
-        let Notifier { sleepers, notifications, notified } = &self.notifier;
-        sleepers.fetch_add(1, Ordering::SeqCst);
-        let seen = *notifications.lock();
-        fence(Ordering::SeqCst);
-        let outcome = self.check().and_then(|()| ready());
-        if let Ok(None) = outcome {
-            before_sleep();
-            notified.wait_while(&mut notifications.lock(), |count| *count == seen);
-        }
-        sleepers.fetch_sub(1, Ordering::SeqCst);
-        outcome
     }
 }

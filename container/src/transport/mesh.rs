@@ -3,7 +3,7 @@
 use std::io::{self, IoSlice, Write};
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -13,24 +13,12 @@ use newt_net::Channel;
 use parking_lot::Mutex;
 
 use super::connector::{ACCEPTED, DUPLICATE};
-use super::frame::{Frame, Header};
+use super::frame::garbled;
 use super::link::{self, Assembler, Backlog, SMALL_FRAME_BYTES};
 use super::local::LocalRanks;
 
 /// How long a sender waits for a receiver that is not reading, before copying the rest into the backlog.
-const SEND_STALL_TIMEOUT: Duration = Duration::from_millis(1);
-
-/// What a container has sent to the others since the job began, or since it last recovered or changed size.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct NetworkUse {
-    /// The number of frames sent. Frames are the unit of cost in [`Comm`](crate::Comm)'s docs.
-    pub frames: u64,
-    /// The number of other containers to which a connection is open.
-    pub connections: u64,
-    /// The bytes of all frames sent, before any encryption.
-    pub bytes: u64,
-}
+pub(super) const SEND_STALL_TIMEOUT: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 struct Link {
@@ -48,8 +36,6 @@ pub(crate) struct Mesh {
     links: Vec<Link>,
     /// How many links have a backlog.
     backlogs: AtomicUsize,
-    frames_sent: AtomicU64,
-    bytes_sent: AtomicU64,
     poller: Mutex<(Poll, Events)>,
     registry: Registry,
 }
@@ -61,22 +47,17 @@ impl Mesh {
             links: addresses.iter().map(|_| Link::default()).collect(),
             addresses,
             backlogs: AtomicUsize::new(0),
-            frames_sent: AtomicU64::new(0),
-            bytes_sent: AtomicU64::new(0),
             registry: poll.registry().try_clone()?,
             poller: Mutex::new((poll, Events::with_capacity(128))),
         })
     }
 
-    pub fn network_use(&self) -> NetworkUse {
-        NetworkUse {
-            frames: self.frames_sent.load(Ordering::Relaxed),
-            bytes: self.bytes_sent.load(Ordering::Relaxed),
-            connections: self.links.iter().filter(|link| link.stream.get().is_some()).count() as u64,
-        }
+    pub fn connections(&self) -> usize {
+        self.links.iter().filter(|link| link.stream.get().is_some()).count()
     }
 
     /// Whether the kernel has accepted everything that was posted.
+    #[inline]
     pub fn is_flushed(&self) -> bool {
         self.backlogs.load(Ordering::Acquire) == 0
     }
@@ -85,30 +66,36 @@ impl Mesh {
         !self.links[member].has_backlog.load(Ordering::Acquire)
     }
 
-    /// Sends a frame without ever waiting long for its receiver. A small frame waits for the next flush.
-    /// Returns true for the first frame of an unconnected link: the caller must then open the connection.
-    pub fn post(&self, local: &LocalRanks, member: usize, header: &Header, payload: &[&[u8]]) -> bool {
+    /// Sends a frame without ever waiting long for its receiver. Unless it `flushes`, a small frame waits for
+    /// the next flush. Returns true for an unconnected link's first frame: the caller must then connect.
+    pub fn post(
+        &self,
+        local: &LocalRanks,
+        member: usize,
+        header: &[u8],
+        payload: &[&[u8]],
+        flushes: bool,
+    ) -> bool {
         let link = &self.links[member];
-        let length = payload.iter().map(|piece| piece.len()).sum();
-        let header = header.encode(length);
-        self.frames_sent.fetch_add(1, Ordering::Relaxed);
-        self.bytes_sent.fetch_add((header.len() + length) as u64, Ordering::Relaxed);
+        let length: usize = payload.iter().map(|piece| piece.len()).sum();
         let mut backlog = link.backlog.lock();
         match link.stream.get() {
             Some(stream) if length >= SMALL_FRAME_BYTES => {
-                let mut pieces: Vec<_> =
-                    [&header[..]].iter().chain(payload).map(|p| IoSlice::new(p)).collect();
+                let mut pieces: Vec<_> = [header].iter().chain(payload).map(|p| IoSlice::new(p)).collect();
                 let mut unsent = &mut pieces[..];
                 let written = self.write_directly(local, stream, &mut backlog, &mut unsent);
                 self.or_abort(local, member, written);
                 unsent.iter().for_each(|piece| backlog.push(piece));
             }
-            _ => {
-                backlog.push(&header);
+            stream => {
+                backlog.push(header);
                 payload.iter().for_each(|piece| backlog.push(piece));
+                if let Some(stream) = stream.filter(|_| flushes) {
+                    self.or_abort(local, member, backlog.flush(stream));
+                }
             }
         }
-        self.note_backlog(local, link, &backlog);
+        self.note_backlog(link, &backlog);
         link.stream.get().is_none() && !link.connecting.swap(true, Ordering::Relaxed)
     }
 
@@ -152,18 +139,15 @@ impl Mesh {
         // would stop reading, which the peer's kernel takes for a dead network. Every caller tries again.
         let Some(mut backlog) = link.backlog.try_lock_for(SEND_STALL_TIMEOUT) else { return false };
         let progressed = self.or_abort(local, member, backlog.flush(stream));
-        self.note_backlog(local, link, &backlog);
+        self.note_backlog(link, &backlog);
         progressed
     }
 
     /// Updates `has_backlog` and `backlogs`, which waiting ranks read without a lock.
-    fn note_backlog(&self, local: &LocalRanks, link: &Link, backlog: &Backlog) {
+    fn note_backlog(&self, link: &Link, backlog: &Backlog) {
         match (link.has_backlog.swap(!backlog.is_empty(), Ordering::AcqRel), backlog.is_empty()) {
             (false, false) => _ = self.backlogs.fetch_add(1, Ordering::AcqRel),
-            (true, true) => {
-                self.backlogs.fetch_sub(1, Ordering::AcqRel);
-                local.notify_all();
-            }
+            (true, true) => _ = self.backlogs.fetch_sub(1, Ordering::AcqRel),
             _ => {}
         }
     }
@@ -172,21 +156,13 @@ impl Mesh {
     pub fn receive_from(&self, local: &LocalRanks, member: usize) -> bool {
         let link = &self.links[member];
         let Some(stream) = link.stream.get() else { return false };
-        let mut delivered = false;
-        let deliver = &mut |frame: Frame| {
-            delivered = true;
-            local.mailbox_for(&frame.header).ok_or_else(link::garbled)?.put(frame);
-            Ok(())
-        };
+        let deliver = &mut |frame| local.deliver(frame);
         let mut assembler = link.assembler.lock();
         let mut read = assembler.read(stream, deliver);
         while read.is_ok() && stream.has_buffered() {
             read = assembler.read(stream, deliver);
         }
         drop(assembler);
-        if delivered {
-            local.notify_all();
-        }
         self.or_abort(local, member, read)
     }
 
@@ -217,7 +193,7 @@ impl Mesh {
 
     /// Takes a member's connection. If two members connect to each other at once, the lower one's is kept.
     pub fn accept(&self, local: &LocalRanks, member: usize, stream: Channel) -> io::Result<()> {
-        let link = self.links.get(member).ok_or_else(link::garbled)?;
+        let link = self.links.get(member).ok_or_else(garbled)?;
         let backlog = link.backlog.lock();
         if link.stream.get().is_some() || (link.connecting.load(Ordering::Relaxed) && local.member < member) {
             return (&stream).write_all(&[DUPLICATE]);

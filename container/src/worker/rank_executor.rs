@@ -6,17 +6,17 @@ use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use newt_net::{Tls, wire};
 use newt_protocol::{
-    EpochAssignment, Heartbeat, Interruption, JobSpec, RankPhase, Report, WorkerCommand, add_counters,
+    BlockedRank, EpochAssignment, Heartbeat, Idle, Interruption, JobSpec, RankPhase, Report, RunOptions,
+    WorkerCommand, add_counters,
 };
 use parking_lot::Mutex;
 
 use super::{Executor, WorkerConfig, WorkerError, serve};
 use crate::checkpoint::{SnapshotCache, upload_all};
-use crate::collective::SharedSlots;
 use crate::context::{Activity, Context};
 use crate::job::Job;
 use crate::rank::{Engine, Rank};
@@ -27,6 +27,9 @@ use crate::transport::{Connector, Cores, PeerListener, Transport};
 pub fn work(config: &WorkerConfig, spec: JobSpec, engine: Engine) -> Result<(), WorkerError> {
     serve(config, spec, |job| RankExecutor::new(config, job, engine))
 }
+
+/// Heartbeats list the ranks that have waited this long, a little less than the minute after which users are told.
+const MIN_STALL: Duration = Duration::from_secs(55);
 
 type Activities = Vec<(usize, Arc<Activity>)>;
 
@@ -62,6 +65,23 @@ impl RankExecutor {
         self.context.take().inspect(|context| _ = context.transport.local.abort());
     }
 
+    /// The answer to a probe for a deadlock.
+    pub fn probe(&self) -> Option<(Idle, Vec<BlockedRank>)> {
+        let mut ranks = Vec::new();
+        Some((self.idle(|rank| ranks.push(rank.clone()))?, ranks))
+    }
+
+    /// The container's state if all of its ranks are blocked. Each of them is then passed to `visit`.
+    fn idle(&self, mut visit: impl FnMut(&BlockedRank)) -> Option<Idle> {
+        let transport = &self.context.as_ref()?.transport;
+        self.activities.iter().try_fold(Idle::default(), |idle, (rank, activity)| {
+            let blocked = activity.blocked.lock();
+            let (description, balance) = blocked.now.as_ref().filter(|_| transport.is_asleep(*rank))?;
+            visit(description);
+            Some(Idle { times: idle.times + blocked.times, balance: idle.balance.wrapping_add(*balance) })
+        })
+    }
+
     fn begin(&mut self, assignment: EpochAssignment) -> io::Result<()> {
         self.halt();
         let (job, epoch) = (self.job.clone(), assignment.epoch);
@@ -72,9 +92,9 @@ impl RankExecutor {
             Transport::open(&assignment, self.cores, self.listener.connector.clone(), Box::new(on_loss))?;
         self.listener.route_to(&transport);
         self.activities = transport.local.iter().map(|rank| (rank, Arc::default())).collect();
-        let (job, slots) = (self.job.clone(), SharedSlots::new(self.activities.len()));
+        let job = self.job.clone();
         let (checkpoint_request, progress) = (Mutex::new(assignment.checkpoint), Mutex::default());
-        let context = Arc::new(Context { job, assignment, transport, slots, checkpoint_request, progress });
+        let context = Arc::new(Context { job, assignment, transport, checkpoint_request, progress });
         (self.context, self.began) = (Some(context.clone()), Instant::now());
 
         let (previous, activities) = (self.supervisor.take(), self.activities.clone());
@@ -86,7 +106,9 @@ impl RankExecutor {
                 && let Err(error) = supervise(&context, &activities, &engine, &cache)
             {
                 // Only a process that is out of threads or memory gets here, and it cannot serve the job.
-                tracing::error!("cannot start a thread for a rank: {error}; use fewer ranks per container");
+                tracing::error!(
+                    "cannot get a thread or memory for a rank: {error}; use fewer ranks per container"
+                );
                 std::process::exit(1);
             }
         })?);
@@ -105,6 +127,7 @@ impl Executor for RankExecutor {
                 }
             }
             WorkerCommand::Committed(committed) => self.cache.retain(|_, id| id.number >= committed.number),
+            WorkerCommand::Probe(epoch) => (self.job.report)(Report::Probed(epoch, self.probe())),
             WorkerCommand::Heartbeat | WorkerCommand::Tasks(_) => {}
         }
         Ok(())
@@ -124,10 +147,12 @@ impl Executor for RankExecutor {
             progress: context.progress.lock().clone(),
             seconds: self.began.elapsed().as_secs_f64(),
             bytes_sent: context.transport.network_use().bytes,
+            idle: self.idle(|_| {}),
             ..Heartbeat::default()
         };
         for (rank, activity) in &self.activities {
-            heartbeat.waiting.extend(activity.waiting_in.lock().map(|call| (*rank as u32, call.into())));
+            let stalled = activity.blocked.lock().stalled.filter(|(since, _)| since.elapsed() > MIN_STALL);
+            heartbeat.waiting.extend(stalled.map(|(_, call)| (*rank as u32, call.into())));
             heartbeat.waited.push((*rank as u32, activity.waited.read().as_secs_f64()));
             add_counters(&mut heartbeat.counters, activity.counters.lock().clone());
             activity.wants_counters.store(true, Ordering::Relaxed);
@@ -153,6 +178,14 @@ fn common_phase(activities: &Activities, slowest: &Activity) -> RankPhase {
     phases.find(|phase| *phase == RankPhase::Finish).unwrap_or_else(|| slowest.phase.lock().clone())
 }
 
+/// The shared memory for the heaps of one host's ranks, unless the job wants none. Every container of the host
+/// maps all of it, and YARN counts the part that a container has touched against that container's limit.
+fn heap_bytes(options: &RunOptions) -> Option<usize> {
+    const MAX_BYTES: usize = 128 << 20;
+    let by_limit = options.memory_mb.map_or(MAX_BYTES, |limit| ((limit as usize) << 20) / 16);
+    (!options.tcp_only).then_some(by_limit.min(MAX_BYTES))
+}
+
 /// Runs an epoch's ranks, and reports if all of them finish.
 fn supervise(
     context: &Arc<Context>,
@@ -164,12 +197,20 @@ fn supervise(
     cache.retain(|rank, id| {
         restore.is_some_and(|restore| restore.id == id && restore.files.contains_key(&rank))
     });
+    let Some(host) = context.transport.join_host(heap_bytes(&context.job.spec.run))? else { return Ok(()) };
     let (uploads, to_upload) = mpsc::channel();
     let uploading = context.clone();
     program_thread("upload").spawn(move || upload_all(&uploading, to_upload))?;
 
     let spawn = |(number, activity): &(usize, Arc<Activity>)| {
-        let rank = Rank::new(*number, context.clone(), activity.clone(), cache.clone(), uploads.clone());
+        let rank = Rank::new(
+            *number,
+            context.clone(),
+            host.clone(),
+            activity.clone(),
+            cache.clone(),
+            uploads.clone(),
+        );
         let engine = engine.clone();
         Ok((*number as u32, program_thread(format!("rank {number}")).spawn(move || rank.run(&engine))?))
     };

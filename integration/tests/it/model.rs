@@ -39,9 +39,10 @@ fn twelve_ranks() {
 fn on_placements(ranks: usize, container_counts: &[u32]) {
     let sandbox = Sandbox::local(Load::Light);
     let mut supersteps = Vec::new();
-    for &containers in container_counts {
-        let output = sandbox.file(&format!("out-{containers}"));
-        let words = format!("model --ranks {ranks} --containers {containers} --seed {SEED}");
+    for (&containers, shared) in container_counts.iter().flat_map(|count| [(count, true), (count, false)]) {
+        let output = sandbox.file(&format!("out-{containers}-{shared}"));
+        let words =
+            format!("model --ranks {ranks} --containers {containers} --seed {SEED} --shared-memory={shared}");
         let ended = sandbox.run(&words).option("output", &output).exits(0);
         let summary = check(&sandbox, &ended, &output, ranks);
         assert_eq!(summary.containers, Some(containers));

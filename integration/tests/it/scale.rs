@@ -1,11 +1,11 @@
-//! A superstep's frames and a container's connections grow with the logarithm of the number of containers.
+//! Over TCP, a superstep's frames and a container's connections grow with the logarithm of the number of containers.
 
 use crate::harness::{Load, Sandbox};
 
 /// Frames per barrier, all-reduce and exchange, and connections: each the most of any container.
 fn most(containers: u32, ranks: u32) -> [f64; 4] {
     let sandbox = Sandbox::local(Load::Heavy);
-    let job = sandbox.run("sync --no-arrays --calls 20 --repeats 1");
+    let job = sandbox.run("sync --no-arrays --calls 20 --repeats 1 --shared-memory=false");
     let ended = job.option("containers", containers).option("ranks", ranks).exits(0);
     let result = ended.summary().result.unwrap();
     ["barrier_frames", "allreduce_frames", "exchange_frames", "connections"]

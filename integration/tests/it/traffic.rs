@@ -1,12 +1,19 @@
-//! Large and lopsided traffic neither deadlocks nor passes for a failure.
+//! Large and lopsided traffic neither deadlocks nor passes for a failure, in shared memory or over TCP.
 
+use std::time::Duration;
+
+use newt_protocol::Event;
+
+use crate::harness::process::{self, Signal};
 use crate::harness::{Load, Sandbox};
 
 const MIB: u64 = 1 << 20;
 
 fn delivers(sandbox: &Sandbox, words: &str, bytes: u64) {
-    let summary = sandbox.run("traffic --max-failures 0").words(words).exits(0).summary();
-    assert_eq!((summary.counters["bytes"], summary.recoveries), (bytes, Some(0)));
+    for transport in ["--shared-memory=true", "--shared-memory=false"] {
+        let summary = sandbox.run("traffic --max-failures 0").words(words).arg(transport).exits(0).summary();
+        assert_eq!((summary.counters["bytes"], summary.recoveries), (bytes, Some(0)));
+    }
 }
 
 #[test]
@@ -51,4 +58,22 @@ fn a_sender_that_copies_a_huge_message_goes_on_reading() {
         "--ranks 2 --containers 2 --messages 2 --kib 1048576 --heartbeat-timeout 1s",
         4096 * MIB,
     );
+}
+
+#[test]
+fn a_peer_that_is_killed_while_it_writes_is_lost_like_any_other() {
+    let sandbox = Sandbox::local(Load::Heavy);
+    // The ranks never stop copying into each other's memory, and a wrong byte would fail the job.
+    let mut job =
+        sandbox.run("traffic --ranks 2 --containers 2 --exchange --messages 999999999 --kib 4096").start();
+    let job_dir = job.job_dir();
+    let epochs = || {
+        sandbox.events(&job_dir).iter().filter(|event| matches!(event, Event::EpochStarted { .. })).count()
+    };
+    for kills in 0..8 {
+        job.await_that("an epoch", || (epochs() > kills).then_some(()));
+        std::thread::sleep(Duration::from_millis(kills as u64));
+        process::signal(*sandbox.workers(&job_dir).last().unwrap(), Signal::KILL);
+    }
+    job.await_that("the last recovery", || (epochs() > 8).then_some(()));
 }

@@ -8,11 +8,21 @@ use crate::support::{parse, succeed};
 fn every_figure_is_reported() {
     for (option, ranks) in [("", 2), ("--include-self", 1)] {
         let result = succeed::<SyncBenchmark>(&format!("--calls 10 --repeats 1 {option}"), ranks).result;
-        let small = ["barrier_us", "allreduce_us", "exchange_us"];
-        for name in small.into_iter().chain(["sync0_ms", "sync1e4_ms", "sync1e5_ms", "sync1e6_ms"]) {
+        let calls = ["barrier_us", "allreduce_us", "exchange_us", "allreduce1e4_us", "allreduce1e6_us"];
+        for name in calls.into_iter().chain(["sync0_ms", "sync1e4_ms", "sync1e5_ms", "sync1e6_ms"]) {
             assert!(result[name].as_f64().is_some_and(|figure| figure > 0.0), "{name} in {result}");
         }
     }
+}
+
+#[test]
+fn chosen_lengths_are_timed_too() {
+    let result = succeed::<SyncBenchmark>("--calls 10 --repeats 1 --no-arrays --doubles 1,5000", 3).result;
+    assert_eq!(
+        (result["arrays"][1]["doubles"].as_u64(), result["allreduce1e4_us"].as_f64()),
+        (Some(5000), None)
+    );
+    assert!(result["arrays"][1]["broadcast_us"].as_f64().is_some_and(|figure| figure > 0.0), "{result}");
 }
 
 #[test]

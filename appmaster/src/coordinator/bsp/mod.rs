@@ -83,6 +83,9 @@ impl Bsp {
                 running.on_finished(core, from, supersteps, result, counters)?
             }
             Report::Failed(epoch, failure) if epoch == self.epoch => fail_program(core, from, &failure)?,
+            Report::Probed(epoch, answer) if epoch == self.epoch => {
+                running.on_probed(from, answer).map_or(Continue(()), |it| fail_program(core, from, &it))?
+            }
             Report::Interrupted(epoch, interruption) if epoch == self.epoch => {
                 let members = running.members.clone();
                 self.on_interruption(core, from, &members, &interruption)?
@@ -159,6 +162,7 @@ impl Bsp {
     pub fn on_tick(&mut self, core: &mut Core) {
         if let Phase::Running(running) = &mut self.phase {
             running.warn_of_delays(core, &mut self.checkpoints);
+            running.look_for_deadlock(core);
         }
     }
 

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use newt_protocol::{Epoch, Event, Heartbeat, WorkerCommand, add_counters};
+use newt_protocol::{
+    BlockedRank, DeadlockDetector, Epoch, Event, Failure, Heartbeat, Idle, WorkerCommand, add_counters,
+};
 
 use super::checkpoints::Checkpoints;
 use crate::coordinator::ContainerName;
@@ -29,6 +31,7 @@ pub struct Running {
     /// The highest superstep heard of, and since when.
     furthest: (u64, Duration),
     has_reported_stall: bool,
+    deadlock: DeadlockDetector,
     /// The counters of each member that has finished.
     finished: BTreeMap<ContainerName, BTreeMap<String, u64>>,
     /// The JSON of the results, by rank. The lowest rank's result is the job's.
@@ -104,6 +107,22 @@ impl Running {
         let (members, wanted) = (self.members.len(), core.wanted);
         let has_settled = core.out.now - core.pool.last_arrival >= GROWTH_WAIT;
         members < wanted && core.pool.ready().count() >= if has_settled { members + 1 } else { wanted }
+    }
+
+    /// Probes the members if their heartbeats suggest that all ranks wait for each other.
+    pub fn look_for_deadlock(&mut self, core: &mut Core) {
+        if self.deadlock.suspect(self.members.iter().map(|name| self.heartbeats.get(name)?.idle)) {
+            self.members.iter().for_each(|name| core.out.send(name, WorkerCommand::Probe(self.epoch)));
+        }
+    }
+
+    /// Takes a member's answer to a probe, and gives the program's failure once a deadlock is certain.
+    pub fn on_probed(
+        &mut self,
+        from: &ContainerName,
+        answer: Option<(Idle, Vec<BlockedRank>)>,
+    ) -> Option<Failure> {
+        self.deadlock.confirm(self.members.iter().position(|name| name == from)?, answer)
     }
 
     /// Tells the user of a stage that holds up a checkpoint, and of ranks that hold up the others.

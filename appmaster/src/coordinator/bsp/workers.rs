@@ -55,6 +55,8 @@ impl Workers {
         }));
         chosen.sort_by_key(|(.., held)| Reverse(held.len()));
         chosen.truncate(count);
+        // Consecutive ranks on one host let the lowest levels of the reduction tree stay in shared memory.
+        chosen.sort_by_key(|(_, address, _)| address.ip());
         let placed = place(self.ranks, &Vec::from_iter(chosen.iter().map(|(.., held)| *held))).into_iter();
         let mut members: Vec<_> = placed
             .zip(chosen)

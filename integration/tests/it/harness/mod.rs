@@ -15,7 +15,7 @@ pub use newt_test_support::skip;
 pub use self::gates::Gates;
 pub use self::job::{Ended, Invocation, Running};
 pub use self::load::Load;
-pub use self::sandbox::Sandbox;
+pub use self::sandbox::{Sandbox, over_tcp};
 
 /// The timeout of every wait. Only a hang should reach it, even on a busy machine.
 const TIMEOUT: Duration = Duration::from_secs(180);

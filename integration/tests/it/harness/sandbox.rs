@@ -12,6 +12,17 @@ use super::cluster::Cluster;
 use super::load::Permit;
 use super::{Invocation, Load};
 
+thread_local! {
+    static IS_OVER_TCP: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs a test so that the containers of its local jobs talk over TCP, instead of sharing memory.
+pub fn over_tcp(test: impl FnOnce()) {
+    IS_OVER_TCP.set(true);
+    test();
+    IS_OVER_TCP.set(false);
+}
+
 /// The working directory of a test's commands. Dropping it removes the test's files and applications.
 pub struct Sandbox {
     directory: TempDir,
@@ -56,7 +67,8 @@ impl Sandbox {
 
     /// `run --json`, with a job directory of its own.
     pub fn run(&self, words: &str) -> Invocation<'_> {
-        let invocation = self.newt("run").words(words).arg("--json");
+        let transport = if IS_OVER_TCP.get() { "--shared-memory=false" } else { "" };
+        let invocation = self.newt("run").words(words).words(transport).arg("--json");
         invocation.job_dir(self.file(&format!("jobs/{}", self.commands.get())))
     }
 

@@ -33,7 +33,7 @@ fn assert_struck(history: &History) {
 }
 
 #[test]
-fn cg() {
+pub fn cg() {
     survives_chaos("cg --laplace 20 --assembled --ranks 4");
 }
 
@@ -53,7 +53,7 @@ fn pam_and_clara() {
 }
 
 #[test]
-fn relay() {
+pub fn relay() {
     let trial = Trial::new();
     for seed in 1..=3 {
         assert_struck(&trial.finish(&mut trial.job("--overwrite").option("chaos", seed).start()));

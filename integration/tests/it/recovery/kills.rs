@@ -8,7 +8,7 @@ use newt_jobdir::layout;
 use super::trial::{OFTEN, Trial, kill, superstep_after};
 
 #[test]
-fn survivors_stay_up_and_roll_back_from_memory() {
+pub fn survivors_stay_up_and_roll_back_from_memory() {
     let trial = Trial::new();
     let (mut job, before) = trial.start_past_a_checkpoint(trial.job(""));
     let job_dir = trial.path(&job.job_dir());
@@ -30,7 +30,7 @@ fn survivors_stay_up_and_roll_back_from_memory() {
 }
 
 #[test]
-fn several_and_all_containers_at_once() {
+pub fn several_and_all_containers_at_once() {
     for victims in [&[0, 4][..], &[0, 2, 4]] {
         let trial = Trial::new();
         let (mut job, pids) = trial.start_past_a_checkpoint(trial.job(""));
@@ -42,7 +42,7 @@ fn several_and_all_containers_at_once() {
 }
 
 #[test]
-fn one_loss_after_another_from_the_same_and_from_later_checkpoints() {
+pub fn one_loss_after_another_from_the_same_and_from_later_checkpoints() {
     let trial = Trial::new();
     let (mut job, first) = trial.start_past_a_checkpoint(trial.job(""));
     let second = trial.kill_and_recover(&mut job, &[first[0]]);
@@ -57,7 +57,7 @@ fn one_loss_after_another_from_the_same_and_from_later_checkpoints() {
 }
 
 #[test]
-fn a_second_failure_during_recovery() {
+pub fn a_second_failure_during_recovery() {
     for kills_the_replacement in [true, false] {
         let trial = Trial::new();
         let (mut job, pids) = trial.start_past_a_checkpoint(trial.job(""));
@@ -74,7 +74,7 @@ fn a_second_failure_during_recovery() {
 }
 
 #[test]
-fn a_failure_during_an_upload_goes_back_to_the_checkpoint_before() {
+pub fn a_failure_during_an_upload_goes_back_to_the_checkpoint_before() {
     // The killed worker is either the one whose upload is held or another.
     for victim in [3, 0] {
         let trial = Trial::new();
@@ -99,7 +99,7 @@ fn a_failure_during_an_upload_goes_back_to_the_checkpoint_before() {
 }
 
 #[test]
-fn a_failure_before_the_first_checkpoint_has_committed_starts_again() {
+pub fn a_failure_before_the_first_checkpoint_has_committed_starts_again() {
     for place in ["start", "round-3", "store-fixed"] {
         let trial = Trial::new();
         trial.hold_in(8);
@@ -119,7 +119,7 @@ fn a_failure_before_the_first_checkpoint_has_committed_starts_again() {
 }
 
 #[test]
-fn a_failure_while_writing_output() {
+pub fn a_failure_while_writing_output() {
     for (every, rollback) in [("never", 0), ("100steps", superstep_after(50))] {
         let trial = Trial::new();
         trial.close("finish");
@@ -138,7 +138,7 @@ fn a_failure_while_writing_output() {
 }
 
 #[test]
-fn a_spare_takes_over_and_is_replaced() {
+pub fn a_spare_takes_over_and_is_replaced() {
     let trial = Trial::new();
     let (mut job, pids) = trial.start_past_a_checkpoint(trial.job("--spares 1"));
     let job_dir = job.job_dir();

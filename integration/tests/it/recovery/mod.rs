@@ -10,6 +10,7 @@ mod inputs;
 mod kills;
 mod network;
 pub mod outcome;
+mod over_tcp;
 mod resume;
 mod saved_files;
 mod silence;

@@ -11,6 +11,8 @@ use crate::harness::{assert_says, process, skip};
 /// `ip` and `nft` are not on every user's path.
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+const TIMEOUT_OVER_TCP: &str = "--heartbeat-timeout 2s --shared-memory=false";
+
 /// A network namespace with nothing but loopback. It lasts while its first process does.
 struct Network(Child);
 
@@ -68,7 +70,7 @@ fn a_worker_that_is_cut_off_from_everything_is_replaced() {
     let Some(network) = Network::new() else { return };
     let trial = Trial::new();
     let (mut job, pids) =
-        trial.start_past_a_checkpoint(trial.job("--heartbeat-timeout 2s").under(network.launcher()));
+        trial.start_past_a_checkpoint(trial.job(TIMEOUT_OVER_TCP).under(network.launcher()));
     let connections = process::connections(pids[2]);
     assert_eq!(connections.len(), 3, "one to the coordinator and one to each peer");
     network.cut(connections.into_iter());
@@ -82,7 +84,7 @@ fn one_of_two_workers_that_are_cut_off_from_each_other_is_replaced() {
     let Some(network) = Network::new() else { return };
     let trial = Trial::new();
     let (mut job, pids) =
-        trial.start_past_a_checkpoint(trial.job("--heartbeat-timeout 2s").under(network.launcher()));
+        trial.start_past_a_checkpoint(trial.job(TIMEOUT_OVER_TCP).under(network.launcher()));
     let theirs = process::connections(pids[2]);
     network
         .cut(process::connections(pids[0]).into_iter().filter(|&(near, far)| theirs.contains(&(far, near))));

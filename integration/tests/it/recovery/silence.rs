@@ -12,7 +12,7 @@ use crate::harness::process::{self, Signal};
 use crate::harness::{Load, Running, assert_says};
 
 #[test]
-fn a_frozen_worker_is_replaced_and_cannot_wake() {
+pub fn a_frozen_worker_is_replaced_and_cannot_wake() {
     let trial = Trial::new();
     let (mut job, pids) = trial.start_past_a_checkpoint(trial.job("--heartbeat-timeout 2s"));
     trial.forget_visits();
@@ -68,7 +68,7 @@ fn wake_in_vain(mut zombie: Running, workers: &[u32]) {
 }
 
 #[test]
-fn a_job_that_froze_in_an_upload_changes_nothing_when_it_wakes_beside_its_successor() {
+pub fn a_job_that_froze_in_an_upload_changes_nothing_when_it_wakes_beside_its_successor() {
     let trial = Trial::new();
     let (mut zombie, workers) = trial.start_past_a_checkpoint(trial.job("--heartbeat-timeout 2s"));
     let round = trial.lead_to_a_copy(&mut zombie, |round| trial.close(&format!("store-{round}@3")));
@@ -98,7 +98,7 @@ fn a_job_that_froze_in_an_upload_changes_nothing_when_it_wakes_beside_its_succes
 }
 
 #[test]
-fn a_coordinator_that_froze_before_its_commit_changes_nothing_when_it_wakes_after_its_successor() {
+pub fn a_coordinator_that_froze_before_its_commit_changes_nothing_when_it_wakes_after_its_successor() {
     let trial = Trial::new();
     trial.close("finish");
     let mut zombie = trial.job("--heartbeat-timeout 2s --checkpoint-every 100steps --overwrite").start();
