@@ -1,5 +1,6 @@
 //! Each example gives its known answer on 1 and 3 ranks, and the same bits while its containers are killed.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -74,12 +75,47 @@ fn jacobi_gives_one_field_on_any_grid_and_a_quarter_as_its_mean() {
     let (jacobi, directory, options) =
         (env!("CARGO_BIN_EXE_jacobi"), TempDir::new().unwrap(), "--size 13 --tolerance 1e-12");
     let square = run(jacobi, directory.path(), &format!("{options} --ranks 4"));
-    let sorted = |ran: &Ran| std::collections::BTreeSet::from_iter(ran.output.lines().map(String::from));
+    let sorted = |ran: &Ran| BTreeSet::from_iter(ran.output.lines().map(String::from));
     assert_eq!(sorted(&square).len(), 13 * 13);
     for ran in run_every_way(jacobi, directory.path(), options) {
         // The four rotations of the plate add up to one that is 1 everywhere.
         assert_near(&ran.result["mean"], 0.25, 1e-9);
         assert_eq!(sorted(&ran), sorted(&square));
+    }
+}
+
+#[test]
+fn the_halo_solver_matches_a_plain_loop_with_and_without_overlap() {
+    const SIDE: usize = 7;
+    let mut cells = [[0.0; SIDE + 2]; SIDE + 2];
+    cells[0] = [1.0; SIDE + 2];
+    for _ in 0..250 {
+        let old = cells;
+        for (y, x) in (1..=SIDE).flat_map(|y| (1..=SIDE).map(move |x| (y, x))) {
+            cells[y][x] = 0.2 * (old[y][x - 1] + old[y][x] + old[y][x + 1] + old[y - 1][x] + old[y + 1][x]);
+        }
+    }
+    let expected = String::from_iter(cells[1..=SIDE].iter().map(|row| format!("{:?}\n", &row[1..=SIDE])));
+    let (halo, directory, options) =
+        (env!("CARGO_BIN_EXE_halo"), TempDir::new().unwrap(), "--width 7 --height 7 --steps 250");
+    let others = ["--blocking --ranks 3", "--ranks 7"]
+        .map(|way| run(halo, directory.path(), &format!("{options} {way}")));
+    for ran in run_every_way(halo, directory.path(), options).into_iter().chain(others) {
+        assert_eq!(ran.output, expected);
+    }
+}
+
+#[test]
+fn summa_gives_the_product_on_any_grid() {
+    let entry = |i: i64, j: i64| format!("{i}\t{j}\t{}", (0..23).map(|k| (i + k) * (k - j)).sum::<i64>());
+    let expected = BTreeSet::from_iter((0..23).flat_map(|i| (0..23).map(move |j| entry(i, j))));
+    let (summa, directory, options) =
+        (env!("CARGO_BIN_EXE_summa"), TempDir::new().unwrap(), "--size 23 --panel 2");
+    let ways = ["--ranks 6 --containers 4 --chaos 2", "--ranks 29"];
+    let others = ways.map(|way| run(summa, directory.path(), &format!("{options} {way}")));
+    assert!(others[0].recoveries > 0, "{}", others[0].messages);
+    for ran in run_every_way(summa, directory.path(), options).into_iter().chain(others) {
+        assert_eq!(BTreeSet::from_iter(ran.output.lines().map(String::from)), expected);
     }
 }
 
