@@ -13,11 +13,31 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import cg, codecs, collectives, dama, growth, mapreduce, medoids, overhead, page, parquet, recovery, scale, startup, text
+from . import (
+    arrays,
+    cg,
+    codecs,
+    collectives,
+    dama,
+    growth,
+    mapreduce,
+    medoids,
+    overhead,
+    overlap,
+    page,
+    parquet,
+    recovery,
+    scale,
+    startup,
+    text,
+    thousand,
+)
 from .common import SCALE, Bench, build_newt, output_of
 
 GROUPS: dict[str, Callable[[Bench], None]] = {
     "sync": collectives.sync,
+    "arrays": arrays.arrays,
+    "overlap": overlap.overlap,
     "waiting": collectives.waiting,
     "cg": cg.iterations,
     "read": cg.reading,
@@ -26,6 +46,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "codecs": codecs.decompression,
     "startup": startup.startup,
     "scale": scale.scale,
+    "thousand": thousand.thousand,
     "projection": scale.projection,
     "checkpoint": overhead.checkpoint,
     "slowdown": overhead.slowdown,
@@ -37,7 +58,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "growth": growth.growth,
     "dama": dama.validation,
 }
-IN_OWN_NETWORK = {"startup", "scale", "recovery", "mapreduce-yarn"}
+IN_OWN_NETWORK = {"startup", "scale", "overlap", "recovery", "mapreduce-yarn"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -46,7 +67,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"default: all of {', '.join(GROUPS)}")
     parser.add_argument("--repeats", type=int, default=5, help="runs of each command (5)")
-    parser.add_argument("--newt", type=Path, help="an executable to measure instead of a fresh release build")
+    parser.add_argument("--newt", type=Path, help="an executable to measure instead of a fresh release build; `overlap` needs the example `halo` beside it")
     parser.add_argument("--print-only", action="store_true", help="leave the docs as they are")
     parser.add_argument("--dry-run", action="store_true", help="only check these arguments")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)

@@ -112,7 +112,7 @@ def fine_grained(bench: Bench) -> None:
     command = [*mpirun("tcp"), *for_petsc(bench, matrix, FINE_ITERATIONS)[0]]
     # PETSc's pipelined CG breaks down on this matrix.
     settings = {"two reductions": command, "one reduction": [*command, "-ksp_cg_single_reduction"]}
-    job = ["--matrix", matrix, "--iterations", FINE_ITERATIONS, "--containers", 2]
+    job = ["--matrix", matrix, "--iterations", FINE_ITERATIONS, "--containers", 2, "--shared-memory=false"]
     # The matrix is so ill-conditioned that rounding moves the residual by a factor.
     compare(bench, "bcsstk13, Jacobi, over TCP", job, {"PETSc": settings}, None, within=math.log(5))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .common import Bench, figure, header, row, speedup, spread
 from .jobs import ENDLESS, SMALL, running
-from .peers import built, mpirun, one_way_us, pairs_of
+from .peers import built, mpirun, one_way_us, pairs_of, transport_option
 
 ROUNDS = 3
 FIGURES = {
@@ -18,6 +18,7 @@ FIGURES = {
     "sync1e5_ms": "The same with 1e5 doubles",
     "sync1e6_ms": "The same with 1e6 doubles",
 }
+TRANSPORTS = {"shm": "shared memory", "tcp": "TCP"}
 WAIT_SECONDS = 5
 
 
@@ -26,10 +27,10 @@ def compare(bench: Bench, transport: str, ranks: int, containers: int, calls: in
     for _ in range(bench.repeats):
         theirs.append(pairs_of(*mpirun(transport, ranks), built(bench, "mpi_sync"), 0, calls, ROUNDS))
         job = ["sync", "--calls", calls, "--repeats", ROUNDS, "--ranks", ranks, "--containers", containers]
-        ours.append(bench.run(*job)["result"])
+        ours.append(bench.run(*job, transport_option(transport))["result"])
         bare.append(one_way_us(bench, transport))
     placement = f"{ranks} ranks in {'one container' if containers == 1 else f'{containers} containers'}"
-    header(placement, "NEWT", f"Open MPI, {transport}", "Speed-up", "A bare one-way trip")
+    header(f"{placement}, {TRANSPORTS[transport]}", "NEWT", "Open MPI", "Speed-up", "A bare one-way trip")
     for name, title in FIGURES.items():
         newt, mpi = [run[name] for run in ours], [float(run[name]) for run in theirs]
         row(title, spread(newt), spread(mpi), speedup(newt, mpi), spread(bare) if name.endswith("_us") else "")
@@ -37,6 +38,7 @@ def compare(bench: Bench, transport: str, ranks: int, containers: int, calls: in
 
 def sync(bench: Bench) -> None:
     compare(bench, "shm", ranks=2, containers=1, calls=100_000)
+    compare(bench, "shm", ranks=2, containers=2, calls=100_000)
     compare(bench, "tcp", ranks=2, containers=2, calls=10_000)
     compare(bench, "tcp", ranks=8, containers=2, calls=1000)
 

@@ -46,7 +46,7 @@ def output_of(*command: object) -> str:
 
 
 def build_newt() -> Path:
-    output_of("cargo", "build", "--release", "--manifest-path", ROOT / "programs" / "Cargo.toml")
+    output_of("cargo", "build", "--release", "--manifest-path", ROOT / "Cargo.toml", "--bin", "newt", "--bin", "halo")
     return ROOT / "target" / "release" / "newt"
 
 

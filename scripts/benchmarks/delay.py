@@ -25,6 +25,9 @@ IPV4_WITHOUT_OPTIONS = 0x45
 
 
 def switch(tunnels: list[int], seconds: float) -> None:
+    # A real network does not wait for a core on which a rank is computing.
+    with suppress(PermissionError):
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
     held: deque[tuple[float, bytes]] = deque()
     while True:
         for tunnel in select.select(tunnels, [], [], max(0, held[0][0] - time.monotonic()) if held else None)[0]:

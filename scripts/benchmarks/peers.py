@@ -24,6 +24,11 @@ def mpirun(transport: str, ranks: int = 2) -> list[object]:
     return ["bash", PEERS / "mpi.sh", transport, ranks]
 
 
+def transport_option(transport: str) -> str:
+    """NEWT's option for the transport that `mpirun` gives Open MPI."""
+    return f"--shared-memory={'true' if transport == 'shm' else 'false'}"
+
+
 def printed_pairs(printed: str) -> dict[str, str]:
     return {name: value for name, _, value in (pair.partition("=") for pair in printed.split())}
 

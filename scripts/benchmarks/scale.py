@@ -22,7 +22,7 @@ def scale(bench: Bench) -> None:
     with distant_workers(bench.scratch, max(CONTAINERS), DELAY_MS / 1e3) as launcher:
         for containers in CONTAINERS:
             job = ["sync", "--no-arrays", "--calls", CALLS, "--repeats", 1, "--ranks", containers]
-            words = bench.words(*job, "--containers", containers)
+            words = bench.words(*job, "--containers", containers, "--shared-memory=false")
             runs = [json.loads(output_of(*launcher(), *words))["result"] for _ in range(bench.repeats)]
             frames = ", ".join(figure(max(run[f"{test}_frames"] for run in runs)) for test in TESTS)
             times = [spread([run[f"{test}_us"] / 1e3 for run in runs]) for test in TESTS]
@@ -30,8 +30,8 @@ def scale(bench: Bench) -> None:
 
 
 def fit(bench: Bench) -> tuple[float, float]:
-    """Fits the BSP cost model between two containers: the gap g in seconds per double, and the latency l in seconds."""
-    runs = [bench.run("sync", "--ranks", 2, "--containers", 2)["result"] for _ in range(bench.repeats)]
+    """Fits the BSP cost model between two containers on TCP: the gap g in seconds per double, and the latency l in seconds."""
+    runs = [bench.run("sync", "--ranks", 2, "--containers", 2, "--shared-memory=false")["result"] for _ in range(bench.repeats)]
     seconds = [median(run[name] for run in runs) / 1e5 for name in DOUBLES]
     # An empty superstep takes l. A fitted intercept would be lost in the noise of the largest superstep.
     line = linear_regression(list(DOUBLES.values()), [each - seconds[0] for each in seconds], proportional=True)

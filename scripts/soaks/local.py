@@ -131,6 +131,7 @@ def soak(executable: Path, root: Path, rng: random.Random, wanted: int) -> None:
         jobs += 1
         options = ["--containers", str(rng.randint(1, 4)), "--spares", str(rng.randint(0, 1))]
         options += ["--checkpoint-every", rng.choice(CHECKPOINT_EVERY), "--max-failures", "1000"]
+        options.append(f"--shared-memory={rng.choice(['true', 'false'])}")
         job = Job(executable, root / f"job-{jobs}", PROGRAMS[index], options)
         try:
             kills += inject_faults(job, rng, min(MAX_KILLS_PER_JOB, wanted - kills.total()))
