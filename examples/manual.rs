@@ -9,6 +9,10 @@ struct Readme;
 struct WriteBsp;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/guides/port-from-mpi.md")]
+struct PortFromMpi;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/guides/write-mapreduce.md")]
 struct WriteMapReduce;
 
