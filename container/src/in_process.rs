@@ -1,7 +1,6 @@
 //! Running a job inside this process, for `newt::testing`. A [`TestDriver`] stands in for the coordinator.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -59,7 +58,7 @@ impl TestDriver {
         let resolve = |path: &Path| storage.resolve(&path.to_string_lossy(), Bare::Local);
         let (job_dir, output) = (JobDir::new(storage.clone(), resolve(job_dir)?), resolve(output)?);
         spec.output = Some(OutputSpec { location: output.to_string(), overwrite: false, download: false });
-        let writer = FencedWriter::claim(job_dir.clone(), &spec, (Ipv4Addr::LOCALHOST, 0).into())?;
+        let writer = job_dir.claim_without_workers(&spec)?;
         let (secret, container, host) = (Secret::generate()?, String::new(), "127.0.0.1".into());
         let config = WorkerConfig { job_dir, secret, container, host, free_cores: 0, scratch };
         let epoch = Epoch { generation: writer.claim.generation, number: 0 };

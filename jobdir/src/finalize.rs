@@ -38,7 +38,8 @@ impl JobDir {
         }
     }
 
-    fn claim_without_workers(&self, spec: &JobSpec) -> Result<FencedWriter> {
+    /// Claims the job directory for a process that no worker can connect to.
+    pub fn claim_without_workers(&self, spec: &JobSpec) -> Result<FencedWriter> {
         // Nothing can listen on port 0, so a worker that is left over finds no coordinator.
         FencedWriter::claim(self.clone(), spec, (Ipv4Addr::LOCALHOST, 0).into())
     }

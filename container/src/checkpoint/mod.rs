@@ -113,10 +113,10 @@ impl SnapshotCache {
 /// Decodes arbitrary bytes as a state file.
 #[cfg(fuzzing)]
 pub fn fuzz_checkpoint(bytes: &[u8]) {
-    let digest = Digest { bytes: bytes.len() as u64, crc32: crc32fast::hash(bytes) };
+    let header = newt_storage::block::Header::of(bytes);
+    let digest = Digest { bytes: bytes.len() as u64, crc32: header.crc32 };
     // The bytes are tried as a whole file, and as a block with a valid checksum, which reaches the decoder.
-    let block = [b"NEWTCKP\x01", &(bytes.len() as u32).to_le_bytes()[..], &digest.crc32.to_le_bytes(), bytes]
-        .concat();
+    let block = [b"NEWTCKP\x01", &header.to_bytes(), bytes].concat();
     for mut file in [bytes, &block] {
         let _ = rank_file::read::<(RuntimeState, String, Vec<Vec<f64>>)>(&mut file, digest);
     }
