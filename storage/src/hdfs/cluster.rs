@@ -1,6 +1,7 @@
 //! The HDFS clusters that this process uses, and the connections to each.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hdfs_native::Client;
@@ -13,6 +14,7 @@ use super::exception::describe;
 use super::messages::{FileStatus, LocatedBlocks};
 use super::name_node::NameNode;
 use super::open_files::OpenFiles;
+use super::packets::Packets;
 use super::relay;
 use crate::file_system::FsResult;
 use crate::{Entry, Location, Stamp};
@@ -64,13 +66,24 @@ pub(super) struct Cluster {
     pub files: Arc<OpenFiles>,
     pub settings: Settings,
     user: String,
-    client: OnceCell<Client>,
+    /// By [`Packets`].
+    clients: [OnceCell<Client>; 2],
+    needs_standard_packets: AtomicBool,
 }
 
 impl Cluster {
     pub fn new(settings: Settings, authority: &str, user: &str) -> FsResult<Cluster> {
         let files = OpenFiles::new(NameNode::new(&settings, authority, user)?, DataNodes::new(&settings)?);
-        Ok(Cluster { files: Arc::new(files), settings, user: user.to_owned(), client: OnceCell::new() })
+        // SASL wraps at most 64 KiB at a time, and hdfs-native wraps a packet's payload whole.
+        let needs_standard_packets = settings.get_trimmed("dfs.data.transfer.protection").is_some().into();
+        let clients = Default::default();
+        Ok(Cluster {
+            files: Arc::new(files),
+            settings,
+            user: user.to_owned(),
+            clients,
+            needs_standard_packets,
+        })
     }
 
     pub fn name_node(&self) -> &NameNode {
@@ -82,7 +95,22 @@ impl Cluster {
     }
 
     pub async fn client(&self) -> FsResult<&Client> {
-        self.client.get_or_try_init(|| relay::client(&self.settings, &self.user, self.files.clone())).await
+        self.client_with(self.packets()).await
+    }
+
+    pub async fn client_with(&self, packets: Packets) -> FsResult<&Client> {
+        let start = || relay::client(&self.settings, &self.user, self.files.clone(), packets);
+        self.clients[packets as usize].get_or_try_init(start).await
+    }
+
+    /// The packets for a new file.
+    pub fn packets(&self) -> Packets {
+        if self.needs_standard_packets.load(Ordering::Relaxed) { Packets::Standard } else { Packets::Large }
+    }
+
+    /// Has all later files written in standard packets, because one has turned out to need them.
+    pub fn use_standard_packets(&self) {
+        self.needs_standard_packets.store(true, Ordering::Relaxed);
     }
 
     /// A reader of these blocks. It tries each block's DataNodes in order, so the dead ones are put last.

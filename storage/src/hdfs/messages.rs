@@ -51,6 +51,8 @@ pub(super) struct FileStatus {
     pub located: Option<LocatedBlocks>,
     #[prost(uint64, required, tag = "13")]
     pub id: u64,
+    #[prost(bytes = "bytes", optional, tag = "15")]
+    pub encryption: Option<Bytes>,
     #[prost(message, optional, tag = "17")]
     pub erasure_coding: Option<ErasureCodingPolicy>,
     #[prost(uint32, required, tag = "18")]
@@ -265,6 +267,18 @@ pub(super) struct ServerDefaults {
     pub trash_minutes: u64,
     #[prost(string, required, tag = "9")]
     pub key_provider: String,
+}
+
+/// The fields of the server's defaults that shape the transfer of a block.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct TransferDefaults {
+    /// The bytes that one checksum covers.
+    #[prost(uint32, required, tag = "2")]
+    pub chunk_bytes: u32,
+    #[prost(uint32, required, tag = "3")]
+    pub packet_bytes: u32,
+    #[prost(bool, required, tag = "6")]
+    pub is_encrypted: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -1,5 +1,6 @@
 //! The HDFS file system. [`name_node`] makes all calls to the NameNode, and hdfs-native moves the data.
 
+mod block_cache;
 mod cluster;
 mod config;
 mod data_nodes;
@@ -9,6 +10,7 @@ mod messages;
 mod name_node;
 mod namespace;
 mod open_files;
+mod packets;
 mod relay;
 mod runtime;
 mod sink;
@@ -17,10 +19,12 @@ mod trash;
 mod zones;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use hadoop_native::security::user::Token;
 
+pub(crate) use self::block_cache::BlockCache;
 pub(crate) use self::cluster::Hdfs;
 use self::exception::describe;
 use self::messages::{DataNodeInfo, FileStatus, LocatedBlock, RenameRequest};
@@ -46,6 +50,14 @@ impl Hdfs {
             (name(&status), status.located.unwrap_or_default().blocks.into_iter().map(block).collect())
         };
         Ok(listing.entries.into_iter().map(file).collect())
+    }
+
+    pub fn open_cached(&self, at: &Location, cache: Arc<BlockCache>) -> FsResult<Box<dyn Source>> {
+        Ok(Box::new(wait(HdfsSource::open_cached(self.cluster(at)?, at.path(), cache))?))
+    }
+
+    pub fn fill_cache(&self, cache: &BlockCache, dir: &Location, sample: &Location) -> FsResult<()> {
+        wait(cache.fill(&*self.cluster(dir)?, dir.path(), sample.path()))
     }
 
     pub fn delegation_token(&self, root: &Location, renewer: &str) -> FsResult<Vec<Token>> {

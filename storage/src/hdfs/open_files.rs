@@ -215,6 +215,12 @@ impl WriteState {
         file.first_block_id().is_none_or(|id| Some(id) == self.first_block_id)
     }
 
+    /// Whether the file's bytes are encrypted or striped on their way to the DataNodes.
+    pub fn is_transformed(&self) -> bool {
+        let status = self.status.clone().and_then(|status| FileStatus::decode(status).ok());
+        status.is_some_and(|status| status.encryption.is_some() || status.erasure_coding.is_some())
+    }
+
     /// Records a request for a block, and returns the nodes to exclude from that block.
     fn record(&mut self, request: AddBlockRequest) -> Vec<DataNodeInfo> {
         if request.previous != self.last_request.previous {

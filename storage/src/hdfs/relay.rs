@@ -31,6 +31,7 @@ use super::config;
 use super::exception::{Exception, describe};
 use super::messages::Text;
 use super::open_files::{OpenFiles, Reply};
+use super::packets::{self, Packets};
 use crate::error::FsError;
 use crate::file_system::FsResult;
 
@@ -46,7 +47,12 @@ struct Call {
 }
 
 /// An hdfs-native client whose NameNode calls go to `files`.
-pub(super) async fn client(settings: &Settings, user: &str, files: Arc<OpenFiles>) -> FsResult<Client> {
+pub(super) async fn client(
+    settings: &Settings,
+    user: &str,
+    files: Arc<OpenFiles>,
+    packets: Packets,
+) -> FsResult<Client> {
     let cannot_start = |cause: String| FsError::Unavailable(format!("the HDFS client cannot start: {cause}"));
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await;
     let listener = listener.map_err(|error| cannot_start(error.to_string()))?;
@@ -57,7 +63,7 @@ pub(super) async fn client(settings: &Settings, user: &str, files: Arc<OpenFiles
     getrandom::fill(&mut random).map_err(|error| cannot_start(error.to_string()))?;
     let secret = format!("/{:032x}", u128::from_le_bytes(random));
     let serving = async {
-        tokio::spawn(serve(accept(listener, &secret).await?, files));
+        tokio::spawn(serve(accept(listener, &secret).await?, files, packets));
         Ok(())
     };
     let proving = async { client.delete(&secret, false).await.map_err(io::Error::other) };
@@ -140,13 +146,16 @@ async fn authenticate(mut stream: TcpStream, secret: String) -> io::Result<TcpSt
 }
 
 /// Answers calls, each in a task of its own, until the client is dropped.
-async fn serve(stream: TcpStream, files: Arc<OpenFiles>) {
+async fn serve(stream: TcpStream, files: Arc<OpenFiles>, packets: Packets) {
     let (reader, writer) = stream.into_split();
     let (mut reader, writer) = (BufReader::new(reader), Arc::new(Mutex::new(writer)));
     while let Ok(call) = read_call(&mut reader).await {
         let (files, writer) = (files.clone(), writer.clone());
         tokio::spawn(async move {
-            let outcome = files.answer(&call.method, call.request).await;
+            let mut outcome = files.answer(&call.method, call.request).await;
+            if call.method == "getServerDefaults" && packets == Packets::Large {
+                outcome = outcome.and_then(packets::enlarge);
+            }
             reply(&mut *writer.lock().await, call.id, outcome).await
         });
     }

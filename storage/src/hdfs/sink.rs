@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
@@ -26,24 +27,31 @@ use super::data_nodes::{STALL_TIME, TRANSFER_TIMEOUT};
 use super::exception::{describe, is_transfer_error};
 use super::messages::{LocatedBlock, LocatedBlocks};
 use super::open_files::{Alias, WriteState};
+use super::packets::{MAX_UNACKNOWLEDGED_BYTES, Packets};
 use super::runtime::wait;
 use crate::error::FsError;
 use crate::file_system::{FsResult, Sink};
 
 const PIECE_BYTES: usize = 1 << 20;
-/// Exceeds what hdfs-native sends without an acknowledgement, which is 200 packets of 64 KiB.
+/// Exceeds what hdfs-native sends in standard packets without an acknowledgement.
 const RESEND_BUFFER_BYTES: u64 = 16 << 20;
+/// hdfs-native repairs a pipeline only when it is given more bytes, so a wait for acknowledgements must end.
+const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(1);
+const ACKNOWLEDGEMENT_POLL_INTERVAL: Duration = Duration::from_millis(4);
 /// The most pipelines that one piece is sent through. Each excludes the nodes that failed before.
 const MAX_PIPELINES: u32 = 8;
 
 pub(super) struct HdfsSink {
     cluster: Arc<Cluster>,
+    packets: Packets,
     alias: Alias,
     written: Arc<Mutex<WriteState>>,
     /// `None` after a failure.
     file: Option<FileWriter>,
     /// The newest pieces with their offsets in the file, which are kept in case they must be sent again.
     buffer: VecDeque<(u64, Bytes)>,
+    /// Whether a wait for an acknowledgement has timed out, and none has come since.
+    is_overdue: bool,
     length: u64,
 }
 
@@ -65,8 +73,17 @@ impl HdfsSink {
         let (alias, written) = cluster.files.alias_to_write(path);
         let options =
             WriteOptions { replication, overwrite: true, create_parent: false, ..WriteOptions::default() };
-        let file = cluster.client().await?.create(&alias.name, options).await.map_err(describe)?;
-        Ok(HdfsSink { cluster, alias, written, file: Some(file), buffer: VecDeque::new(), length: 0 })
+        loop {
+            let packets = cluster.packets();
+            let client = cluster.client_with(packets).await?;
+            let file = Some(client.create(&alias.name, options.clone()).await.map_err(describe)?);
+            if packets == Packets::Standard || !written.lock().is_transformed() {
+                let (buffer, is_overdue, length) = Default::default();
+                return Ok(HdfsSink { cluster, packets, alias, written, file, buffer, is_overdue, length });
+            }
+            // The acknowledgements of such a file cannot be seen, so large packets would pile up in memory.
+            cluster.use_standard_packets();
+        }
     }
 
     /// Sends the bytes from `offset` on, and closes the file if asked, through as many pipelines as it takes.
@@ -83,7 +100,8 @@ impl HdfsSink {
             // The old writer goes first: dropping it later would stop the renewal of the new writer's lease.
             drop(file);
             offset = self.abandon_block(&mut recovered).await?.ok_or(error)?;
-            file = self.cluster.client().await?.append(&self.alias.name).await.map_err(describe)?;
+            let client = self.cluster.client_with(self.packets).await?;
+            file = client.append(&self.alias.name).await.map_err(describe)?;
             pipelines += 1;
         }
         self.file = Some(file);
@@ -202,6 +220,25 @@ impl HdfsSink {
         Ok(is_whole.then_some(RecoveredBytes { range, copy }))
     }
 
+    /// Drops the old pieces that the DataNodes have acknowledged, and waits for that if need be. hdfs-native shares
+    /// a piece until then, unless it transforms the piece, in which case it has standard packets.
+    fn make_room(&mut self) {
+        while let Some(newer) = self.buffer.get(1).map(|(second, _)| self.length - second)
+            && newer >= RESEND_BUFFER_BYTES
+        {
+            let (oldest, since) = (&self.buffer[0].1, Instant::now());
+            while !oldest.is_unique() && !self.is_overdue && since.elapsed() < ACKNOWLEDGEMENT_TIMEOUT {
+                std::thread::sleep(ACKNOWLEDGEMENT_POLL_INTERVAL);
+            }
+            self.is_overdue = !oldest.is_unique();
+            // Past this limit, only an abandoned pipeline can still be holding the piece.
+            if self.is_overdue && newer < MAX_UNACKNOWLEDGED_BYTES {
+                return;
+            }
+            self.buffer.pop_front();
+        }
+    }
+
     fn buffer_start(&self) -> u64 {
         self.buffer.front().map_or(0, |(start, _)| *start)
     }
@@ -211,9 +248,7 @@ impl Sink for HdfsSink {
     fn write(&mut self, bytes: &[u8]) -> FsResult<()> {
         for piece in bytes.chunks(PIECE_BYTES) {
             let offset = self.length;
-            while self.buffer.get(1).is_some_and(|(second, _)| offset - second >= RESEND_BUFFER_BYTES) {
-                self.buffer.pop_front();
-            }
+            self.make_room();
             self.buffer.push_back((offset, Bytes::copy_from_slice(piece)));
             self.length += piece.len() as u64;
             wait(self.send(offset, false))?;

@@ -11,6 +11,7 @@ use futures_util::stream::{BoxStream, StreamExt};
 use hdfs_native::file::FileReader;
 use tokio::time::sleep;
 
+use super::block_cache::BlockCache;
 use super::cluster::{Cluster, stamp};
 use super::data_nodes::{STALL_TIME, TRANSFER_TIMEOUT};
 use super::exception::{all_data_nodes_failed, describe, is_transfer_error};
@@ -33,6 +34,8 @@ pub(super) struct HdfsSource {
     blocks: LocatedBlocks,
     file: FileReader,
     transfer: Option<Transfer>,
+    /// Where `blocks` came from, if not straight from the NameNode.
+    cache: Option<Arc<BlockCache>>,
 }
 
 struct Transfer {
@@ -55,10 +58,32 @@ impl HdfsSource {
                 cluster.data_nodes().add_open_block(&mut blocks).await?;
                 let (file, length) = (cluster.reader(&mut blocks).await?, blocks.length);
                 let (path, stamp) = (path.to_owned(), stamp(&status));
-                return Ok(HdfsSource { cluster, path, stamp, length, blocks, file, transfer: None });
+                return Ok(HdfsSource {
+                    cluster,
+                    path,
+                    stamp,
+                    length,
+                    blocks,
+                    file,
+                    transfer: None,
+                    cache: None,
+                });
             }
         }
         Err(FsError::Unavailable("it is replaced again and again".to_owned()))
+    }
+
+    /// Opens a file that never changes, with one call to the NameNode or none. The file has no stamp.
+    pub async fn open_cached(
+        cluster: Arc<Cluster>,
+        path: &str,
+        cache: Arc<BlockCache>,
+    ) -> FsResult<HdfsSource> {
+        let mut blocks = cache.blocks(&cluster, path).await?;
+        cluster.data_nodes().add_open_block(&mut blocks).await?;
+        let (file, length) = (cluster.reader(&mut blocks).await?, blocks.length);
+        let (path, stamp) = (path.to_owned(), Stamp { id: 0, changed_ns: 0 });
+        Ok(HdfsSource { cluster, path, stamp, length, blocks, file, transfer: None, cache: Some(cache) })
     }
 
     /// Starts or continues a transfer of `wanted` until it has a packet ready, and retries if DataNodes fail.
@@ -112,6 +137,7 @@ impl HdfsSource {
     }
 
     async fn look_up_again(&mut self, end: u64) -> FsResult<()> {
+        self.cache.iter().for_each(|cache| cache.forget(&self.path));
         let mut blocks = self.cluster.name_node().blocks(&self.path).await?;
         if blocks.first_block_id() != self.blocks.first_block_id() {
             return Err(FsError::Unavailable("it was replaced while it was read".to_owned()));
