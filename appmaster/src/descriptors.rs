@@ -11,6 +11,8 @@ const PER_LOCAL_CONTAINER: u64 = 3;
 const PER_YARN_CONTAINER: u64 = 2;
 /// A task's input, output and scratch files, or the pipes to its command.
 const PER_TASK: u64 = 8;
+/// The reads that a worker of a batch job makes ahead of its reducers.
+const FOR_READ_AHEAD: u64 = 16;
 /// Connections that have yet to prove the job's secret, and those to the status page.
 const FOR_UNAUTHENTICATED: u64 = 320;
 
@@ -55,9 +57,9 @@ fn estimate(spec: &JobSpec) -> (u64, u64) {
     let (files, max_tasks) = match spec.execution {
         // All of a container's ranks hold a part file at once. After losses, one container may have every rank.
         Execution::Bsp => (if has_files { ranks.div_ceil(containers) } else { 0 }, ranks),
-        Execution::Batch => (u64::from(spec.run.cores), u64::from(spec.run.cores)),
+        Execution::Batch => (u64::from(spec.run.cores) + FOR_READ_AHEAD, u64::from(spec.run.cores)),
     };
     let needed = PER_PROCESS + connections.max(workers + files);
     // A recovery opens new connections while the old ones are still closing.
-    (needed, 2 * (PER_PROCESS + connections) + PER_TASK * max_tasks + FOR_UNAUTHENTICATED)
+    (needed, 2 * (PER_PROCESS + connections) + PER_TASK * max_tasks + FOR_READ_AHEAD + FOR_UNAUTHENTICATED)
 }

@@ -10,7 +10,7 @@ mod descriptors;
 mod driver;
 mod error;
 mod launch;
-
+mod sizing;
 mod status;
 
 pub use descriptors::{TooFewDescriptors, reserve_descriptors};
@@ -19,4 +19,5 @@ pub use error::Error;
 pub use launch::{
     LocalWorkers, Role, Uploads, WorkerAssignment, YarnAssignment, bootstrap_worker, this_executable,
 };
+pub use sizing::coordinator_memory_mb;
 pub use status::{Snapshot, figure_text};

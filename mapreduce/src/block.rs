@@ -9,7 +9,9 @@ use std::sync::Arc;
 use anyhow::{Error, Result, ensure};
 use newt_storage::block::{HEADER_BYTES, Header};
 
-const FULL_BLOCK_BYTES: usize = 64 << 10;
+use crate::read_ahead::{Pending, ReadAhead};
+
+pub(crate) const FULL_BLOCK_BYTES: usize = 64 << 10;
 const MAX_RECORD_BYTES: usize = 2 << 30;
 
 pub(crate) struct BlockWriter<W> {
@@ -62,6 +64,11 @@ pub(crate) trait BlockSource: Send + Sync {
     /// Appends exactly the bytes in `range` to `into`.
     fn read(&self, range: Range<u64>, into: &mut Vec<u8>) -> Result<()>;
 
+    /// The threads for reading ahead, if a read has to wait for storage.
+    fn read_ahead(&self) -> Option<&ReadAhead> {
+        None
+    }
+
     /// The error for bytes that are not what was written.
     fn damaged(&self, detail: &str) -> Error {
         anyhow::anyhow!("intermediate data is damaged: {detail}")
@@ -75,9 +82,13 @@ pub(crate) struct Segment {
     pub range: Range<u64>,
 }
 
-/// Reads a segment a chunk at a time, and holds no file open in between.
+/// Reads a segment a chunk at a time, and holds no file open in between. From storage it reads one chunk ahead, so
+/// it holds up to two chunks and a block.
 pub(crate) struct BlockReader {
+    /// What is not in the buffer yet.
     unread: Segment,
+    /// The first bytes of `unread`, if they have been asked for.
+    ahead: Option<Pending<Result<Vec<u8>>>>,
     start: u64,
     chunk: usize,
     buffer: Vec<u8>,
@@ -87,7 +98,15 @@ pub(crate) struct BlockReader {
 
 impl BlockReader {
     pub fn new(segment: Segment, chunk: usize) -> BlockReader {
-        BlockReader { start: segment.range.start, unread: segment, chunk, buffer: Vec::new(), next: 0 }
+        let start = segment.range.start;
+        BlockReader { unread: segment, ahead: None, start, chunk, buffer: Vec::new(), next: 0 }
+    }
+
+    /// A reader that does not wait with its first read until a block is asked for.
+    pub fn started(segment: Segment, chunk: usize) -> BlockReader {
+        let mut reader = BlockReader::new(segment, chunk);
+        reader.read_ahead(Vec::new());
+        reader
     }
 
     pub fn rewound(self) -> BlockReader {
@@ -128,11 +147,38 @@ impl BlockReader {
             return Err(self.damaged("a block runs past its end"));
         }
         self.buffer.drain(..std::mem::take(&mut self.next));
-        let stop = end.min(start + missing.max(self.chunk) as u64);
-        self.buffer.reserve_exact((stop - start) as usize);
-        self.unread.source.read(start..stop, &mut self.buffer)?;
-        self.unread.range.start = stop;
+        let mut spare = self.ahead.take().map(Pending::wait).transpose()?.unwrap_or_default();
+        self.unread.range.start += spare.len() as u64;
+        if self.buffer.is_empty() && !spare.is_empty() {
+            std::mem::swap(&mut self.buffer, &mut spare);
+        } else {
+            self.buffer.reserve_exact(spare.len());
+            self.buffer.append(&mut spare);
+        }
+        if let Some(missing @ 1..) = needed.checked_sub(self.buffer.len()) {
+            let range = self.next_chunk(missing);
+            self.buffer.reserve_exact((range.end - range.start) as usize);
+            self.unread.source.read(range.clone(), &mut self.buffer)?;
+            self.unread.range.start = range.end;
+        }
+        self.read_ahead(spare);
         Ok(())
+    }
+
+    fn next_chunk(&self, min_bytes: usize) -> Range<u64> {
+        let Range { start, end } = self.unread.range;
+        start..end.min(start + min_bytes.max(self.chunk) as u64)
+    }
+
+    /// Starts to read the next chunk into the empty `spare`.
+    fn read_ahead(&mut self, mut spare: Vec<u8>) {
+        let range = self.next_chunk(1);
+        let Some(pool) = self.unread.source.read_ahead().filter(|_| !range.is_empty()) else { return };
+        let source = self.unread.source.clone();
+        self.ahead = Some(pool.start(move || {
+            spare.reserve_exact((range.end - range.start) as usize);
+            source.read(range, &mut spare).map(|()| spare)
+        }));
     }
 }
 
@@ -151,9 +197,29 @@ impl<B: AsRef<[u8]> + Send + Sync> BlockSource for Resident<B> {
 mod tests {
     use super::*;
 
+    struct Stored(Resident<Vec<u8>>, Option<ReadAhead>);
+
+    impl BlockSource for Stored {
+        fn read(&self, range: Range<u64>, into: &mut Vec<u8>) -> Result<()> {
+            self.0.read(range, into)
+        }
+
+        fn read_ahead(&self) -> Option<&ReadAhead> {
+            self.1.as_ref()
+        }
+    }
+
     fn read(bytes: Vec<u8>, chunk: usize) -> Result<Vec<u8>> {
+        let [plain, ahead] =
+            [None, Some(ReadAhead::default())].map(|pool| read_with(bytes.clone(), chunk, pool));
+        assert!(plain.as_ref().ok() == ahead.as_ref().ok());
+        ahead
+    }
+
+    fn read_with(bytes: Vec<u8>, chunk: usize, pool: Option<ReadAhead>) -> Result<Vec<u8>> {
         let range = 0..bytes.len() as u64;
-        let mut reader = BlockReader::new(Segment { source: Arc::new(Resident(bytes)), range }, chunk);
+        let source = Arc::new(Stored(Resident(bytes), pool));
+        let mut reader = BlockReader::started(Segment { source, range }, chunk);
         let mut all = Vec::new();
         while let Some(payload) = reader.next_block()? {
             all.extend(&reader.bytes()[payload]);

@@ -11,7 +11,7 @@ use crate::batch::StoredTaskSet;
 use crate::block::BlockReader;
 use crate::{Source, codec};
 
-const READ_CHUNK_BYTES: usize = 4 << 20;
+const READ_CHUNK_BYTES: usize = 2 << 20;
 
 /// The records that a job's tasks wrote, in one part per task. A dataset is a [`Source`] for later jobs, and
 /// [`Jobs::collect`](crate::Jobs::collect) returns all its records. Clones are cheap, and dropping the last

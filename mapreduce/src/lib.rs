@@ -14,6 +14,7 @@ mod jobs;
 mod key;
 mod map_reduce;
 mod program;
+mod read_ahead;
 mod shuffle;
 mod sink;
 mod source;

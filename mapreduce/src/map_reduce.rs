@@ -123,7 +123,7 @@ impl<'j, 'a, K: Key + ?Sized, V: Serialize + DeserializeOwned> MapReduce<'j, 'a,
         drop(map);
         O::run(jobs, reduces, &|task, out| {
             let segments = match &mapped {
-                MapOutput::Stored(task_set) => task_set.segments(task.index(), reducers)?,
+                MapOutput::Stored(task_set) => task_set.segments(task.index(), reducers, &task.control)?,
                 MapOutput::Resident(segments) => segments[task.index()].clone(),
             };
             let mut groups = Groups::new(segments, memory, &task.job.scratch, &task.control)?;

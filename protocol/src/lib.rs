@@ -39,6 +39,6 @@ pub use spec::{
 pub use stored::{FormatError, Stored};
 pub use summary::{Progress, Seconds, Status, Summary, TaskCounts, add_counters};
 pub use tasks::{
-    Crash, JournalPage, MAX_TASKS, RetryableFailure, StagedFile, StagedTarget, TaskCommand, TaskEntry,
-    TaskId, TaskOutcome, TaskReport, TaskSet,
+    Crash, Descriptors, JournalPage, MAX_TASKS, RetryableFailure, StagedFile, StagedTarget, TaskCommand,
+    TaskEntry, TaskId, TaskOutcome, TaskReport, TaskSet,
 };

@@ -11,8 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Epoch, Stored};
 
-/// The most tasks in one task set. The limit lets all their output descriptors fit into one control message.
+/// The most tasks in one task set. The coordinator and every worker hold the output descriptors of all of them.
 pub const MAX_TASKS: u32 = 40_000;
+/// A message of output descriptors ends with the one that reaches this size.
+const FULL_MESSAGE_BYTES: usize = 6 << 10;
+
+/// The output descriptors of consecutive tasks. Clones share the text.
+pub type Descriptors = Arc<[Arc<str>]>;
 
 /// A task's place in its program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +39,8 @@ pub enum TaskCommand {
         /// The directory in which tasks stage their part files.
         staging: Option<String>,
     },
+    /// Report the hosts of the task set that the worker has reached.
+    Locate,
     /// Start a task of the task set that the worker has reached.
     Run {
         /// The task's number.
@@ -45,8 +52,29 @@ pub enum TaskCommand {
     },
     /// This attempt is no longer needed.
     Cancel(u64),
-    /// The task set that the worker has reached is done, and these are its tasks' output descriptors.
-    Complete(Arc<[String]>),
+    /// The next output descriptors of the task set that the worker has reached. More follow.
+    Outputs(Descriptors),
+    /// The task set that the worker has reached is done. These are the output descriptors that no
+    /// [`Outputs`](Self::Outputs) has brought.
+    Complete(Descriptors),
+}
+
+impl TaskCommand {
+    /// Messages of a few KiB that together mean `Complete(descriptors)`. Each is made only when it is asked for, so
+    /// a connection need not hold its own copy of the descriptors.
+    pub fn complete_in_pieces(descriptors: &[Arc<str>]) -> impl Iterator<Item = TaskCommand> {
+        let mut unsent = Some(descriptors);
+        std::iter::from_fn(move || {
+            let (all, mut bytes) = (unsent?, 0);
+            let is_full = |descriptor: &Arc<str>| {
+                bytes += descriptor.len() + size_of_val(descriptor);
+                bytes >= FULL_MESSAGE_BYTES
+            };
+            let (piece, rest) = all.split_at(all.iter().position(is_full).map_or(all.len(), |last| last + 1));
+            unsent = (!rest.is_empty()).then_some(rest);
+            Some(if rest.is_empty() { Self::Complete(piece.into()) } else { Self::Outputs(piece.into()) })
+        })
+    }
 }
 
 /// The moment of a deliberate crash.
@@ -63,6 +91,8 @@ pub enum Crash {
 pub enum TaskReport {
     /// The program has reached a task set.
     Reached(TaskSet),
+    /// The answer to [`TaskCommand::Locate`]: the machines that hold each task's input, as far as they are known.
+    Hosts(Vec<Vec<String>>),
     /// This attempt has succeeded.
     Done(u64, TaskOutcome),
     /// Something failed through no fault of the program.
@@ -92,8 +122,8 @@ pub struct TaskSet {
     pub name: String,
     /// The number of tasks.
     pub tasks: u32,
-    /// The machines that hold each task's input, as far as that is known.
-    pub hosts: Vec<Vec<String>>,
+    /// Whether the worker knows machines that hold the tasks' input. The coordinator asks only one worker for them.
+    pub has_hosts: bool,
     /// Earlier task sets whose files the program will not read again.
     pub unused: Vec<u64>,
 }
@@ -116,7 +146,7 @@ pub struct RetryableFailure {
 pub struct TaskOutcome {
     /// The output descriptor, which tells workers where the task's data is. The coordinator does not read it.
     #[serde(rename = "receipt")]
-    pub descriptor: String,
+    pub descriptor: Arc<str>,
     /// Whether some of that data is in a file in the task set's directory.
     pub has_file: bool,
     /// The file that the task wrote for the user, if any.
@@ -179,4 +209,28 @@ pub struct JournalPage {
 
 impl Stored for JournalPage {
     const FORMAT: u32 = 1;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pieces_are_small_and_hold_every_descriptor_in_order() {
+        for (count, width) in [(0, 0), (1, 10_000), (5, 1400), (2000, 0), (2000, 1400)] {
+            let all = Vec::from_iter((0..count).map(|task| Arc::from(format!("{task:width$}"))));
+            let (mut pieces, mut joined) = (TaskCommand::complete_in_pieces(&all), Vec::new());
+            let last = loop {
+                match pieces.next().unwrap() {
+                    TaskCommand::Outputs(piece) => {
+                        assert!(piece.concat().len() < FULL_MESSAGE_BYTES + width);
+                        joined.extend_from_slice(&piece);
+                    }
+                    TaskCommand::Complete(piece) => break piece,
+                    other => panic!("{other:?}"),
+                }
+            };
+            assert!([&joined, &*last].concat() == all && pieces.next().is_none(), "{count} of {width}");
+        }
+    }
 }

@@ -4,19 +4,22 @@ use std::io;
 use std::net::TcpListener;
 
 use newt_net::{Secret, Tls, wire};
-use newt_protocol::{Hello, Report, RunOptions};
+use newt_protocol::{Hello, Report, RunOptions, TaskCommand, WorkerCommand};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 
+use super::intake::Intake;
 use super::message::{Message, Sender, WorkerConnection};
 use crate::acceptor::accept_bounded;
 use crate::coordinator::{ContainerName, Input};
 
 /// Connections that have yet to prove the secret, beyond one for each of the job's containers.
 const MAX_UNAUTHENTICATED: usize = 256;
+/// Enough for a heartbeat. Each of thousands of connections has such a buffer.
+const READ_BUFFER_BYTES: usize = 512;
 
 /// Accepts workers' connections until the returned task is aborted.
 pub(super) fn serve(
@@ -27,13 +30,13 @@ pub(super) fn serve(
 ) -> io::Result<JoinHandle<()>> {
     let tls = Tls::for_job(options, &secret)?.map(|tls| TlsAcceptor::from(tls.listener()));
     let (timeout, workers) = (options.heartbeat_timeout, options.containers + options.spares);
-    let mut number = 0;
+    let (intake, mut number) = (Intake::default(), 0);
     accept_bounded(listener, MAX_UNAUTHENTICATED + workers as usize, move |stream, _| {
-        let (secret, tls, sender) = (secret.clone(), tls.clone(), sender.clone());
+        let (secret, tls, intake, sender) = (secret.clone(), tls.clone(), intake.clone(), sender.clone());
         number += 1;
         async move {
-            match tokio::time::timeout(timeout, authenticate(stream, &secret, tls)).await {
-                Ok(Ok((stream, hello))) => _ = tokio::spawn(relay(stream, hello, number, sender)),
+            match tokio::time::timeout(timeout, authenticate(stream, &secret, tls, &intake)).await {
+                Ok(Ok((stream, hello))) => _ = tokio::spawn(relay(stream, hello, number, intake, sender)),
                 Ok(Err(error)) => tracing::debug!("refused a control connection: {error}"),
                 Err(_) => {}
             }
@@ -50,6 +53,7 @@ async fn authenticate(
     mut stream: TcpStream,
     secret: &Secret,
     tls: Option<TlsAcceptor>,
+    intake: &Intake,
 ) -> io::Result<(Box<dyn Stream>, Hello)> {
     stream.set_nodelay(true)?;
     let (challenge, mut answer) = (Secret::challenge()?, [0; 64]);
@@ -60,37 +64,43 @@ async fn authenticate(
         Some(tls) => Box::new(tls.accept(stream).await?),
         None => Box::new(stream),
     };
-    match read_report(&mut stream).await? {
+    match intake.read(&mut stream).await?.0 {
         Report::Hello(hello) => Ok((stream, hello)),
         _ => Err(io::Error::other("it did not introduce itself")),
     }
 }
 
 /// Carries commands to a worker and its reports to the main loop, until the connection closes.
-async fn relay(stream: Box<dyn Stream>, hello: Hello, number: u64, sender: Sender) {
+async fn relay(stream: Box<dyn Stream>, hello: Hello, number: u64, intake: Intake, sender: Sender) {
     let name = ContainerName::from(hello.container.as_str());
     let (reports, mut writer) = tokio::io::split(stream);
-    let (commands, mut to_write) = unbounded_channel::<Vec<u8>>();
+    let (commands, mut to_write) = unbounded_channel();
     tokio::spawn(async move {
         while let Some(command) = to_write.recv().await
-            && writer.write_all(&command).await.is_ok()
-            && writer.flush().await.is_ok()
+            && write_command(&mut writer, command).await.is_ok()
         {}
         let _ = writer.shutdown().await;
     });
     sender.send(Message::Connected(name.clone(), WorkerConnection { number, commands }));
     sender.input(Input::Report(name.clone(), Report::Hello(hello)));
-    let mut reports = BufReader::new(reports);
-    while let Ok(report) = read_report(&mut reports).await {
-        sender.input(Input::Report(name.clone(), report));
+    let mut reports = BufReader::with_capacity(READ_BUFFER_BYTES, reports);
+    while let Ok((report, share)) = intake.read(&mut reports).await {
+        sender.send(Message::Report(name.clone(), report, share));
     }
     sender.send(Message::Closed(name, number));
 }
 
-async fn read_report(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Report> {
-    let mut prefix = [0; 4];
-    stream.read_exact(&mut prefix).await?;
-    let mut body = vec![0; wire::length(prefix)?];
-    stream.read_exact(&mut body).await?;
-    wire::decode(&body)
+async fn write_command(stream: &mut (impl AsyncWrite + Unpin), command: WorkerCommand) -> io::Result<()> {
+    let WorkerCommand::Tasks(TaskCommand::Complete(descriptors)) = &command else {
+        return write_message(stream, &command).await;
+    };
+    for piece in TaskCommand::complete_in_pieces(descriptors) {
+        write_message(stream, &WorkerCommand::Tasks(piece)).await?;
+    }
+    Ok(())
+}
+
+async fn write_message(stream: &mut (impl AsyncWrite + Unpin), command: &WorkerCommand) -> io::Result<()> {
+    stream.write_all(&wire::encode(command)).await?;
+    stream.flush().await
 }

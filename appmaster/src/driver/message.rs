@@ -1,12 +1,15 @@
 //! What the driver's tasks and threads tell its main loop.
 
-use newt_protocol::Event;
+use newt_protocol::{Event, Report, WorkerCommand};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::coordinator::{ContainerName, Input};
 
 pub enum Message {
     Input(Input),
+    /// A worker's report, with its share of the memory for reports that the main loop has yet to take.
+    Report(ContainerName, Report, Option<OwnedSemaphorePermit>),
     /// A worker has connected and proved the job's secret.
     Connected(ContainerName, WorkerConnection),
     /// The connection of this number has closed.
@@ -21,8 +24,9 @@ pub enum Message {
 pub struct WorkerConnection {
     /// Tells this connection from the same worker's earlier ones.
     pub number: u64,
-    /// Encoded commands. The queue has no bound, so that a frozen worker holds up nobody.
-    pub commands: UnboundedSender<Vec<u8>>,
+    /// The queue has no bound, so that a frozen worker holds up nobody. Commands wait in it unencoded, because the
+    /// large ones share their contents with those for other workers.
+    pub commands: UnboundedSender<WorkerCommand>,
 }
 
 /// Sends to the main loop. A send fails only once the loop has ended, when no message matters any more.

@@ -6,6 +6,7 @@
 mod commit_thread;
 mod control;
 mod event_log;
+mod intake;
 mod local;
 mod message;
 mod yarn;
@@ -222,6 +223,7 @@ impl MainLoop<'_> {
     fn receive(&mut self, message: Message) -> Result<Option<Input>> {
         match message {
             Message::Input(input) => return Ok(Some(input)),
+            Message::Report(name, report, _share) => return Ok(Some(Input::Report(name, report))),
             Message::Connected(name, connection) => _ = self.connections.insert(name, connection),
             Message::Closed(name, number)
                 if self.connections.get(&name).is_some_and(|it| it.number == number) =>
@@ -240,7 +242,7 @@ impl MainLoop<'_> {
     fn carry_out(&mut self, action: Action) -> Option<Summary> {
         match action {
             Action::Cluster(request) => _ = self.cluster.send(request),
-            Action::Send(to, command) => _ = self.connections.get(&to)?.commands.send(wire::encode(&command)),
+            Action::Send(to, command) => _ = self.connections.get(&to)?.commands.send(command),
             Action::Store(op) => _ = self.commits.send(op),
             Action::Log(event) => {
                 if matches!(event, Event::JobEnded { .. }) {

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use newt_appmaster::coordinator::{Action, ClusterRequest, ContainerName, Coordinator, Exit, Input, StoreOp};
 use newt_protocol::{
-    Epoch, Execution, Hello, JobSpec, RecoveredState, Report, RetryableFailure, StagedFile, StagedTarget,
-    Status, Summary, TaskCommand, TaskEntry, TaskId, TaskOutcome, TaskReport, TaskSet, WorkerCommand,
+    Descriptors, Epoch, Execution, Hello, JobSpec, RecoveredState, Report, RetryableFailure, StagedFile,
+    StagedTarget, Status, Summary, TaskCommand, TaskEntry, TaskId, TaskOutcome, TaskReport, TaskSet,
+    WorkerCommand,
 };
 
 use crate::setup::{Setup, paths};
@@ -24,7 +25,7 @@ struct Worker {
     /// The pass through the program, and the task set that the worker has reached.
     pass: Option<(Epoch, usize)>,
     /// The output descriptors of the task set before.
-    inputs: Arc<[String]>,
+    inputs: Descriptors,
     /// The running attempts, each with its task. A cancelled attempt may still finish.
     attempts: BTreeMap<u64, u32>,
 }
@@ -39,11 +40,12 @@ struct Model {
     now: Duration,
     requested: usize,
     granted: u32,
+    host_reports: u32,
     workers: BTreeMap<ContainerName, Worker>,
     store: VecDeque<StoreOp>,
     journal: Vec<TaskEntry>,
     /// By task set and name.
-    files: BTreeSet<(u64, String)>,
+    files: BTreeSet<(u64, Arc<str>)>,
     committed: Option<Vec<StagedFile>>,
     ended: Option<Summary>,
 }
@@ -70,6 +72,7 @@ impl Model {
             now,
             requested,
             granted,
+            host_reports: 0,
             workers,
             store,
             journal,
@@ -134,6 +137,11 @@ impl Model {
                 );
                 (worker.pass, worker.inputs) = (Some((epoch, task_set + 1)), descriptors);
             }
+            (Some(WorkerCommand::Tasks(TaskCommand::Locate)), Some((epoch, task_set))) => {
+                let hosts = TaskReport::Hosts(self.task_sets[task_set].clone());
+                self.host_reports += 1;
+                return worker.reports.push_back(Report::Tasks(epoch, hosts));
+            }
             (Some(WorkerCommand::Tasks(TaskCommand::Run { task, attempt, .. })), _) => {
                 return assert!(worker.attempts.insert(attempt, task).is_none());
             }
@@ -145,7 +153,7 @@ impl Model {
             task_set: task_set as u64,
             name: task_set.to_string(),
             tasks: hosts.len() as u32,
-            hosts: hosts.clone(),
+            has_hosts: hosts.iter().any(|hosts| !hosts.is_empty()),
             unused: (task_set as u64).checked_sub(2).into_iter().collect(),
         });
         let report = reached.map_or(TaskReport::Ended { result: None }, TaskReport::Reached);
@@ -168,10 +176,10 @@ impl Model {
                 detail: String::new(),
             })
         } else {
-            let descriptor = format!("{task_set} {task} {}-{attempt}", self.generation);
+            let descriptor = Arc::<str>::from(format!("{task_set} {task} {}-{attempt}", self.generation));
             self.files.insert((task_set as u64, descriptor.clone()));
             let staged_file = StagedFile {
-                name: descriptor.clone(),
+                name: descriptor.to_string(),
                 target: StagedTarget::Output(task.to_string()),
                 fingerprint: None,
             };
@@ -297,5 +305,20 @@ fn tasks_go_to_the_hosts_of_their_input() {
         }
     }
     let tasks = model.ended.unwrap().tasks.unwrap();
-    assert_eq!((tasks.local_reads, tasks.remote_reads), (9, 1));
+    assert_eq!((tasks.local_reads, tasks.remote_reads, model.host_reports), (9, 1, 1));
+}
+
+#[test]
+fn the_coordinators_container_grows_with_the_job() {
+    let size = |execution, containers, ranks, finished_tasks| {
+        let mut spec = JobSpec { execution, ranks, ..Setup::without_faults(1).spec() };
+        spec.run.containers = containers;
+        newt_appmaster::coordinator_memory_mb(&spec, finished_tasks)
+    };
+    for execution in [Execution::Bsp, Execution::Batch] {
+        assert_eq!([size(execution, 2, 2, 0), size(execution, 64, 256, 0)], [512; 2]);
+    }
+    assert_eq!(size(Execution::Batch, 4096, 16_384, 0), 896);
+    assert_eq!(size(Execution::Batch, 2, 2, 500_000), 2432);
+    assert_eq!(size(Execution::Bsp, 4096, 16_384, 0), 2176);
 }

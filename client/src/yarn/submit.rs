@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use bytesize::ByteSize;
-use newt_appmaster::{Role, YarnAssignment};
-use newt_jobdir::Assignment;
+use newt_appmaster::{Role, YarnAssignment, coordinator_memory_mb};
+use newt_jobdir::{Assignment, JobDir};
 use newt_net::Secret;
 use newt_protocol::{JobSpec, Summary};
 use newt_storage::{Location, Storage};
@@ -19,7 +19,6 @@ use crate::shipping::Shipment;
 use crate::terminal::Terminal;
 use crate::{inputs, outputs};
 
-const APP_MASTER: Resources = Resources { memory_mb: 512, cores: 1 };
 /// YARN lowers this number to the cluster's own limit.
 const APP_MASTER_ATTEMPTS: u32 = 10;
 
@@ -89,7 +88,7 @@ impl Cluster {
             name: yarn.name.clone().unwrap_or_else(|| spec.program.name.clone()),
             application_type: APPLICATION_TYPE.into(),
             queue: spec.run.queue.clone(),
-            resources: APP_MASTER,
+            resources: coordinator_size(&spec, &directory, application.maximum),
             priority: scheduling.priority.unwrap_or(0),
             node_label: scheduling.node_label.clone(),
             tags: scheduling.tags.clone(),
@@ -114,6 +113,13 @@ fn check_usable_in_containers(storage: &Storage, spec: &JobSpec, base: &Location
     let files = paths.filter_map(|path| path.parse::<Location>().ok());
     let directories: BTreeSet<_> = files.filter_map(|file| file.parent()).chain([base.clone()]).collect();
     Ok(directories.iter().try_for_each(|directory| storage.check_usable_in_containers(directory))?)
+}
+
+/// The estimate has a wide margin, so the cluster's maximum may do where the estimate exceeds it.
+fn coordinator_size(spec: &JobSpec, directory: &JobDir, maximum: Resources) -> Resources {
+    let earlier = directory.summary().ok().flatten().and_then(|summary| summary.tasks);
+    let finished_tasks = earlier.map_or(0, |tasks| tasks.inherited + tasks.finished);
+    Resources { memory_mb: coordinator_memory_mb(spec, finished_tasks).min(maximum.memory_mb), cores: 1 }
 }
 
 fn check_size(spec: &JobSpec, maximum: Resources) -> Result<()> {

@@ -5,8 +5,10 @@ mod blob;
 mod executor;
 mod in_process;
 mod pass;
+mod stored;
 
-pub(crate) use self::blob::{BlobWriter, StoredTaskSet};
+pub(crate) use self::blob::BlobWriter;
 pub use self::executor::work;
 pub use self::in_process::run_in_process;
 pub(crate) use self::pass::{Attempt, Pass};
+pub(crate) use self::stored::StoredTaskSet;

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 use std::sync::{Arc, Weak};
 use std::thread::Scope;
 
-use anyhow::{Error, Result};
+use anyhow::{Context, Error, Result};
 use newt_container::CommError;
 use newt_container::runtime::{self, Job};
 use newt_jobdir::layout;
@@ -18,7 +18,9 @@ use newt_protocol::{
 use newt_storage::{Location, Writer};
 use parking_lot::Mutex;
 
-use super::blob::{BlobWriter, StoredTaskSet, Unreadable};
+use super::blob::{BlobWriter, OutputDescriptor};
+use super::stored::{StoredTaskSet, Unreadable};
+use crate::read_ahead::ReadAhead;
 use crate::task::{AttemptControl, Task, TaskSet};
 
 type Work<'a> = dyn Fn(&mut Task, &Attempt) -> Result<TaskOutcome> + Sync + 'a;
@@ -77,6 +79,7 @@ pub(crate) struct Pass {
     reached: u64,
     /// The task sets with files. Once the program drops one, the coordinator may delete its files.
     in_use: Vec<(u64, Weak<StoredTaskSet>)>,
+    read_ahead: Arc<ReadAhead>,
     pub progress: Arc<Mutex<Option<Progress>>>,
     pub result: Option<String>,
 }
@@ -90,7 +93,15 @@ impl Pass {
         progress: Arc<Mutex<Option<Progress>>>,
     ) -> Pass {
         let shared = Shared { job, epoch, staging };
-        Pass { shared, commands, reached: 0, in_use: Vec::new(), progress, result: None }
+        Pass {
+            shared,
+            commands,
+            reached: 0,
+            in_use: Vec::new(),
+            read_ahead: Arc::default(),
+            progress,
+            result: None,
+        }
     }
 
     pub(super) fn report_end(self, outcome: Result<()>) {
@@ -114,7 +125,7 @@ impl Pass {
     }
 
     /// Runs the tasks that the coordinator assigns, and returns the results of all tasks of the set.
-    pub fn run(&mut self, mut task_set: TaskSet, work: &Work) -> Result<Arc<StoredTaskSet>> {
+    pub fn run(&mut self, task_set: TaskSet, work: &Work) -> Result<Arc<StoredTaskSet>> {
         let number = self.reached;
         self.reached += 1;
         let unused = self.in_use.extract_if(.., |(_, used)| used.strong_count() == 0);
@@ -122,7 +133,7 @@ impl Pass {
             task_set: number,
             name: task_set.name.clone(),
             tasks: task_set.tasks as u32,
-            hosts: std::mem::take(&mut task_set.hosts),
+            has_hosts: task_set.hosts.iter().any(|hosts| !hosts.is_empty()),
             unused: unused.map(|(number, _)| number).collect(),
         }));
         let running = RunningTaskSet { shared: &self.shared, number, task_set: &task_set, work };
@@ -132,8 +143,8 @@ impl Pass {
             attempts.values().for_each(|is_wanted| is_wanted.store(false, Ordering::Relaxed));
             descriptors
         })?;
-        let stored =
-            Arc::new(StoredTaskSet::new(self.shared.job.clone(), number, task_set.name, &descriptors)?);
+        let (job, read_ahead) = (&self.shared.job, self.read_ahead.clone());
+        let stored = Arc::new(StoredTaskSet::new(job, read_ahead, number, task_set.name, descriptors));
         if stored.has_files() {
             self.in_use.push((number, Arc::downgrade(&stored)));
         }
@@ -154,7 +165,8 @@ impl RunningTaskSet<'_> {
         commands: &Receiver<TaskCommand>,
         scope: &'s Scope<'s, '_>,
         attempts: &mut BTreeMap<u64, Arc<AtomicBool>>,
-    ) -> Result<Arc<[String]>> {
+    ) -> Result<Vec<OutputDescriptor>> {
+        let mut descriptors = Vec::new();
         loop {
             match commands.recv().map_err(|_| CommError::Interrupted)? {
                 TaskCommand::Run { task, attempt, crash } => {
@@ -165,10 +177,20 @@ impl RunningTaskSet<'_> {
                 TaskCommand::Cancel(attempt) => {
                     attempts.remove(&attempt).inspect(|is_wanted| is_wanted.store(false, Ordering::Relaxed));
                 }
-                TaskCommand::Complete(descriptors) => return Ok(descriptors),
+                TaskCommand::Locate => self.shared.report(TaskReport::Hosts(self.task_set.hosts.clone())),
+                TaskCommand::Outputs(piece) => descriptors.extend(self.decode(&piece)?),
+                TaskCommand::Complete(piece) => {
+                    descriptors.extend(self.decode(&piece)?);
+                    return Ok(descriptors);
+                }
                 TaskCommand::Replay { .. } => {}
             }
         }
+    }
+
+    fn decode(&self, descriptors: &[Arc<str>]) -> Result<Vec<OutputDescriptor>> {
+        let decoded = descriptors.iter().map(|text| OutputDescriptor::decode(text)).collect::<Result<_>>();
+        decoded.with_context(|| format!("the journal's record of {} is damaged", self.task_set.name))
     }
 
     fn attempt(&self, index: u32, number: u64, crash: Option<Crash>, is_wanted: Arc<AtomicBool>) {

@@ -10,10 +10,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::{locate_pair, prefix};
-use crate::block::{BlockReader, BlockSource, BlockWriter, Segment};
+use crate::block::{BlockReader, BlockSource, BlockWriter, FULL_BLOCK_BYTES, Segment};
 use crate::task::AttemptControl;
 
-const MIN_BYTES_PER_SEGMENT: usize = 128 << 10;
+/// The least memory for reading a segment in chunks: a block, and two chunks of the same size.
+const MIN_BYTES_PER_SEGMENT: usize = 192 << 10;
+/// The memory for a segment besides its bytes.
+const CURSOR_BYTES: usize = 512;
+const MIN_CHUNK_BYTES: usize = (MIN_BYTES_PER_SEGMENT - FULL_BLOCK_BYTES) / 2;
 const MAX_CHUNK_BYTES: usize = 4 << 20;
 
 /// The position of the next pair in one segment.
@@ -63,19 +67,27 @@ impl Merger {
         scratch: &Path,
         control: &Arc<AttemptControl>,
     ) -> Result<Merger> {
-        let max_segments = (memory / MIN_BYTES_PER_SEGMENT).max(2);
-        while segments.len() > max_segments {
+        let mut needed: usize = segments.iter().map(min_memory).sum();
+        while needed > memory && segments.len() > 2 {
             let file = tempfile::tempfile_in(scratch).map(Scratch).map(Arc::new);
             let file = file.with_context(|| format!("cannot make a file in {}", scratch.display()))?;
             let (mut out, mut merged, mut rest) = (BlockWriter::new(&file.0), Vec::new(), &segments[..]);
-            // Merge only as many segments as it takes to get down to `max_segments`.
-            while rest.len() > 1 && merged.len() + rest.len() > max_segments {
-                let count = (merged.len() + rest.len() - max_segments + 1).min(max_segments).min(rest.len());
+            while needed > memory && rest.len() > 1 && merged.len() + rest.len() > 2 {
+                // A group has as many segments as fit, but no more than it takes for all that is left to fit.
+                let mut size = min_memory(&rest[0]) + min_memory(&rest[1]);
+                let mut count = 2;
+                while let Some(next) = rest.get(count).map(min_memory)
+                    && size + next <= memory
+                    && needed - size + MIN_BYTES_PER_SEGMENT > memory
+                {
+                    (size, count) = (size + next, count + 1);
+                }
                 let (group, later) = rest.split_at(count);
                 let range = Merger::open(group, memory, control)?.write_all(&mut out);
                 let range = range.with_context(|| format!("cannot merge in {}", scratch.display()))?;
-                merged.push(Segment { source: file.clone(), range });
-                rest = later;
+                let segment = Segment { source: file.clone(), range };
+                (needed, rest) = (needed - size + min_memory(&segment), later);
+                merged.push(segment);
             }
             segments = [&merged, rest].concat();
         }
@@ -83,15 +95,27 @@ impl Merger {
     }
 
     fn open(segments: &[Segment], memory: usize, control: &Arc<AttemptControl>) -> Result<Merger> {
-        let chunk = (memory / segments.len().max(1) / 2).min(MAX_CHUNK_BYTES);
-        let mut merger = Merger { cursors: Vec::new(), heap: Vec::new(), control: control.clone() };
-        for (number, segment) in segments.iter().enumerate() {
-            let reader = BlockReader::new(segment.clone(), chunk);
-            let mut cursor = Cursor { reader, block_end: 0, pair: 0..0, key: 0..0 };
+        let (short, long): (Vec<_>, Vec<_>) =
+            segments.iter().map(min_memory).partition(|&bytes| bytes < MIN_BYTES_PER_SEGMENT);
+        let share = memory.saturating_sub(short.iter().sum()) / long.len().max(1);
+        let chunk = (share.saturating_sub(FULL_BLOCK_BYTES) / 2).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES);
+        // All readers are made before any is waited for, so that their first reads overlap.
+        let cursor = |segment: &Segment| {
+            let chunk =
+                if min_memory(segment) < MIN_BYTES_PER_SEGMENT { MIN_BYTES_PER_SEGMENT } else { chunk };
+            Cursor {
+                reader: BlockReader::started(segment.clone(), chunk),
+                block_end: 0,
+                pair: 0..0,
+                key: 0..0,
+            }
+        };
+        let cursors = segments.iter().map(cursor).collect();
+        let mut merger = Merger { cursors, heap: Vec::new(), control: control.clone() };
+        for (number, cursor) in merger.cursors.iter_mut().enumerate() {
             if cursor.advance(control)? {
                 merger.heap.push((short_prefix(cursor.key()), number));
             }
-            merger.cursors.push(cursor);
         }
         (0..merger.heap.len() / 2).rev().for_each(|place| merger.sift_down(place));
         Ok(merger)
@@ -151,6 +175,11 @@ impl Merger {
         }
         Ok(start..out.end_block()?)
     }
+}
+
+/// The least memory with which a segment can be merged. A short one is read whole.
+fn min_memory(Segment { range, .. }: &Segment) -> usize {
+    ((range.end - range.start) as usize + CURSOR_BYTES).min(MIN_BYTES_PER_SEGMENT)
 }
 
 #[inline]

@@ -59,6 +59,10 @@ impl Sorter {
                 for (end, &entry) in ends.iter_mut().zip(batch) {
                     *end = locate_pair(&self.pairs, offset_of(entry)).map_or(0, |(_, end)| end);
                 }
+                // So does reading the last bytes, which are mostly in another cache line.
+                std::hint::black_box(
+                    ends[..batch.len()].iter().fold(0, |all, end| all ^ self.pairs[end - 1]),
+                );
                 for (end, &entry) in ends.into_iter().zip(batch) {
                     out.record(|block| Ok(block.write_all(&self.pairs[offset_of(entry)..end])?))?;
                 }

@@ -15,12 +15,14 @@ use newt_protocol::{
 };
 
 use self::history::History;
-use self::schedule::Schedule;
+use self::schedule::{Locality, Schedule};
 use super::core::{Core, Flow, JobEnd, PoolEvents, Position, fail};
 use super::{ContainerName, StoreOp};
 
 /// A long chain of jobs must not flood the event log.
 const MAX_LOGGED_TASK_SETS: u64 = 1000;
+/// A page of the journal is encoded whole, so a backlog is cut into pages of this size.
+const MAX_PAGE_ENTRIES: usize = 1024;
 /// After this many outages in a row, data that is out of reach is computed again.
 const OUTAGES_TO_WAIT_OUT: u32 = 2;
 const DETERMINISM_ADVICE: &str =
@@ -66,10 +68,13 @@ impl Batch {
         self.members.contains_key(name)
     }
 
-    /// Adds to the journal what it lacks, unless storage is still busy with the last page.
+    /// Adds to the journal what it lacks, unless storage is still busy with earlier pages.
     pub fn write_journal(&mut self, core: &mut Core) {
-        if core.pending.is_empty() && !self.history.unwritten.is_empty() {
-            core.store(StoreOp::RecordTasks(std::mem::take(&mut self.history.unwritten)));
+        if core.pending.is_empty() {
+            let mut entries = std::mem::take(&mut self.history.unwritten).into_iter();
+            while entries.len() > 0 {
+                core.store(StoreOp::RecordTasks(entries.by_ref().take(MAX_PAGE_ENTRIES).collect()));
+            }
         }
     }
 
@@ -131,6 +136,17 @@ impl Batch {
     /// Fills free cores: first with tasks whose input is local, then with any, then with speculative attempts.
     fn assign_tasks(&mut self, core: &mut Core) {
         let (Some(schedule), now) = (&mut self.schedule, core.out.now) else { return };
+        match &schedule.locality {
+            Locality::Known => {}
+            Locality::AskedOf(name) if self.members.contains_key(name) => return,
+            Locality::AskedOf(_) | Locality::Unknown => {
+                if let Some((name, _)) = self.members.iter().find(|(_, member)| member.is_ready) {
+                    core.out.send(name, WorkerCommand::Tasks(TaskCommand::Locate));
+                    schedule.locality = Locality::AskedOf(name.clone());
+                }
+                return;
+            }
+        }
         for is_local_pass in [true, false] {
             for (name, _) in self.members.iter().filter(|(_, member)| member.is_ready) {
                 while schedule.load(name) < core.options.cores
@@ -196,6 +212,7 @@ impl Batch {
             }
             Report::Tasks(epoch, report) if epoch == member.epoch => match report {
                 TaskReport::Reached(reached) => self.on_reached(core, from, reached)?,
+                TaskReport::Hosts(hosts) => _ = self.schedule.as_mut().map(|it| it.set_hosts(hosts)),
                 TaskReport::Done(attempt, outcome) => self.on_task_done(core, attempt, outcome),
                 TaskReport::RetryableFailure(failure) if counts(failure.attempt) => {
                     self.on_retryable_failure(core, from, failure)?
@@ -213,7 +230,7 @@ impl Batch {
     }
 
     fn on_reached(&mut self, core: &mut Core, from: &ContainerName, reached: TaskSet) -> Flow {
-        let TaskSet { task_set: number, name, tasks, hosts, unused } = reached;
+        let TaskSet { task_set: number, name, tasks, has_hosts, unused } = reached;
         let task_set = self.history.reach(number, &name, tasks, unused);
         if (&task_set.name, task_set.outcomes.len()) != (&name, tasks as usize) {
             let (was, had) = (&task_set.name, task_set.outcomes.len());
@@ -228,7 +245,7 @@ impl Batch {
         }
         if self.schedule.is_none() {
             let missing = (0..).zip(&task_set.outcomes).filter(|(_, outcome)| outcome.is_none());
-            self.schedule = Some(Schedule::new(number, hosts, missing.map(|(task, _)| task)));
+            self.schedule = Some(Schedule::new(number, has_hosts, missing.map(|(task, _)| task)));
             core.budget.position = Position::TaskSet(name.clone());
             if number < MAX_LOGGED_TASK_SETS {
                 core.out.log(Event::StageStarted { name, tasks, done: tasks - task_set.missing as u32 });
@@ -305,12 +322,12 @@ impl Batch {
                 "the program ended where it had come to {name} before. {DETERMINISM_ADVICE}"
             ));
         }
-        self.history.outcomes().for_each(|it| add_counters(&mut core.record.counters, it.counters.clone()));
+        self.history.outcomes().for_each(|it| add_counters(&mut core.record.counters, it.counters()));
         core.set_result(result.as_ref());
         core.record.tasks = Some(self.counts.clone());
         Break(JobEnd::Finished(
             self.epoch,
-            self.history.outcomes().filter_map(|it| it.staged_file.clone()).collect(),
+            self.history.outcomes().filter_map(|it| it.staged_file.as_deref().cloned()).collect(),
         ))
     }
 }

@@ -16,10 +16,21 @@ pub struct Attempt {
     since: Duration,
 }
 
+/// Whether the schedule knows where its tasks' input is. No task starts before it does.
+#[derive(Default)]
+pub enum Locality {
+    /// No worker has been asked yet.
+    Unknown,
+    AskedOf(ContainerName),
+    #[default]
+    Known,
+}
+
 #[derive(Default)]
 pub struct Schedule {
     /// The number of the task set.
     pub task_set: u64,
+    pub locality: Locality,
     /// The hosts that hold each task's input.
     hosts: Vec<Vec<String>>,
     waiting: BTreeSet<u32>,
@@ -34,10 +45,14 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(task_set: u64, hosts: Vec<Vec<String>>, tasks: impl Iterator<Item = u32>) -> Schedule {
-        let mut schedule = Schedule { task_set, hosts, ..Schedule::default() };
-        tasks.for_each(|task| schedule.enqueue(task));
-        schedule
+    pub fn new(task_set: u64, has_hosts: bool, tasks: impl Iterator<Item = u32>) -> Schedule {
+        let locality = if has_hosts { Locality::Unknown } else { Locality::Known };
+        Schedule { task_set, locality, waiting: tasks.collect(), ..Schedule::default() }
+    }
+
+    pub fn set_hosts(&mut self, hosts: Vec<Vec<String>>) {
+        (self.hosts, self.locality) = (hosts, Locality::Known);
+        std::mem::take(&mut self.waiting).into_iter().for_each(|task| self.enqueue(task));
     }
 
     pub fn is_busy(&self) -> bool {

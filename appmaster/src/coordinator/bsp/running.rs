@@ -34,8 +34,8 @@ pub struct Running {
     deadlock: DeadlockDetector,
     /// The counters of each member that has finished.
     finished: BTreeMap<ContainerName, BTreeMap<String, u64>>,
-    /// The JSON of the results, by rank. The lowest rank's result is the job's.
-    results: BTreeMap<u32, String>,
+    /// The lowest rank that has given a result so far, and the JSON of that result.
+    result: Option<(u32, String)>,
 }
 
 impl Running {
@@ -79,13 +79,13 @@ impl Running {
         result: Option<(u32, String)>,
         counters: BTreeMap<String, u64>,
     ) -> Flow {
-        self.results.extend(result);
+        self.result = self.result.take().into_iter().chain(result).min_by_key(|(rank, _)| *rank);
         self.finished.insert(from.clone(), counters);
         if self.finished.len() < self.members.len() {
             return Flow::Continue(());
         }
         self.finished.values().for_each(|counters| add_counters(&mut core.record.counters, counters.clone()));
-        core.set_result(self.results.values().next());
+        core.set_result(self.result.as_ref().map(|(_, json)| json));
         core.record.supersteps = Some(supersteps);
         Flow::Break(JobEnd::Finished(self.epoch, Vec::new()))
     }

@@ -6,4 +6,5 @@ mod files;
 mod input;
 mod kills;
 mod resume;
+mod shuffle;
 pub mod trial;

@@ -26,6 +26,11 @@ impl Cluster {
         Cluster { conf_dir, settings, user, rest, runtime }
     }
 
+    /// The NameNode's log so far, which includes its audit log.
+    pub fn name_node_log(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.conf_dir.join("../logs/nn.log")).unwrap()).into_owned()
+    }
+
     /// What the ResourceManager says of an application now.
     pub fn application(&self, id: &str) -> ApplicationReport {
         self.runtime.block_on(self.rest.application(id.parse().unwrap())).unwrap()
