@@ -112,7 +112,9 @@ fn an_input_that_is_replaced_on_hdfs_fails_the_job() {
     gates.close("load@1");
     let mut job = sandbox.run("mill --split-size 8K").option("input", &input).start();
     gates.await_rank(&mut job, "load", 1);
-    sandbox.write(&input, "new line\n".repeat(2000));
+    // Other tasks are running, and must not find a file that is half written.
+    sandbox.write(&sandbox.hdfs("new"), "new line\n".repeat(2000));
+    sandbox.storage().replace(&sandbox.hdfs("new"), &input).unwrap();
     gates.open("load@1");
     assert_says(&job.exits(1).error(), &[input.path(), "replaced"]);
 }
