@@ -20,6 +20,7 @@ from . import (
     collectives,
     dama,
     growth,
+    large_jobs,
     mapreduce,
     medoids,
     overhead,
@@ -55,10 +56,13 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "medoids": medoids.medoids,
     "mapreduce": mapreduce.local,
     "mapreduce-yarn": mapreduce.on_yarn,
+    "sort-yarn": mapreduce.sort_on_yarn,
+    "shuffle": large_jobs.shuffle,
+    "coordinator": large_jobs.coordinator,
     "growth": growth.growth,
     "dama": dama.validation,
 }
-IN_OWN_NETWORK = {"startup", "scale", "overlap", "recovery", "mapreduce-yarn"}
+IN_OWN_NETWORK = {"startup", "scale", "overlap", "recovery", "mapreduce-yarn", "sort-yarn", "shuffle"}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -49,17 +49,21 @@ def compare(bench: Bench, ours: dict[str, list[str]], theirs: list[str], agree: 
 def on_yarn(bench: Bench) -> None:
     table_header()
     with hadoop(bench, mapreduce=True):
-        line, text, records, rows = "/line", "/text", "/records", "/rows"
+        line, text = "/line", "/text"
         (bench.scratch / "line").write_text("to be or not to be\n")
         output_of(sys.executable, PEERS / "gen_text.py", MEGABYTES, bench.scratch / "text")
         hdfs("-put", bench.scratch / "line", bench.scratch / "text", "/")
-        count = MEGABYTES * 10**6 // RECORD_BYTES
-        output_of(bench.newt, "submit", "generate", "records", "--count", count, "--output", records)
-        output_of(MINI_HADOOP, "example", "teragen", count, rows)
-
         tiny, words = ["wordcount", "--input", line], ["wordcount", "--input", text]
         compare(bench, {"Word count of one line, s": tiny}, ["wordcount", line], same_records)
         compare(bench, {f"Word count of {MEGABYTES} MB, s": words}, ["wordcount", *TUNED, text], same_records)
+
+
+def sort_on_yarn(bench: Bench) -> None:
+    table_header()
+    with hadoop(bench, mapreduce=True):
+        records, rows, count = "/records", "/rows", MEGABYTES * 10**6 // RECORD_BYTES
+        output_of(bench.newt, "submit", "generate", "records", "--count", count, "--output", records)
+        output_of(MINI_HADOOP, "example", "teragen", count, rows)
         sort = ["sort", "--input", records]
         sorts = {
             f"Sort of {MEGABYTES} MB, s": sort,
