@@ -63,6 +63,15 @@ impl Secret {
         Ok(self.mac(LISTENER, challenge, nonce).finalize().into_bytes().into())
     }
 
+    /// Makes the listener's side of the handshake on a blocking stream.
+    pub fn accept(&self, mut stream: impl Read + Write) -> io::Result<()> {
+        let challenge = Self::challenge()?;
+        stream.write_all(&challenge)?;
+        let mut answer = [0; 64];
+        stream.read_exact(&mut answer)?;
+        stream.write_all(&self.admit(&challenge, &answer)?)
+    }
+
     /// Makes the connecting side of the handshake on a blocking stream.
     pub fn call(&self, mut stream: impl Read + Write) -> io::Result<()> {
         let mut challenge = [0; 32];
@@ -96,12 +105,8 @@ mod tests {
     use super::*;
 
     fn shake(listener: Secret, caller: &Secret) -> (bool, bool) {
-        let (near, mut far) = UnixStream::pair().unwrap();
-        let accepted = std::thread::spawn(move || {
-            let (challenge, mut answer) = (Secret::challenge().unwrap(), [0; 64]);
-            far.write_all(&challenge).and_then(|()| far.read_exact(&mut answer)).unwrap();
-            listener.admit(&challenge, &answer).and_then(|proof| far.write_all(&proof)).is_ok()
-        });
+        let (near, far) = UnixStream::pair().unwrap();
+        let accepted = std::thread::spawn(move || listener.accept(far).is_ok());
         let called = caller.call(near).is_ok();
         (accepted.join().unwrap(), called)
     }

@@ -8,8 +8,8 @@ mod control;
 mod deadlock;
 mod epoch;
 mod event;
-mod launch;
 mod failure;
+mod launch;
 mod manifest;
 mod recovered;
 mod spec;
@@ -25,8 +25,8 @@ pub use control::{
 pub use deadlock::{BlockedRank, DeadlockDetector, Idle, disagreement};
 pub use epoch::Epoch;
 pub use event::{Event, LoggedEvent, unix_time};
-pub use launch::{Archive, LaunchSpec, ShippedFile, Variables};
 pub use failure::Failure;
+pub use launch::{Archive, LaunchSpec, ShippedFile, Variables};
 pub use manifest::{
     CheckpointId, Claim, Digest, FinishedFile, FinishedOutput, Manifest, RankFiles, SavedFiles,
 };

@@ -8,14 +8,21 @@ use super::halving;
 use super::pipeline::Plan;
 use crate::transport::Host;
 
+struct Subgroup {
+    /// The rank at each index.
+    ranks: Arc<[u32]>,
+    /// The pairs of rank and index, in ascending order.
+    indices: Vec<(u32, u32)>,
+}
+
 /// A group's ranks. An *index* is a position in the group, and a *rank* here is a number within the whole job.
 pub(crate) struct Members {
     /// The group's id, which is 0 for the whole job.
     pub id: u64,
     pub own_index: usize,
     pub size: usize,
-    /// The rank at each index, and the pairs of rank and index in ascending order. The whole job needs neither.
-    subgroup: Option<(Arc<[u32]>, Vec<(u32, u32)>)>,
+    /// `None` for the whole job, whose indices are its ranks.
+    subgroup: Option<Subgroup>,
     /// The group's first rank on each host.
     pub leaders: Vec<u32>,
     /// The group's other ranks on this host.
@@ -34,16 +41,10 @@ impl Members {
         let own_index = ranks.iter().position(|&member| member as usize == rank)?;
         let mut indices: Vec<(u32, u32)> = ranks.iter().copied().zip(0..).collect();
         indices.sort_unstable();
-        Some(Members::new(host, id, own_index, ranks.len(), Some((ranks.clone(), indices))))
+        Some(Members::new(host, id, own_index, ranks.len(), Some(Subgroup { ranks: ranks.clone(), indices })))
     }
 
-    fn new(
-        host: &Host,
-        id: u64,
-        own_index: usize,
-        size: usize,
-        subgroup: Option<(Arc<[u32]>, Vec<(u32, u32)>)>,
-    ) -> Members {
+    fn new(host: &Host, id: u64, own_index: usize, size: usize, subgroup: Option<Subgroup>) -> Members {
         let (leaders, others_on_this_host, doubling, halving) = Default::default();
         let mut members =
             Members { id, own_index, size, subgroup, leaders, others_on_this_host, doubling, halving };
@@ -63,13 +64,13 @@ impl Members {
 
     #[inline]
     pub fn rank_at(&self, index: usize) -> u32 {
-        self.subgroup.as_ref().map_or(index as u32, |(ranks, _)| ranks[index])
+        self.subgroup.as_ref().map_or(index as u32, |subgroup| subgroup.ranks[index])
     }
 
     /// The index of one of the group's ranks.
     #[inline]
     pub fn index_of(&self, rank: u32) -> usize {
-        let Some((_, indices)) = &self.subgroup else { return rank as usize };
+        let Some(Subgroup { indices, .. }) = &self.subgroup else { return rank as usize };
         indices[indices.partition_point(|&(other, _)| other < rank).min(self.size - 1)].1 as usize
     }
 

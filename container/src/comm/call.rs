@@ -8,16 +8,16 @@ use crate::codec::plain_name;
 
 /// Which ranks a call waits for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Waits {
+pub(super) enum WaitsFor {
     /// No rank returns before all have made the call.
     #[default]
-    ForAll,
+    All,
     /// A collective that some ranks may leave before others have entered it.
-    ForSome,
+    Few,
     /// A neighbour exchange.
-    ForNeighbours,
+    Neighbours,
     /// A receive, with its tag unless it takes any.
-    ForMessage(Option<Tag>),
+    Message(Option<Tag>),
 }
 
 /// A collective with the arguments that must agree on all ranks.
@@ -30,7 +30,7 @@ pub(super) struct Call<'a> {
     pub length: Option<usize>,
     /// At the end of a stage, the next stage: encoded for the hash, and as `Debug` for messages.
     pub next: Option<(&'a [u8], &'a dyn fmt::Debug)>,
-    pub waits: Waits,
+    pub waits: WaitsFor,
 }
 
 impl Call<'_> {
@@ -50,7 +50,7 @@ impl Call<'_> {
     }
 
     #[inline]
-    pub fn waiting(self, waits: Waits) -> Self {
+    pub fn waiting(self, waits: WaitsFor) -> Self {
         Call { waits, ..self }
     }
 

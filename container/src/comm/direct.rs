@@ -6,7 +6,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::call::{Call, Waits};
+use super::call::{Call, WaitsFor};
 use super::handle::Comm;
 use super::request::Request;
 use super::superstep::check_length;
@@ -217,7 +217,7 @@ impl Comm {
         }
         let members = &self.scope.members;
         let pattern = Pattern { group: members.id, from: from.map(|from| members.rank_at(from)), tag };
-        Ok((Call::named(name).waiting(Waits::ForMessage(tag)), pattern))
+        Ok((Call::named(name).waiting(WaitsFor::Message(tag)), pattern))
     }
 
     fn receive_frame(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::call::{Call, Waits};
+use super::call::{Call, WaitsFor};
 use super::handle::Comm;
 use super::superstep::{Arrival, Step, check_length};
 use crate::buffer::Buffer;
@@ -50,7 +50,7 @@ impl Comm {
     /// Cost: log2(H) frames in a row among H hosts, and no rank sends a large slice more than once. Most calls
     /// need no all-reduce, but any call may wait for all ranks, so that the root cannot run far ahead.
     pub fn broadcast_slice<N: Number>(&mut self, root: usize, slice: &mut [N]) -> Result<(), CommError> {
-        let call = &Call::of::<N>("broadcast_slice").on(slice.len()).rooted(root).waiting(Waits::ForSome);
+        let call = &Call::of::<N>("broadcast_slice").on(slice.len()).rooted(root).waiting(WaitsFor::Few);
         self.enter(call)?;
         let bytes = size_of_val(slice).max(MIN_WINDOW_SHARE_BYTES);
         let is_window_full = self.scope.broadcast_bytes + bytes > window_bytes(&self.scope.members);

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::call::{Call, Waits};
+use super::call::{Call, WaitsFor};
 use super::handle::Comm;
 use super::request::Request;
 use super::superstep::check_length;
@@ -113,7 +113,7 @@ impl Comm {
         call: Call<'static>,
         outgoing: impl Iterator<Item = (usize, &'a [u8])>,
     ) -> Result<Exchange, CommError> {
-        let call = call.waiting(Waits::ForNeighbours);
+        let call = call.waiting(WaitsFor::Neighbours);
         let mut step = self.begin(&call)?;
         let (header, mut neighbours) = (step.header(Kind::Data), Vec::new());
         for (to, bytes) in outgoing {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::call::{Call, Waits};
+use super::call::{Call, WaitsFor};
 use super::handle::Comm;
 use super::request::Request;
 use super::superstep::{Step, check_length};
@@ -84,7 +84,7 @@ impl Comm {
         value: T,
         op: impl Fn(T, T) -> T + Send + 'static,
     ) -> Result<Request<T>, CommError> {
-        let call = Call::of::<T>("start_all_reduce").with_op(&op).waiting(Waits::ForSome);
+        let call = Call::of::<T>("start_all_reduce").with_op(&op).waiting(WaitsFor::Few);
         let task = self.begin(&call)?.doubling_task(codec::encode(&value)?, combine_values(op));
         Ok(self.start_task(call, task).map(|result| codec::decode(&result)))
     }
@@ -99,7 +99,7 @@ impl Comm {
         op: impl Fn(N, N) -> N + Send + 'static,
     ) -> Result<Request<Numbers<N>>, CommError> {
         let call =
-            Call::of::<N>("start_all_reduce_slice").on(slice.len()).with_op(&op).waiting(Waits::ForSome);
+            Call::of::<N>("start_all_reduce_slice").on(slice.len()).with_op(&op).waiting(WaitsFor::Few);
         self.enter(&call)?;
         let (members, mut array) =
             (self.scope.members.clone(), Buffer::joined(&[bytemuck::cast_slice(slice)]));
@@ -168,7 +168,7 @@ impl Comm {
         op: impl Fn(T, T) -> T,
     ) -> Result<T, CommError> {
         let (call, own) =
-            (&Call::of::<T>("scan").with_op(&op).waiting(Waits::ForSome), codec::encode(&value)?);
+            (&Call::of::<T>("scan").with_op(&op).waiting(WaitsFor::Few), codec::encode(&value)?);
         let prefix = self.begin(call)?.scan(&own, true, &combine_values(op))?;
         codec::decode(&prefix.unwrap_or(own))
     }
@@ -182,7 +182,7 @@ impl Comm {
         value: T,
         op: impl Fn(T, T) -> T,
     ) -> Result<Option<T>, CommError> {
-        let call = &Call::of::<T>("exclusive_scan").with_op(&op).waiting(Waits::ForSome);
+        let call = &Call::of::<T>("exclusive_scan").with_op(&op).waiting(WaitsFor::Few);
         let prefix = self.begin(call)?.scan(&codec::encode(&value)?, false, &combine_values(op))?;
         prefix.map(|prefix| codec::decode(&prefix)).transpose()
     }
@@ -195,7 +195,7 @@ impl Comm {
         slice: &mut [N],
         op: impl Fn(N, N) -> N,
     ) -> Result<(), CommError> {
-        let call = &Call::of::<N>("scan_slice").on(slice.len()).with_op(&op).waiting(Waits::ForSome);
+        let call = &Call::of::<N>("scan_slice").on(slice.len()).with_op(&op).waiting(WaitsFor::Few);
         if let Some(prefix) =
             self.begin(call)?.scan(bytemuck::cast_slice(slice), true, &combine_slices(op))?
         {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use newt_protocol::{BlockedRank, disagreement};
 use parking_lot::MutexGuard;
 
-use super::call::{Call, Waits};
+use super::call::{Call, WaitsFor};
 use super::handle::Comm;
 use crate::buffer::Buffer;
 use crate::collective::{AllReduce, Combine, Members, Outcome, Partial};
@@ -60,10 +60,10 @@ impl Comm {
     /// Crashes as `--chaos` or a test has asked. In a test all ranks must crash, so none may be left waiting for
     /// another. The crash therefore comes with the first call that all ranks wait in.
     #[cold]
-    fn crash(&mut self, waits: Waits) -> Result<(), CommError> {
+    fn crash(&mut self, waits: WaitsFor) -> Result<(), CommError> {
         if !self.simulates_crash {
             threads::crash();
-        } else if waits != Waits::ForAll {
+        } else if waits != WaitsFor::All {
             return Ok(());
         }
         let call = &Call::named("a simulated crash");
@@ -121,8 +121,8 @@ impl Comm {
         let peer = if let Awaited::Rank(rank) = awaited { Some(rank as u32) } else { None };
         let sender = peer.map_or("any rank".into(), |rank| format!("rank {rank}"));
         let (doing, awaited) = match call.waits {
-            Waits::ForAll | Waits::ForSome => (self.doing(call), None),
-            Waits::ForNeighbours => {
+            WaitsFor::All | WaitsFor::Few => (self.doing(call), None),
+            WaitsFor::Neighbours => {
                 let cause = format!("{sender} did not list it, or did not get there");
                 (
                     format!(
@@ -131,7 +131,7 @@ impl Comm {
                     peer,
                 )
             }
-            Waits::ForMessage(tag) => {
+            WaitsFor::Message(tag) => {
                 let tag = tag.map_or("any tag".into(), |tag| format!("tag {tag}"));
                 (format!("waits for a message from {sender} with {tag} in stage {stage}"), peer)
             }
