@@ -163,7 +163,8 @@ pub fn the_logs_have_the_panic_that_failed_a_job_and_no_other(_: &OwnCluster, sa
             "the reactor has melted",
             "newt_container::rank",
         ),
-        (batch, "the stone has cracked", "newt_mapreduce::batch"),
+        // Which frames of the engine remain depends on what the compiler inlines.
+        (batch, "the stone has cracked", "newt_mapreduce::"),
     ] {
         let ended = job.words("--containers 3 --memory 512M").exits(1);
         assert_says(&ended.error(), &[message]);
