@@ -100,7 +100,9 @@ impl<'a> Broadcast<'a> {
                 Some(Poll::Ready(payload)) => piece.copy_from_slice(&payload),
                 None => {}
             }
-            endpoint.send_to_each(header, children, &[piece]);
+            if !children.is_empty() {
+                endpoint.send_to_each(header, children, &[piece]);
+            }
             *done_bytes += piece.len();
         }
         Ok(Poll::Ready(()))
