@@ -59,6 +59,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "sort-yarn": mapreduce.sort_on_yarn,
     "shuffle": large_jobs.shuffle,
     "coordinator": large_jobs.coordinator,
+    "limits": large_jobs.limits,
     "growth": growth.growth,
     "dama": dama.validation,
 }
@@ -71,7 +72,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"default: all of {', '.join(GROUPS)}")
     parser.add_argument("--repeats", type=int, default=5, help="runs of each command (5)")
-    parser.add_argument("--newt", type=Path, help="an executable to measure instead of a fresh release build; `overlap` needs the example `halo` beside it")
+    parser.add_argument("--newt", type=Path, help="an executable to measure instead of a fresh release build; `overlap` needs `halo` beside it, and `limits` needs `examples/stand_ins`")
     parser.add_argument("--print-only", action="store_true", help="leave the docs as they are")
     parser.add_argument("--dry-run", action="store_true", help="only check these arguments")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)

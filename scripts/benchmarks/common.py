@@ -46,7 +46,8 @@ def output_of(*command: object) -> str:
 
 
 def build_newt() -> Path:
-    output_of("cargo", "build", "--release", "--manifest-path", ROOT / "Cargo.toml", "--bin", "newt", "--bin", "halo")
+    targets = ["--bin", "newt", "--bin", "halo", "--example", "stand_ins"]
+    output_of("cargo", "build", "--release", "--manifest-path", ROOT / "Cargo.toml", *targets)
     return ROOT / "target" / "release" / "newt"
 
 

@@ -17,6 +17,9 @@ RECORD_BYTES = 100
 WORD_BYTES, SPLIT_BYTES = 950, 1024
 # Maps, reducers and containers.
 SHAPES = [(8000, 8, 8), (8000, 8, 64), (8000, 8, 256), (40000, 8, 64), (8, 40000, 8)]
+LARGEST_SHAPE = (40000, 40000, 4096)
+# 1 KiB of a task's output with its file's name, in Base64.
+FULL_DESCRIPTOR_BYTES = 1420
 
 SHUFFLE_MAPS, SHUFFLE_REDUCERS, SHUFFLE_CONTAINERS = round(2000 * SCALE), 256, 8
 # Nearly every map then has lines for every reducer.
@@ -38,6 +41,17 @@ def coordinator(bench: Bench) -> None:
         # A local job's coordinator is the command's own process.
         own = peak_megabytes(*bench.words(*job, *shape), with_descendants=False)
         row(str(maps), str(reducers), str(containers), figure(own))
+
+
+def limits(bench: Bench) -> None:
+    header("Maps", "Reducers", "Containers", "The coordinator's peak, MB", "Seconds")
+    shape = [max(1, round(count * SCALE)) for count in LARGEST_SHAPE]
+    command = [bench.newt.parent / "examples" / "stand_ins", bench.scratch / "job", *shape, FULL_DESCRIPTOR_BYTES]
+    own = peak_megabytes(*command, with_descendants=False)
+    summary = json.loads((bench.scratch / "job" / "summary.json").read_text())
+    if summary["counters"]["records"] != shape[0] + shape[1] or summary["containers"] != shape[2]:
+        raise SystemExit(f"the job has not run all tasks on all containers: {summary['tasks']}")
+    row(*map(str, shape), figure(own), figure(summary["seconds"]["total"]))
 
 
 def name_node_calls() -> int:

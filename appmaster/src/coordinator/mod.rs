@@ -11,7 +11,7 @@ mod interface;
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
-use newt_protocol::{Execution, JobSpec, RecoveredState, Report, StorageFailure, Summary};
+use newt_protocol::{Execution, JobSpec, RecoveredState, Report, StorageFailure, Summary, TaskReport};
 
 use self::batch::Batch;
 use self::bsp::Bsp;
@@ -62,9 +62,21 @@ impl Coordinator {
     }
 
     fn step(&mut self, input: Input) -> Flow {
-        // Heartbeats are most of a large job's inputs, and the next tick draws their consequences.
+        // Heartbeats and finished tasks are most of a large job's inputs, and `advance` visits every container. So
+        // those inputs affect only their sender at once, and the next tick draws any other consequences.
         let is_heartbeat = matches!(input, Input::Report(_, Report::Heartbeat(_)));
+        let idle_worker = match &input {
+            Input::Report(name, Report::Tasks(_, TaskReport::Done(..) | TaskReport::Reached(_))) => {
+                Some(name.clone())
+            }
+            _ => None,
+        };
         self.on_input(input)?;
+        if let (Some(name), Scheduler::Batch(batch)) = (&idle_worker, &mut self.scheduler)
+            && batch.advance_alone(&mut self.core, name)
+        {
+            return Continue(());
+        }
         if is_heartbeat { Continue(()) } else { self.advance() }
     }
 

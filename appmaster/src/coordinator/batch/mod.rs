@@ -8,6 +8,7 @@ mod schedule;
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};
+use std::ops::RangeBounds;
 
 use newt_protocol::{
     Crash, Epoch, Event, Progress, RecoveredState, Report, RetryableFailure, TaskCommand, TaskCounts,
@@ -100,10 +101,22 @@ impl Batch {
         core.pool.release_reclaimed(is_busy, &mut core.out);
         if core.stop.is_none() && core.can_start_work() {
             self.add_members(core)?;
-            self.assign_tasks(core);
+            self.assign_tasks(core, ..);
         }
         self.update_record(core);
         Continue(())
+    }
+
+    /// Gives tasks to one worker, without visiting the others. Returns false, and does nothing, if the job or that
+    /// worker is in a state that only [`Batch::advance`] handles.
+    pub fn advance_alone(&mut self, core: &mut Core, name: &ContainerName) -> bool {
+        let is_kept = core.pool.get(name).is_some_and(|container| container.reclaim.is_none());
+        let is_routine = is_kept && core.is_working() && core.stop.is_none() && core.can_start_work();
+        if is_routine {
+            self.assign_tasks(core, name..=name);
+            self.update_record(core);
+        }
+        is_routine
     }
 
     /// Queues a worker's tasks again, and says whether the worker was a member.
@@ -133,8 +146,9 @@ impl Batch {
         Continue(())
     }
 
-    /// Fills free cores: first with tasks whose input is local, then with any, then with speculative attempts.
-    fn assign_tasks(&mut self, core: &mut Core) {
+    /// Fills the free cores of the workers in `names`: first with tasks whose input is local, then with any, then with
+    /// speculative attempts.
+    fn assign_tasks(&mut self, core: &mut Core, names: impl RangeBounds<ContainerName> + Clone) {
         let (Some(schedule), now) = (&mut self.schedule, core.out.now) else { return };
         match &schedule.locality {
             Locality::Known => {}
@@ -148,7 +162,7 @@ impl Batch {
             }
         }
         for is_local_pass in [true, false] {
-            for (name, _) in self.members.iter().filter(|(_, member)| member.is_ready) {
+            for (name, _) in self.members.range(names.clone()).filter(|(_, member)| member.is_ready) {
                 while schedule.load(name) < core.options.cores
                     && let Some(container) = core.pool.get(name).filter(|it| it.reclaim.is_none())
                     && let Some(task) = match is_local_pass {
