@@ -1,6 +1,6 @@
 //! Running a job on this machine, with child processes of the client as its containers.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::net::TcpListener;
 use std::os::unix::process::ExitStatusExt;
@@ -76,14 +76,18 @@ async fn provide(
     // Dropping a child's entry kills the child.
     let mut kill_switches = HashMap::new();
     let mut children = JoinSet::new();
+    // The coordinator says after each grant how many containers it still lacks, and those may be on their way.
+    let mut unanswered = HashSet::new();
     while let Some(request) = requests.recv().await {
         match request {
             ClusterRequest::Want(count) => {
-                for name in names.by_ref().take(count) {
+                for name in names.by_ref().take(count.saturating_sub(unanswered.len())) {
+                    unanswered.insert(name.clone());
                     sender.input(Input::Granted { name, host: LOOPBACK.into() });
                 }
             }
             ClusterRequest::Launch(name) => {
+                unanswered.remove(&name);
                 let (kill_switch, killed) = oneshot::channel::<()>();
                 kill_switches.insert(name.clone(), kill_switch);
                 let (job, secret, sender) = (job.clone(), secret.clone(), sender.clone());
@@ -101,7 +105,10 @@ async fn provide(
                     sender.input(Input::Exited(name, exit, how));
                 });
             }
-            ClusterRequest::Release { name, .. } => _ = kill_switches.remove(&name),
+            ClusterRequest::Release { name, .. } => {
+                unanswered.remove(&name);
+                kill_switches.remove(&name);
+            }
             ClusterRequest::Avoid(_) => {}
         }
     }
