@@ -76,7 +76,7 @@ pub(crate) fn copy(
     Ok(Some(DamagedFile { name: name.into(), detail }))
 }
 
-fn location(job: &Job, name: &str) -> Location {
+pub(crate) fn location(job: &Job, name: &str) -> Location {
     job.directory.join(layout::FILES).join(name)
 }
 

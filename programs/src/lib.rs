@@ -10,6 +10,7 @@ mod invert;
 mod pagerank;
 mod plot_option;
 mod project;
+mod solve;
 mod sort;
 mod streaming;
 mod sync;
@@ -25,6 +26,7 @@ pub use newt_formats::table;
 pub use newt_linalg::{linear, matrix_market, sparse};
 pub use newt_medoids as medoids;
 pub use pagerank::PageRank;
+pub use solve::Solve;
 pub use sort::Sort;
 pub use streaming::Streaming;
 pub use sync::SyncBenchmark;
@@ -33,6 +35,8 @@ pub use wordcount::WordCount;
 /// Every built-in program, under its name on the command line, and the commands `dama` and `new`.
 pub fn all() -> newt::Programs {
     let programs = newt::Programs::new()
+        .bsp::<Solve>("solve")
+        .example("--laplace 100 --containers 2")
         .choice::<Cg>("cg")
         .example("--laplace 64 --containers 2")
         .bsp::<Heat>("heat")

@@ -84,12 +84,30 @@ impl Comm {
             return Ok(());
         }
         anyhow::ensure!(!self.state.saved_files.contains(name), "the file {name:?} was saved before");
-        let job = &self.context.job;
-        let staging = job.directory.join(layout::epoch_staging(self.context.assignment.epoch));
-        let fingerprint =
-            saved_files::save(job, &staging.join(format!("file-{}", self.job_rank)), name, write)?;
+        let fingerprint = self.store_file(name, write)?;
         self.state.saved_files.insert(name.into());
         self.state.fingerprints.insert(name.into(), fingerprint);
         Ok(())
+    }
+
+    /// Writes a whole file as `name` under `files` in the job directory, and returns its path. The file is no part
+    /// of the output, and outlasts the job only if that fails. So a program that is about to fail can keep what it
+    /// has found. The name must not be that of a [saved file](Self::save_file).
+    pub fn leave_file(
+        &mut self,
+        name: &str,
+        write: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<String> {
+        self.check()?;
+        check_file_name(name)?;
+        self.store_file(name, write)?;
+        Ok(saved_files::location(&self.context.job, name).to_string())
+    }
+
+    /// Returns the file's fingerprint.
+    fn store_file(&self, name: &str, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<String> {
+        let job = &self.context.job;
+        let staging = job.directory.join(layout::epoch_staging(self.context.assignment.epoch));
+        saved_files::save(job, &staging.join(format!("file-{}", self.job_rank)), name, write)
     }
 }

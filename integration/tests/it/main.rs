@@ -27,6 +27,7 @@ mod scale;
 mod shared_memory;
 mod shipping;
 mod snapshots;
+mod solve;
 mod storage_on_cluster;
 mod storage_waits;
 mod streaming;

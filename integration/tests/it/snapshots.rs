@@ -95,6 +95,7 @@ fn local_commands_keep_their_json_fields() {
         "generate points --count 50 --output points",
         "generate matrix --count 5 --output matrix",
         "generate graph --count 50 --output graph",
+        "solve --laplace 3",
         "cg --laplace 3",
         "heat --size 3 --steps 1",
         "pam --input points --k 2",

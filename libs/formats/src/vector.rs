@@ -1,4 +1,5 @@
-//! Reads a vector: a Matrix Market file with one row or column, a bare list of values, or a column of a table.
+//! Reads a vector: a Matrix Market file with one row or column, a bare list of values, or a column of a table. Such a
+//! file or table may also have several vectors as its columns.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{anyhow, bail, ensure};
 use newt::mapreduce::Jobs;
 use newt::{Comm, Input, InputPath, Result};
+use newt_parallel::memory;
 use newt_parallel::partition::Partition;
 use newt_parallel::partitioned::{Outbox, Partitioned};
 use newt_parallel::ranks::{first_of_ranks, on_first_rank};
@@ -13,7 +15,7 @@ use newt_parallel::route::{self, Entry};
 use serde::{Deserialize, Serialize};
 
 use crate::columnar::FileFormat;
-use crate::columns::{list, select_one};
+use crate::columns::{list, select, select_one};
 use crate::driver::{self, ParsedSplit};
 use crate::entries::{Entries, Header, List, next_data, values};
 use crate::options::Dialect;
@@ -27,6 +29,8 @@ use crate::text::head::HEAD_BYTES;
 const VALUES_PER_LINE_IN_R: usize = 5;
 /// How many lines are inspected to tell a bare list from a table.
 const FIRST_LINES: usize = 20;
+/// Each vector takes memory even if the file lists none of its entries.
+const MAX_VECTORS: usize = 10_000;
 
 /// The command-line options of a program that reads a vector.
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize, Deserialize)]
@@ -42,16 +46,28 @@ pub struct VectorOptions {
 #[derive(Serialize, Deserialize)]
 enum Source {
     Entries(Entries),
-    /// The reader selects the column of values, and then any column that numbers the rows.
-    Table(Box<Reader>),
+    /// The reader selects this many columns of values, and then any column that numbers the rows.
+    Table(Box<Reader>, usize),
+}
+
+/// How many vectors an input may have.
+#[derive(Clone, Copy, PartialEq)]
+enum Count {
+    One,
+    Any,
 }
 
 impl Source {
-    fn open(input: &Input, path: &str, length: usize, options: &VectorOptions) -> Result<Self> {
+    fn open(input: &Input, path: &str, length: usize, options: &VectorOptions, count: Count) -> Result<Self> {
         let format = FileFormat::of(input)?;
         if format == FileFormat::Text {
             if let Some(entries) = Entries::if_matrix(input, path)? {
                 let Header { rows, columns, .. } = entries.header;
+                if count == Count::Any && rows.min(columns) > 1 {
+                    ensure!(rows == length, entries.refuse(&format!("expected {length} rows, found {rows}")));
+                    ensure!(columns <= MAX_VECTORS, entries.refuse(&too_many(columns)));
+                    return Ok(Self::Entries(entries));
+                }
                 let shape = format!("expected a vector, found a {rows} x {columns} matrix");
                 ensure!(rows.min(columns) <= 1, entries.refuse(&shape));
                 let found = rows * columns;
@@ -61,13 +77,33 @@ impl Source {
             if *options == VectorOptions::default()
                 && let Some(list) = as_list(input)?
             {
-                return Ok(Self::Entries(Entries::list(input, path, length, list)));
+                let entries = Entries::list(input, path, length, list);
+                // Only the number of values tells R's five on a line from five columns.
+                let is_table = count == Count::Any
+                    && list.separator.is_some()
+                    && entries.count(input.lines())? > length as u64;
+                if !is_table {
+                    return Ok(Self::Entries(entries));
+                }
             }
         }
-        let choose = |schema: &Schema, _: &mut _| choose(schema, path, options);
+        let mut vectors = 0;
+        let choose = |schema: &Schema, _: &mut _| {
+            let (values, index) = choose(schema, path, options, count)?;
+            ensure!(values.len() <= MAX_VECTORS, "{path}: {}", too_many(values.len()));
+            vectors = values.len();
+            Ok(Selection {
+                numbers: schema.columns_at(values.into_iter().chain(index)),
+                ..Selection::default()
+            })
+        };
         let reader = Reader::open(input, path, format, &options.dialect, Purpose::Vector, choose)?;
-        Ok(Self::Table(Box::new(reader)))
+        Ok(Self::Table(Box::new(reader), vectors))
     }
+}
+
+fn too_many(columns: usize) -> String {
+    format!("expected at most {MAX_VECTORS} columns, found {columns}")
 }
 
 /// The form of a bare list, if the first lines show one: a value a line, five a line, or all on one line.
@@ -102,10 +138,24 @@ fn as_list(input: &Input) -> Result<Option<List>> {
     })
 }
 
-fn choose(schema: &Schema, path: &str, options: &VectorOptions) -> Result<Selection> {
-    if let Some(column) = &options.columns {
-        let index = select_one(&schema.columns, "--columns", column, path)?;
-        return Ok(Selection { numbers: schema.columns_at([index]), ..Selection::default() });
+/// The indices of the columns of values, and that of a column that numbers the rows.
+fn choose(
+    schema: &Schema,
+    path: &str,
+    options: &VectorOptions,
+    count: Count,
+) -> Result<(Vec<usize>, Option<usize>)> {
+    match (&options.columns, count) {
+        (Some(one), Count::One) => {
+            return Ok((vec![select_one(&schema.columns, "--columns", one, path)?], None));
+        }
+        (Some(list), Count::Any) => {
+            let mut indices = select(&schema.columns, "--columns", &Vec::from_iter(list.split(',')), path)?;
+            indices.sort_unstable();
+            indices.dedup();
+            return Ok((indices, None));
+        }
+        (None, _) => {}
     }
     let may_be_decimals = schema.width == 2
         && !schema.sample.is_empty()
@@ -124,11 +174,8 @@ fn choose(schema: &Schema, path: &str, options: &VectorOptions) -> Result<Select
     };
     let (indices, others): (Vec<usize>, Vec<usize>) = numeric.iter().copied().partition(is_index);
     match others[..] {
-        [index] => {
-            let numbers = schema.columns_at([index].into_iter().chain(indices.first().copied()));
-            Ok(Selection { numbers, ..Selection::default() })
-        }
         [] => bail!("{path} has no column of values; give --columns"),
+        _ if others.len() == 1 || count == Count::Any => Ok((others, indices.first().copied())),
         _ => bail!("{path} has numbers in {}; choose one with --columns", list(&schema.columns_at(others))),
     }
 }
@@ -138,9 +185,10 @@ fn entries_of<'a>(
     block: &'a Block,
     first: usize,
     reader: &Reader,
+    vectors: usize,
 ) -> Result<impl Iterator<Item = Entry> + use<'a>> {
     let path = &reader.path;
-    if let ([_, indices], [_, column]) = (&block.numbers[..], &reader.selection.numbers[..]) {
+    if let Some((indices, column)) = block.numbers.get(vectors).zip(reader.selection.numbers.get(vectors)) {
         let counts_from =
             |base: usize| indices.iter().zip(first + base..).all(|(&index, row)| index == row as f64);
         ensure!(
@@ -149,7 +197,9 @@ fn entries_of<'a>(
              --columns to take the values as they come"
         );
     }
-    Ok(block.numbers[0].iter().zip(first as u32..).map(|(&value, row)| Entry { row, column: 0, value }))
+    Ok(block.numbers[..vectors].iter().zip(0..).flat_map(move |(values, column)| {
+        values.iter().zip(first as u32..).map(move |(&value, row)| Entry { row, column, value })
+    }))
 }
 
 fn check_length(path: &str, length: usize, found: usize) -> Result<()> {
@@ -161,10 +211,15 @@ fn as_column(entry: Entry) -> Entry {
     Entry { row: entry.row.max(entry.column), column: 0, ..entry }
 }
 
-fn add_up(own: Range<usize>, lists: Vec<Vec<Entry>>) -> Vec<f64> {
-    let mut vector = vec![0.0; own.len()];
-    lists.into_iter().flatten().for_each(|entry| vector[entry.row as usize - own.start] += entry.value);
-    vector
+fn add_up(own: Range<usize>, count: usize, lists: Vec<Vec<Entry>>) -> Vec<Vec<f64>> {
+    let mut vectors = vec![vec![0.0; own.len()]; count];
+    // A symmetric file's entry also goes to the owner of its mirror image.
+    for Entry { row, column, value } in
+        lists.into_iter().flatten().filter(|it| own.contains(&(it.row as usize)))
+    {
+        vectors[column as usize][row as usize - own.start] += value;
+    }
+    vectors
 }
 
 fn first_overflow(values: &[f64]) -> Option<usize> {
@@ -184,19 +239,54 @@ pub fn read(
     owners: &Partition,
     options: &VectorOptions,
 ) -> Result<Vec<f64>> {
+    Ok(read_on_ranks(comm, path, owners, options, Count::One)?.remove(0))
+}
+
+/// Like [`read`], at the same cost, for an input with one vector or several. `--columns` may name several too.
+pub fn read_columns(
+    comm: &mut Comm,
+    path: &InputPath,
+    owners: &Partition,
+    options: &VectorOptions,
+) -> Result<Vec<Vec<f64>>> {
+    read_on_ranks(comm, path, owners, options, Count::Any)
+}
+
+fn read_on_ranks(
+    comm: &mut Comm,
+    path: &InputPath,
+    owners: &Partition,
+    options: &VectorOptions,
+    count: Count,
+) -> Result<Vec<Vec<f64>>> {
     let (input, path, own) = (comm.input(path)?, path.as_str(), owners.range(comm.rank()));
-    let lists = match on_first_rank(comm, || Source::open(&input, path, owners.rows(), options))? {
-        Source::Entries(entries) => entries.on_ranks(comm, &input, owners, as_column)?,
-        Source::Table(reader) => {
+    let (count, lists) = match on_first_rank(comm, || {
+        Source::open(&input, path, owners.rows(), options, count)
+    })? {
+        Source::Entries(entries) if entries.header.rows.min(entries.header.columns) > 1 => {
+            let count = entries.header.columns;
+            memory::require(comm, (size_of::<f64>() * count * own.len()) as u64, path)?;
+            let mut lists = entries.on_ranks(comm, &input, owners, |entry| entry)?;
+            if let Some(sign) = entries.header.mirror() {
+                let mirrored = lists.iter().flatten().filter(|entry| entry.row != entry.column);
+                lists.push(
+                    mirrored.map(|entry| Entry { value: sign * entry.value, ..entry.transposed() }).collect(),
+                );
+            }
+            (count, lists)
+        }
+        Source::Entries(entries) => (1, entries.on_ranks(comm, &input, owners, as_column)?),
+        Source::Table(reader, count) => {
             driver::ranks::show_notices(comm, &reader.notices);
             let (block, rows, total) = reader.read_on_ranks(comm, &input)?;
             check_length(path, owners.rows(), total)?;
-            route::collect(comm, owners, route::from_iter(entries_of(&block, rows.first(), &reader)?))?
+            let entries = entries_of(&block, rows.first(), &reader, count)?;
+            (count, route::collect(comm, owners, route::from_iter(entries))?)
         }
     };
-    let vector = add_up(own.clone(), lists);
-    let overflow = first_of_ranks(comm, first_overflow(&vector).map(|row| own.start + row))?;
-    refuse_overflow(vector, path, overflow)
+    let vectors = add_up(own.clone(), count, lists);
+    let overflow = vectors.iter().filter_map(|vector| first_overflow(vector)).min();
+    refuse_overflow(vectors, path, first_of_ranks(comm, overflow.map(|row| own.start + row))?)
 }
 
 /// Like [`read`], by MapReduce jobs. The result has a part for each range of `owners`.
@@ -209,15 +299,15 @@ pub fn read_by_jobs(
     options: &VectorOptions,
 ) -> Result<Partitioned<Vec<f64>>> {
     let (splits, path) = (jobs.lines(path)?, path.as_str());
-    let (input, build) = (splits.input(), |part, lists| add_up(owners.range(part), lists));
-    let vector = match Source::open(input, path, owners.rows(), options)? {
+    let (input, build) = (splits.input(), |part, lists| add_up(owners.range(part), 1, lists).remove(0));
+    let vector = match Source::open(input, path, owners.rows(), options, Count::One)? {
         Source::Entries(entries) => entries.by_jobs(jobs, &splits, owners, as_column, build)?,
-        Source::Table(reader) => {
+        Source::Table(reader, _) => {
             reader.notices.iter().for_each(|notice| jobs.notice(notice));
             let parsed = reader.read_by_jobs(jobs, &splits, Arc::new)?;
             check_length(path, owners.rows(), parsed.total())?;
             let send = |split: ParsedSplit<Arc<Block>>, outbox: &mut Outbox<Entry>| {
-                let mut entries = entries_of(&split.content, split.first, &reader)?;
+                let mut entries = entries_of(&split.content, split.first, &reader, 1)?;
                 entries.try_for_each(|entry| outbox.push(owners.owner(entry.row as usize), entry))
             };
             Partitioned::scatter_from(jobs, "place the values", parsed, send, |part, lists| {
@@ -235,13 +325,13 @@ pub fn read_whole(jobs: &Jobs, path: &InputPath, length: usize, options: &Vector
     let (input, path) = (&jobs.input(path)?, path.as_str());
     let mut vector = vec![0.0; length];
     let mut add = |entry: Entry| vector[as_column(entry).row as usize] += entry.value;
-    match Source::open(input, path, length, options)? {
+    match Source::open(input, path, length, options, Count::One)? {
         Source::Entries(entries) => entries.for_each(input, |_, entry| add(entry))?,
-        Source::Table(reader) => {
+        Source::Table(reader, _) => {
             reader.notices.iter().for_each(|notice| jobs.notice(notice));
             let block = reader.read_whole(input)?;
             check_length(path, length, block.numbers[0].len())?;
-            entries_of(&block, 0, &reader)?.for_each(add);
+            entries_of(&block, 0, &reader, 1)?.for_each(add);
         }
     }
     let overflow = first_overflow(&vector);

@@ -70,8 +70,25 @@ impl Solver {
     ///
     /// Cost: about that of two iterations.
     pub fn new(comm: &mut Comm, a: &Matrix, b: Vec<f64>, stop: Stop) -> Result<Solver> {
+        let zero = vec![0.0; b.len()];
+        Solver::with_initial(comm, a, b, &zero, stop)
+    }
+
+    /// Like [`Solver::new`], at the same cost, but starts from a guess. `initial` has this rank's entries.
+    pub fn with_initial(
+        comm: &mut Comm,
+        a: &Matrix,
+        b: Vec<f64>,
+        initial: &[f64],
+        stop: Stop,
+    ) -> Result<Solver> {
         let (given, rows) = (b.len(), a.partition().range(comm.rank()).len());
         ensure!(given == rows, "b has {given} entries here, but this rank owns {rows} rows");
+        ensure!(
+            initial.len() == rows,
+            "the guess has {} entries here, but this rank owns {rows} rows",
+            initial.len()
+        );
         let criteria = match stop {
             Stop::Tolerance(tolerance) => {
                 ensure!(tolerance > 0.0 && tolerance < 1.0, "the tolerance must be above 0 and below 1");
@@ -82,6 +99,7 @@ impl Solver {
             }
         };
         let mut inner = cg::Solver::new(a.0.layout(), criteria);
+        inner.x_mut().copy_from_slice(initial);
         inner.begin(comm, &a.0, RightHandSide::Given(&b))?;
         Ok(Solver { inner, b: Arc::new(b) })
     }

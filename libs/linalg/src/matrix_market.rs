@@ -61,6 +61,13 @@ impl MatrixFile {
         self.entries.header.symmetry == Symmetry::Symmetric
     }
 
+    /// Fails unless the matrix has as many rows as columns.
+    pub fn require_square(&self) -> Result<()> {
+        let (rows, columns) = (self.rows(), self.columns());
+        let reason = format!("the matrix is not square: it has {rows} rows and {columns} columns");
+        if rows == columns { Ok(()) } else { Err(self.refuse(&reason)) }
+    }
+
     /// An error that points at the header's size line.
     pub fn refuse(&self, reason: &str) -> anyhow::Error {
         self.entries.refuse(reason)

@@ -3,13 +3,14 @@
 use std::time::Instant;
 
 use newt::{Comm, InputPath, Next, Output, Program, Result};
-use newt_formats::{output, vector};
+use newt_formats::output;
+use newt_formats::vector::{self, VectorOptions};
 use newt_linalg::cg::{self, Solver};
 use newt_linalg::matrix_market::MatrixFile;
 use newt_linalg::sparse::{SparseRows, checks};
 use serde::{Deserialize, Serialize};
 
-use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square, with_operator};
+use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, with_operator};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Stage {
@@ -20,7 +21,7 @@ pub enum Stage {
 fn read_matrix(comm: &mut Comm, path: &InputPath) -> Result<(SparseRows, f64)> {
     let started = Instant::now();
     let file = MatrixFile::open(comm, path)?;
-    require_square(&file)?;
+    file.require_square()?;
     let rows = file.read(comm)?;
     let read_seconds = comm.all_reduce(started.elapsed().as_secs_f64(), f64::max)?;
     let rows = rows.balanced(comm)?;
@@ -54,6 +55,9 @@ impl Program for Cg {
         let system = System { matrix, b: b.transpose()?, read_seconds };
 
         let mut solver = Solver::new(system.layout(), self.criteria(owners.rows()));
+        if let Some(path) = &self.initial {
+            solver.x_mut().copy_from_slice(&vector::read(comm, path, &owners, &VectorOptions::default())?);
+        }
         with_operator!(&system.matrix, |a| solver.begin(comm, a, system.b()))?;
         self.check_row_sums(&solver.state)?;
         if self.plot.is_some() && comm.rank() == 0 {

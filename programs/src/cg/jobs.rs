@@ -3,7 +3,8 @@
 
 use newt::Result;
 use newt::mapreduce::{Iterative, Jobs, Round, Text};
-use newt_formats::{output, vector};
+use newt_formats::output;
+use newt_formats::vector::{self, VectorOptions};
 use newt_linalg::cg::{
     self, CgState, CgVectors, GhostRequests, Operator, Product, ScaledResidual, SweepKind, Vectors,
 };
@@ -13,7 +14,7 @@ use newt_parallel::engine::EngineName;
 use newt_parallel::partitioned::Partitioned;
 use serde::{Deserialize, Serialize};
 
-use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, require_square, with_operator};
+use super::{Cg, Matrix, STATE_VERSION, System, conclude, refuse_for, with_operator};
 
 /// The data that stays the same during the solve.
 #[derive(Serialize, Deserialize)]
@@ -144,7 +145,7 @@ impl Cg {
             return Ok((None, self.partition_laplacian(jobs.memory_limit(), jobs.reducers())?));
         };
         let file = MatrixFile::open_for_jobs(jobs, path)?;
-        require_square(&file)?;
+        file.require_square()?;
         let (rows, owners) = (file.read_by_jobs(jobs, path)?, Partition::even(file.rows(), jobs.reducers()));
         refuse_for(&file, checks::by_jobs(jobs, &rows, &owners, file.is_declared_symmetric())?)?;
         Ok((Some(rows), owners))
@@ -205,6 +206,26 @@ impl Iterative for Cg {
 
         let mut state = CgState::new(self.criteria(problem.unknowns));
         let b_norm = squares.iter().sum::<f64>().sqrt();
+        if let Some(path) = self.initial.as_ref().filter(|_| b_norm > 0.0) {
+            let owners =
+                problem.blocks.map_collect(jobs, "find the parts", |it| it.system.layout().rows())?;
+            let guess = vector::read_by_jobs(
+                jobs,
+                path,
+                &Partition::from_lengths(owners),
+                &VectorOptions::default(),
+            )?;
+            pieces = Partitioned::from_fn(jobs, "load the guess", |part| {
+                let mut piece = Piece::clone(&*pieces.get(part)?);
+                piece
+                    .vectors
+                    .x_mut()
+                    .iter_mut()
+                    .zip(&*guess.get(part)?)
+                    .for_each(|(x, guess)| *x = scale * guess);
+                Ok(piece)
+            })?;
+        }
         let mut parts = Parts { program: self, jobs, problem: &problem, pieces: &mut pieces };
         state.begin(&mut parts, scale, b_norm)?;
         self.check_row_sums(&state)?;

@@ -61,6 +61,11 @@ pub struct Cg {
     #[serde(default)]
     rhs_format: VectorOptions,
 
+    /// The first guess for x, in any form that b may have [default: zero]
+    #[arg(long, value_name = "FILE")]
+    #[serde(default)]
+    initial: Option<InputPath>,
+
     /// Stop when |b - Ax| is at most this fraction of |b|, and also small once each row is divided by its diagonal entry
     #[arg(long, value_name = "T", default_value = "1e-8")]
     tolerance: f64,
@@ -200,12 +205,6 @@ impl Cg {
         let title = format!("Conjugate gradients on {unknowns} unknowns");
         Ok(newt_plot::convergence(svg, &title, &state.history(), self.tolerance)?)
     }
-}
-
-fn require_square(file: &MatrixFile) -> Result<()> {
-    let (rows, columns) = (file.rows(), file.columns());
-    let reason = format!("the matrix is not square: it has {rows} rows and {columns} columns");
-    if rows == columns { Ok(()) } else { Err(file.refuse(&reason)) }
 }
 
 fn refuse_for(file: &MatrixFile, fault: Option<String>) -> Result<()> {

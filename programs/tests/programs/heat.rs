@@ -9,7 +9,13 @@ use crate::support::{Files, assert_near, parse, run, solution, succeed, values};
 
 #[test]
 fn a_sine_wave_decays_at_the_exact_discrete_rate() {
-    let (size, steps) = (10usize, 6);
+    assert_decays_exactly(10);
+    // On this cube, the longer steps are solved by multigrid.
+    assert_decays_exactly(25);
+}
+
+fn assert_decays_exactly(size: usize) {
+    let steps = 6;
     let h = 1.0 / (size + 1) as f64;
     let wave = |i: usize| (PI * (i % size + 1) as f64 * h).sin();
     let eigenvalue = 12.0 / (h * h) * (PI * h / 2.0).sin().powi(2);
@@ -25,6 +31,15 @@ fn a_sine_wave_decays_at_the_exact_discrete_rate() {
             assert_eq!(outcome.result["max_temperature"], solution(&outcome).into_iter().fold(0.0, f64::max));
         }
     }
+}
+
+#[test]
+fn long_steps_take_few_iterations_and_may_decay_to_zero() {
+    let outcome = succeed::<Heat>("--size 30 --steps 4 --dt 0.1 --snapshot-every 2", 3);
+    assert!(outcome.result["cg_iterations"].as_u64() <= Some(4 * 8), "{}", outcome.result);
+    let last = outcome.files.iter().filter(|(name, _)| name.starts_with("snapshot-000004"));
+    assert!(last.map(|(_, part)| part).eq(&outcome.parts));
+    assert_eq!(succeed::<Heat>("--size 24 --steps 9 --dt 1e40", 2).result["max_temperature"], 0.0);
 }
 
 #[test]

@@ -6,8 +6,9 @@ use std::process::Command;
 use std::{env, fs};
 
 use newt::testing::{Job, Outcome};
-use newt_programs::{Cg, Clara, Factor, Generate, Heat, Invert, PageRank, Pam};
+use newt_programs::{Cg, Clara, Factor, Generate, Heat, Invert, PageRank, Pam, Solve};
 
+use crate::solve::{convection, truss};
 use crate::support::{Files, arguments, batch, succeed};
 
 /// Names the file that the emulated run writes.
@@ -24,12 +25,23 @@ fn outputs() -> String {
 
     let mut all = String::new();
     let mut note = |mut outcome: Outcome| {
-        let is_a_time = |name: &str| ["ms_per_iteration", "read_seconds"].contains(&name);
+        let is_a_time = |name: &str| name == "ms_per_iteration" || name.ends_with("_seconds");
         outcome.result.as_object_mut().unwrap().retain(|name, _| !is_a_time(name));
         writeln!(all, "{}\n{}", outcome.result, String::from_utf8(outcome.parts.concat()).unwrap()).unwrap();
     };
     for options in ["--laplace 11", "--laplace 11 --assembled", &format!("--matrix {matrix}")] {
         note(succeed::<Cg>(options, 2));
+    }
+    let flow = files.write("flow", convection(30).text());
+    let (beam, coordinates) = truss(&files, [4, 4, 12], &Vec::from_iter(0..192));
+    let beam = format!("{} {coordinates}", files.write("beam", beam.text()));
+    for options in [
+        "--laplace 11".into(),
+        format!("--matrix {flow}"),
+        format!("--matrix {flow} --method bicgstab"),
+        format!("--matrix {beam} --method gmres"),
+    ] {
+        note(succeed::<Solve>(&options, 2));
     }
     note(succeed::<Heat>("--size 9 --steps 2 --initial sine", 2));
     for points in [&flat, &wide] {

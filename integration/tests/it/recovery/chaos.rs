@@ -3,7 +3,7 @@
 use super::outcome::Outcome;
 use super::trial::{History, Trial};
 use crate::harness::{Load, Sandbox};
-use crate::medoids;
+use crate::{medoids, solve};
 
 fn survives_chaos(program: &str) -> Outcome {
     survives_chaos_in(&Sandbox::local(Load::Light), program)
@@ -35,6 +35,18 @@ fn assert_struck(history: &History) {
 #[test]
 pub fn cg() {
     survives_chaos("cg --laplace 20 --assembled --ranks 4");
+}
+
+#[test]
+fn solve_with_algebraic_and_geometric_multigrid() {
+    let sandbox = Sandbox::local(Load::Light);
+    sandbox.write(&sandbox.file("a.mtx"), solve::scattered_laplacian());
+    sandbox.write(
+        &sandbox.file("b"),
+        String::from_iter((0..10_000).map(|row| format!("0.5 {} 1.5\n", row % 7))),
+    );
+    survives_chaos_in(&sandbox, "solve --matrix a.mtx --rhs b --ranks 4");
+    survives_chaos("solve --laplace 20 --ranks 4");
 }
 
 #[test]

@@ -47,7 +47,7 @@ impl Outcome {
         assert!(!files[Path::new(&layout::part_file(0))].is_empty());
         let mut result = summary.result.expect("a result");
         if let Some(fields) = result.as_object_mut() {
-            fields.retain(|name, _| !["ms_per_iteration", "read_seconds"].contains(&name.as_str()));
+            fields.retain(|name, _| name != "ms_per_iteration" && !name.ends_with("_seconds"));
         }
         Outcome { files, result, counters: summary.counters, supersteps: summary.supersteps }
     }

@@ -11,6 +11,7 @@ pub use self::parquet::{Column, ParquetWriter, Value};
 
 /// How the name of a snapshot's directory within the output starts.
 pub const SNAPSHOT_PREFIX: &str = "snapshot-";
+const TEXT_BATCH_BYTES: usize = 64 << 10;
 
 /// The format of a program's part files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
@@ -33,31 +34,51 @@ impl OutputFormat {
     }
 }
 
-/// Writes one value a line, each with the fewest digits that read back to the same bits.
-fn write_values(out: &mut dyn Write, values: &[f64]) -> io::Result<()> {
-    let mut digits = zmij::Buffer::new();
-    let mut text = Vec::new();
-    for batch in values.chunks(4096) {
-        text.clear();
-        for &value in batch {
-            text.extend_from_slice(digits.format(value).as_bytes());
-            text.push(b'\n');
+/// Writes a line for each row, with tabs between the columns. Each value has the fewest digits that read back to the
+/// same bits.
+fn write_values(out: &mut dyn Write, rows: usize, columns: &[&[f64]]) -> io::Result<()> {
+    let (mut digits, mut text) = (zmij::Buffer::new(), Vec::new());
+    for row in 0..rows {
+        for (index, column) in columns.iter().enumerate() {
+            text.extend_from_slice(digits.format(column[row]).as_bytes());
+            text.push(if index + 1 < columns.len() { b'\t' } else { b'\n' });
         }
-        out.write_all(&text)?;
+        if text.len() >= TEXT_BATCH_BYTES {
+            out.write_all(&text)?;
+            text.clear();
+        }
     }
-    Ok(())
+    out.write_all(&text)
 }
 
 /// Writes a whole part file with the values of a vector from `first_row` on.
 ///
 /// Parquet has the columns `row`, from 0, and `value`, because Spark does not keep the order of parts.
 pub fn write_vector(out: &mut dyn Write, format: OutputFormat, first_row: u64, values: &[f64]) -> Result<()> {
+    write_columns(out, format, first_row, &[values])
+}
+
+/// Like [`write_vector`], for vectors of equal length side by side. In Parquet, several are named `value1`, `value2`
+/// and so on.
+pub fn write_columns(
+    out: &mut dyn Write,
+    format: OutputFormat,
+    first_row: u64,
+    columns: &[&[f64]],
+) -> Result<()> {
+    let rows = columns.iter().map(|column| column.len()).min().unwrap_or(0);
     if format == OutputFormat::Text {
-        return Ok(write_values(out, values)?);
+        return Ok(write_values(out, rows, columns)?);
     }
-    let mut writer = ParquetWriter::new(out, &[Column::int64("row"), Column::double("value")])?;
-    for (row, &value) in (first_row as i64..).zip(values) {
-        writer.write_row(&[Value::Int64(row), Value::Double(value)])?;
+    let name = |number| if columns.len() == 1 { "value".into() } else { format!("value{number}") };
+    let names = Vec::from_iter((1..=columns.len()).map(name));
+    let schema = [Column::int64("row")].into_iter().chain(names.iter().map(|name| Column::double(name)));
+    let (mut writer, mut fields) = (ParquetWriter::new(out, &Vec::from_iter(schema))?, Vec::new());
+    for row in 0..rows {
+        fields.clear();
+        fields.push(Value::Int64(first_row as i64 + row as i64));
+        fields.extend(columns.iter().map(|column| Value::Double(column[row])));
+        writer.write_row(&fields)?;
     }
     writer.finish()
 }

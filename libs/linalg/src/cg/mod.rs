@@ -25,6 +25,7 @@ mod sweep;
 mod tests;
 mod vectors;
 
+pub(crate) use history::History;
 pub use layout::{GhostRequests, Layout};
 pub use lines::Lines;
 pub use operator::{Extent, Operator};

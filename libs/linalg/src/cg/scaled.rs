@@ -7,7 +7,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::lanes::LANES;
-use super::operator::Operator;
 
 /// By what factor the scaled residual may exceed the tolerance. Stiffness matrices without a penalty come close to
 /// these factors when their plain residual meets the tolerance, so they take no further iterations.
@@ -35,12 +34,12 @@ pub struct ScaledResidual {
 
 impl ScaledResidual {
     /// Measures this rank's rows. `r` is the residual for `scale` · b, and `weights` is D⁻¹.
-    pub(super) fn of(operator: &impl Operator, weights: &[f64], [r, b]: [&[f64]; 2], scale: f64) -> Self {
+    pub(crate) fn of(is_preconditioned: bool, weights: &[f64], [r, b]: [&[f64]; 2], scale: f64) -> Self {
         Self {
             r_norm: weighted_norm(r, 1.0, weights),
             b_norm: weighted_norm(b, scale, weights),
             max_weight: fold_in_lanes(weights, weights, |max, weight, _| max.max(weight)).fold(0.0, f64::max),
-            is_preconditioned: operator.inverse_diagonal().is_some(),
+            is_preconditioned,
         }
     }
 

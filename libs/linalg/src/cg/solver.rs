@@ -25,7 +25,7 @@ impl Clone for Scratch {
 }
 
 /// One rank's part of a solve. Every rank must make the same calls, with the same operator and b throughout.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Solver {
     /// The solve's progress.
     pub state: CgState,

@@ -21,7 +21,7 @@ pub enum RightHandSide<'a> {
 }
 
 /// The solution, the residual and the direction. s = Ap is kept apart, since a checkpoint can do without it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Vectors {
     own: std::ops::Range<usize>,
     x: AlignedVec<0>,
@@ -50,7 +50,8 @@ impl Vectors {
         &self.x[..self.own.len()]
     }
 
-    pub(super) fn x_mut(&mut self) -> &mut [f64] {
+    /// The same entries, for setting a first guess.
+    pub fn x_mut(&mut self) -> &mut [f64] {
         &mut self.x[..self.own.len()]
     }
 
@@ -83,7 +84,9 @@ impl Vectors {
         scale: f64,
     ) -> Option<ScaledResidual> {
         let (weights, rows) = (operator.row_weights()?, self.own.len());
-        let measure = |b: &[f64]| ScaledResidual::of(operator, &weights[..rows], [&self.r[..rows], b], scale);
+        let is_preconditioned = operator.inverse_diagonal().is_some();
+        let measure =
+            |b: &[f64]| ScaledResidual::of(is_preconditioned, &weights[..rows], [&self.r[..rows], b], scale);
         Some(match b {
             RightHandSide::Given(b) => measure(b),
             RightHandSide::RowSums => {

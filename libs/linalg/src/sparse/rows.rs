@@ -8,6 +8,8 @@ use newt_parallel::partition::Partition;
 use newt_parallel::route::Entry;
 use serde::{Deserialize, Serialize};
 
+use crate::distributed::Csr;
+
 /// This rank's rows of a matrix. Indices are global and start at zero; each row is sorted by column.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SparseRows {
@@ -49,6 +51,16 @@ impl SparseRows {
             starts.push(columns.len());
         }
         Ok(SparseRows { partition, own, starts, columns, values })
+    }
+
+    /// Takes `rank`'s rows, which must be sorted by column.
+    pub(crate) fn from_parts(partition: Partition, rank: usize, rows: Csr<f64>) -> SparseRows {
+        let Csr { starts, columns, values } = rows;
+        SparseRows { own: partition.range(rank), partition, starts, columns, values }
+    }
+
+    pub(crate) fn into_parts(self) -> (Partition, Csr<f64>) {
+        (self.partition, Csr { starts: self.starts, columns: self.columns, values: self.values })
     }
 
     /// Which rank owns which rows.

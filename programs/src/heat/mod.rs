@@ -1,17 +1,20 @@
 //! `heat`: diffusion in a cube, with one linear solve per time step.
 
+mod output;
+
 use std::f64::consts::PI;
 use std::str::FromStr;
 
 use anyhow::{bail, ensure};
 use clap::Args;
-use newt::{Array, Blocks, Comm, InputPath, Next, Output, OutputPath, Program, Result};
-use newt_formats::output::{self, OutputFormat};
+use newt::{Comm, InputPath, Next, Output, OutputPath, Program, Result};
 use newt_formats::vector::{self, VectorOptions};
 use newt_linalg::cg::{self, Cube, Operator, RightHandSide, Solver, Stencil, StoppingCriteria};
+use newt_linalg::solve::{self, Failure, System};
 use newt_parallel::memory;
 use serde::{Deserialize, Serialize};
 
+use self::output::{FieldFormat, FieldShare};
 use crate::plot_option::svg_path;
 
 /// What starting and checking a solve costs, counted in iterations.
@@ -32,8 +35,11 @@ const MIN_ORDINARY_CHANGE: f64 = 100.0;
 /// A small step can always be solved to this relative residual.
 const MIN_TOLERANCE: f64 = 1e-14;
 
-/// The axes of the field as an array, from the slowest to the fastest.
-const AXES: [&str; 3] = ["z", "y", "x"];
+/// With a smaller h²/dt, on a cube of at least this side, multigrid ends a step sooner than plain CG does.
+const MAX_SHIFT_FOR_MULTIGRID: f64 = 0.05;
+const MIN_SIZE_FOR_MULTIGRID: usize = 24;
+/// What a step costs with multigrid, counted in plain iterations.
+const MULTIGRID_STEP_COST: u64 = 50;
 
 /// Simulates heat diffusion in the unit cube, whose faces are held at zero, by backward Euler steps.
 #[derive(Args, Clone, Debug, Serialize, Deserialize)]
@@ -74,29 +80,11 @@ pub struct Heat {
     #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
     #[serde(default)]
     output_format: FieldFormat,
-}
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum FieldFormat {
-    /// Lines of text
-    #[default]
-    Text,
-    /// Parquet files with named, typed columns
-    Parquet,
-    /// A Zarr group with the three-dimensional array `temperature`
-    Zarr,
-}
-
-impl FieldFormat {
-    /// The format of the part files, if the field is written as such.
-    fn of_parts(self) -> Option<OutputFormat> {
-        match self {
-            FieldFormat::Text => Some(OutputFormat::Text),
-            FieldFormat::Parquet => Some(OutputFormat::Parquet),
-            FieldFormat::Zarr => None,
-        }
-    }
+    /// False in the stored options of jobs that 0.1.0 began, whose checkpoints are those of plain CG.
+    #[arg(skip = true)]
+    #[serde(default)]
+    may_use_multigrid: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -118,7 +106,8 @@ impl FromStr for Initial {
     }
 }
 
-/// The field, which is the solver's x between steps, and the step in progress.
+/// The field, and the step in progress. Between steps, plain CG has the field as the solver's x. With multigrid the
+/// solver is empty, and `b` is the field.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Simulation {
     solver: Solver,
@@ -146,6 +135,16 @@ impl Heat {
     fn shift(&self) -> f64 {
         let h = 1.0 / (self.size as f64 + 1.0);
         self.dt.map_or(1.0, |dt| h * h / dt)
+    }
+
+    fn uses_multigrid(&self) -> bool {
+        self.may_use_multigrid
+            && self.shift() < MAX_SHIFT_FOR_MULTIGRID
+            && self.size >= MIN_SIZE_FOR_MULTIGRID
+    }
+
+    fn field<'a>(&self, simulation: &'a Simulation) -> &'a [f64] {
+        if self.uses_multigrid() { &simulation.b } else { simulation.solver.x() }
     }
 
     /// How many time steps the next solve merges, after `done` steps. No solve goes past a snapshot.
@@ -216,61 +215,73 @@ impl Heat {
         Ok(())
     }
 
-    fn save_snapshot(&self, comm: &mut Comm, stencil: &Stencil, simulation: &Simulation) -> Result<()> {
-        let (name, rank) = (format!("{}{:06}", output::SNAPSHOT_PREFIX, simulation.steps), comm.rank());
-        let (first, field) = (stencil.layout().partition().range(rank).start, simulation.solver.x());
-        let Some(format) = self.output_format.of_parts() else {
-            return comm.save_array(&self.array(&name).flat(first, field));
-        };
-        // Readers of a Parquet directory take in its folders too, unless their names start with `_`.
-        let mark = if format == OutputFormat::Parquet { "_" } else { "" };
-        let name = format!("{mark}{name}/part-{rank:05}{}", format.suffix());
-        comm.save_file(&name, |writer| output::write_vector(writer, format, first as u64, field))
-    }
-
-    fn write_field(&self, comm: &mut Comm, out: &mut Output, stencil: &Stencil, field: &[f64]) -> Result<()> {
-        let first = stencil.layout().partition().range(comm.rank()).start;
-        if let Some(format) = self.output_format.of_parts() {
-            out.set_part_suffix(format.suffix())?;
-            return output::write_vector(out, format, first as u64, field);
+    /// Takes whole steps for about one stage, and returns the last residual. Setting up costs far less than one step.
+    fn diffuse_by_multigrid(
+        &self,
+        comm: &mut Comm,
+        stencil: &Stencil,
+        state: &mut Simulation,
+    ) -> Result<f64> {
+        let (shift, mut options, mut residual) = (self.shift(), solve::Options::default(), 0.0);
+        options.tolerance = self.tolerance;
+        let system = System::laplacian(comm, self.size, shift, &options)?;
+        for _ in
+            0..cg::iterations_per_stage(stencil).div_ceil(MULTIGRID_STEP_COST).min(self.steps - state.steps)
+        {
+            let field = std::mem::take(&mut state.b);
+            let b = field.iter().map(|temperature| shift * temperature).collect();
+            let mut solver =
+                solve::Solver::new(comm, &system, b, (shift >= MIN_SHIFT_TO_REUSE).then_some(field))?;
+            solver.set_tolerance(self.step_tolerance(shift, solver.relative_residual()));
+            while !solver.advance(comm, &system)? {}
+            state.steps += 1;
+            // A field may well decay to zero.
+            if let Some(failure) =
+                solver.failure_message().filter(|_| solver.failure() != Some(Failure::OutOfRange))
+            {
+                bail!("time step {}: {failure}", state.steps);
+            }
+            (state.b, residual) = (solver.x(comm, &system)?, solver.relative_residual());
+            state.cg_iterations += solver.iterations();
+            if self.is_snapshot_due(state.steps) {
+                self.share(comm, stencil, state).save_snapshot(comm)?;
+                break;
+            }
         }
-        out.write_array(comm, &self.array("temperature").flat(first, field))?;
-        // xarray takes an array that has the name of its only axis as the coordinates along that axis.
-        let points = if comm.rank() == 0 { self.size } else { 0 };
-        let coordinates: Vec<f64> = (1..=points).map(|point| point as f64 / (self.size + 1) as f64).collect();
-        AXES.iter().try_for_each(|axis| {
-            out.write_array(comm, &Array::new(axis, &[self.size]).axes(&[axis]).flat(0, &coordinates))
-        })
+        Ok(residual)
     }
 
-    fn array<'a>(&self, name: &str) -> Array<'a, f64> {
-        Array::new(name, &[self.size; 3]).axes(&AXES)
+    /// Iterates for about one stage, and returns the last residual.
+    fn diffuse_by_cg(&self, comm: &mut Comm, stencil: &Stencil, state: &mut Simulation) -> Result<f64> {
+        let mut budget = cg::iterations_per_stage(stencil);
+        while budget > 0 && state.steps < self.steps {
+            let shift = self.shift() / self.steps_at_once(state.steps) as f64;
+            let operator = stencil.shifted(shift);
+            if !state.solving {
+                self.begin_step(comm, &operator, shift, state)?;
+            }
+            let before = state.solver.state.iterations();
+            if state.solver.advance(comm, &operator, RightHandSide::Given(&state.b), budget)?.is_none() {
+                break;
+            }
+            budget = budget.saturating_sub(state.solver.state.iterations() - before + STEP_OVERHEAD);
+            self.end_step(state)?;
+            if self.is_snapshot_due(state.steps) {
+                self.share(comm, stencil, state).save_snapshot(comm)?;
+                // Storage can take far longer than the iterations of a whole stage.
+                break;
+            }
+        }
+        Ok(state.solver.state.relative_residual())
     }
 
-    /// With `--plot`, gathers the middle slice on rank 0, which draws it. In a large slice, a cell shows its middle point.
-    fn draw(&self, stencil: &Stencil, field: &[f64], comm: &mut Comm, out: &mut Output) -> Result<()> {
-        let Some(path) = &self.plot else { return Ok(()) };
-        let (size, side, z) = (self.size, self.size.min(newt_plot::MAX_SIDE_CELLS), self.size / 2);
-        let cells = (0..side).map(|cell| Blocks::new(size, side).range(cell));
-        let shown: Vec<usize> = cells.clone().map(|cell| cell.start.midpoint(cell.end)).collect();
-        let own = stencil.layout().partition().range(comm.rank());
-        let points = shown.iter().flat_map(|y| shown.iter().map(move |x| (z * size + y) * size + x));
-        let values: Vec<f64> =
-            points.filter(|point| own.contains(point)).map(|point| field[point - own.start]).collect();
-        let Some(values) = comm.gather(0, &values)? else { return Ok(()) };
+    fn is_snapshot_due(&self, steps: u64) -> bool {
+        self.snapshot_every.is_some_and(|every| steps.is_multiple_of(every))
+    }
 
-        let h = 1.0 / (size as f64 + 1.0);
-        let edges: Vec<f64> =
-            cells.map(|cell| cell.start).chain([size]).map(|edge| (edge as f64 + 0.5) * h).collect();
-        let sample = if side < size { format!("A sample of {side} x {side} of ") } else { String::new() };
-        let slice = newt_plot::Field {
-            title: &format!("Temperature at step {}", self.steps),
-            note: &format!("{sample}{size} x {size} points in the slice at z = {:.3}", (z + 1) as f64 * h),
-            quantity: "temperature",
-            edges: &edges,
-            values: &values.concat(),
-        };
-        out.write_to(path, |svg| Ok(newt_plot::field(svg, &slice)?))
+    fn share<'a>(&self, comm: &Comm, stencil: &Stencil, simulation: &'a Simulation) -> FieldShare<'a> {
+        let (first, values) = (stencil.layout().partition().range(comm.rank()).start, self.field(simulation));
+        FieldShare { size: self.size, steps: simulation.steps, format: self.output_format, first, values }
     }
 }
 
@@ -295,15 +306,20 @@ impl Program for Heat {
 
     fn start(&self, comm: &mut Comm) -> Result<(Stencil, Simulation, Stage)> {
         let cube = Cube { side: self.size };
-        let bytes = (cube.points() / comm.ranks()) as u64 * 5 * 8;
+        let bytes = (cube.points() / comm.ranks()) as u64 * if self.uses_multigrid() { 62 } else { 40 };
         memory::require(comm, bytes, &format!("--size {}", self.size))?;
         let (mut stencil, requests) = Stencil::plan(comm.rank(), comm.ranks(), cube, self.shift());
         stencil.connect(comm, &requests)?;
         let field = self.initial_field(comm, &stencil)?;
-        let criteria = StoppingCriteria::converge(self.tolerance, cube.points());
-        let mut solver = Solver::new(stencil.layout(), criteria);
-        solver.x_mut().copy_from_slice(&field);
-        let simulation = Simulation { solver, b: Vec::new(), solving: false, steps: 0, cg_iterations: 0 };
+        let (solver, b) = if self.uses_multigrid() {
+            (Solver::default(), field)
+        } else {
+            let mut solver =
+                Solver::new(stencil.layout(), StoppingCriteria::converge(self.tolerance, cube.points()));
+            solver.x_mut().copy_from_slice(&field);
+            (solver, Vec::new())
+        };
+        let simulation = Simulation { solver, b, solving: false, steps: 0, cg_iterations: 0 };
         Ok((stencil, simulation, Stage::Diffuse))
     }
 
@@ -314,38 +330,23 @@ impl Program for Heat {
         state: &mut Simulation,
         comm: &mut Comm,
     ) -> Result<Next<Stage>> {
-        let mut budget = cg::iterations_per_stage(stencil);
-        while budget > 0 && state.steps < self.steps {
-            let shift = self.shift() / self.steps_at_once(state.steps) as f64;
-            let operator = stencil.shifted(shift);
-            if !state.solving {
-                self.begin_step(comm, &operator, shift, state)?;
-            }
-            let before = state.solver.state.iterations();
-            if state.solver.advance(comm, &operator, RightHandSide::Given(&state.b), budget)?.is_none() {
-                break;
-            }
-            budget = budget.saturating_sub(state.solver.state.iterations() - before + STEP_OVERHEAD);
-            self.end_step(state)?;
-            if self.snapshot_every.is_some_and(|every| state.steps.is_multiple_of(every)) {
-                self.save_snapshot(comm, stencil, state)?;
-                // Storage can take far longer than the iterations of a whole stage.
-                break;
-            }
-        }
+        let diffuse = if self.uses_multigrid() { Self::diffuse_by_multigrid } else { Self::diffuse_by_cg };
+        let residual = diffuse(self, comm, stencil, state)?;
         let done = state.steps as f64 / self.steps.max(1) as f64;
-        comm.progress(done, "residual", state.solver.state.relative_residual());
+        comm.progress(done, "residual", residual);
         Ok(Next::stage_if(state.steps < self.steps, Stage::Diffuse))
     }
 
     fn finish(&self, stencil: &Stencil, state: &Simulation, comm: &mut Comm, out: &mut Output) -> Result<()> {
-        let field = state.solver.x();
-        let hottest = field.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let field = self.share(comm, stencil, state);
+        let hottest = field.values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let max_temperature = comm.all_reduce(hottest, f64::max)?;
         out.result(&Summary { steps: state.steps, cg_iterations: state.cg_iterations, max_temperature })?;
-        self.draw(stencil, field, comm, out)?;
+        if let Some(path) = &self.plot {
+            field.draw(path, comm, out)?;
+        }
         if out.wanted() {
-            self.write_field(comm, out, stencil, field)?;
+            field.write(comm, out)?;
         }
         Ok(())
     }
