@@ -29,6 +29,7 @@ from . import (
     parquet,
     recovery,
     scale,
+    solve,
     startup,
     text,
     thousand,
@@ -36,6 +37,7 @@ from . import (
 from .common import SCALE, Bench, build_newt, output_of
 
 GROUPS: dict[str, Callable[[Bench], None]] = {
+    "solve": solve.answers,
     "sync": collectives.sync,
     "arrays": arrays.arrays,
     "overlap": overlap.overlap,

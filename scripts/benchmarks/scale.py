@@ -1,7 +1,9 @@
-"""Measures how a superstep's cost grows with the containers, and projects the efficiency of a large CG from that."""
+"""Measures how a superstep's cost grows with the containers, and projects the efficiency of large solves from that."""
 
+import itertools
 import json
 import math
+from dataclasses import dataclass
 from statistics import linear_regression, median
 
 from .common import Bench, figure, header, output_of, row, spread
@@ -13,6 +15,8 @@ TESTS = ["barrier", "allreduce", "exchange"]
 
 MEASURED_SIDE, PROJECTED_SIDE = 200, 500
 DOUBLES = {"sync0_ms": 0, "sync1e4_ms": 10**4, "sync1e5_ms": 10**5, "sync1e6_ms": 10**6}
+# Three for relaxing, two for the residual and its restriction, and one for the interpolation.
+LEVEL_EXCHANGES = 6
 # Assumed: 10 Gbit/s, and 50 microseconds one way.
 ETHERNET = (64 / 10e9, 50e-6)
 
@@ -38,19 +42,44 @@ def fit(bench: Bench) -> tuple[float, float]:
     return line.slope, seconds[0]
 
 
-def ghosts(ranks: int) -> float:
-    """The doubles that a rank receives: a plane on each side, or the lines above and below its own if it has less."""
+@dataclass(frozen=True)
+class Iteration:
+    """What one rank does in an iteration, beside computing."""
+
+    exchanges: int
+    doubles: float
+    all_reduces: int
+
+
+def on_slabs(ranks: int) -> Iteration:
+    """`cg` receives a plane on each side, or the lines above and below its own if it has less."""
     lines = PROJECTED_SIDE**2 / ranks
-    return 2 * PROJECTED_SIDE * min(PROJECTED_SIDE, lines + 1)
+    return Iteration(1, 2 * PROJECTED_SIDE * min(PROJECTED_SIDE, lines + 1), 1)
+
+
+def on_blocks(ranks: int) -> Iteration:
+    """`solve` receives six faces for its product, and a shell in single precision for each exchange of each level."""
+    levels, faces = int(math.log2(PROJECTED_SIDE)), 6 * (PROJECTED_SIDE**3 / ranks) ** (2 / 3)
+    shells = sum(LEVEL_EXCHANGES * faces / 2 / 4**level for level in range(levels))
+    return Iteration(1 + LEVEL_EXCHANGES * levels, faces + shells, 3)
 
 
 def projection(bench: Bench) -> None:
-    job = ["cg", "--laplace", MEASURED_SIDE, "--assembled", "--preconditioner", "none", "--iterations", 30, "--ranks", 2]
-    per_row = median(bench.run(*job)["result"]["ms_per_iteration"] for _ in range(bench.repeats)) / 1e3
-    per_row /= MEASURED_SIDE**3 / 2
-    header("Projection for", "g, ns", "l, µs", "Containers", "Work, ms", "Exchange, ms", "All-reduce, ms", "Efficiency")
+    cube, points = ["--laplace", MEASURED_SIDE, "--ranks", 2], MEASURED_SIDE**3 / 2
+    plain = [bench.run("cg", *cube, "--assembled", "--preconditioner", "none")["result"] for _ in range(bench.repeats)]
+    multigrid = [bench.run("solve", *cube)["result"] for _ in range(bench.repeats)]
+    # Plain CG's iterations grow with the side, and those of multigrid do not.
+    programs = [
+        ("`cg`", on_slabs, median(run["ms_per_iteration"] / 1e3 for run in plain), plain[0]["iterations"] * PROJECTED_SIDE / MEASURED_SIDE),
+        ("`solve`", on_blocks, median(run["solve_seconds"] / run["iterations"] for run in multigrid), multigrid[0]["iterations"]),
+    ]
+    header("Projection for", "Program", "Containers", "Work, ms", "Exchanges, ms", "All-reduces, ms", "Efficiency", "Answer, s")
     for network, (gap, latency) in [("Loopback, as fitted", fit(bench)), ("10 Gbit/s Ethernet, as assumed", ETHERNET)]:
-        for ranks in [64, 1024]:
-            parts = [per_row * PROJECTED_SIDE**3 / ranks, latency + gap * ghosts(ranks), latency * math.log2(ranks)]
-            cells = [figure(1e3 * part) for part in parts]
-            row(network, figure(gap * 1e9), figure(latency * 1e6), str(ranks), *cells, f"{parts[0] / sum(parts):.0%}")
+        title = f"{network}: g = {figure(gap * 1e9)} ns, l = {figure(latency * 1e6)} µs"
+        for (program, model, seconds, iterations), ranks in itertools.product(programs, [64, 1024]):
+            each = model(ranks)
+            work, exchanges = seconds / points * PROJECTED_SIDE**3 / ranks, each.exchanges * latency + gap * each.doubles
+            parts = [work, exchanges, each.all_reduces * latency * math.log2(ranks)]
+            cells = [*(figure(1e3 * part) for part in parts), f"{work / sum(parts):.0%}", figure(iterations * sum(parts))]
+            row(title, program, str(ranks), *cells)
+            title = ""

@@ -25,3 +25,21 @@ fn neither_an_odd_count_nor_more_ranks_add_much() {
     assert_eq!(most(13, 13)[..2], [4.0, 4.0]);
     assert_eq!(most(4, 16)[..2], [2.0, 2.0]);
 }
+
+#[test]
+fn a_local_job_is_granted_only_the_containers_that_it_starts() {
+    let sandbox = Sandbox::local(Load::Light);
+    let ended =
+        sandbox.run("cg --laplace 12 --ranks 12 --containers 12 --min-containers 12 --chaos 1").exits(0);
+    let events = sandbox.events(&ended.job_dir());
+    let lost =
+        events.iter().filter(|event| matches!(event, newt_protocol::Event::ContainerLost { .. })).count();
+    // A container's name ends with the number of its grant.
+    let numbers = events.iter().filter_map(|event| match event {
+        newt_protocol::Event::ContainerStarted { container, .. } => {
+            container.rsplit('-').next()?.parse::<usize>().ok()
+        }
+        _ => None,
+    });
+    assert!((13..=12 + lost).contains(&numbers.max().unwrap()), "{events:#?}");
+}
