@@ -1,4 +1,5 @@
-//! Over TCP, a superstep's frames and a container's connections grow with the logarithm of the number of containers.
+//! What grows with the number of containers. Over TCP, a superstep's frames and a container's connections grow with
+//! its logarithm.
 
 use crate::harness::{Load, Sandbox};
 
