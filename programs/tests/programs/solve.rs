@@ -215,6 +215,17 @@ fn a_system_that_only_looks_singular_or_inconsistent_is_solved() {
 }
 
 #[test]
+fn rounding_errors_that_cancel_by_luck_do_not_pass_for_a_solution() {
+    // Each row is the mean of its neighbours, but for rounding. That of b is off by a little.
+    for step in 1..=40 {
+        let mut a = Sparse::default();
+        (0..9).for_each(|at| a.add(at / 3, at % 3, (at + step) as f64 / 10.0));
+        let outcome = attempt(&a, &[1000.0, 2000.0, 3001.0], "", 1);
+        assert!(outcome.is_err(), "{step}: {:?}", outcome.map(|outcome| solution(&outcome)));
+    }
+}
+
+#[test]
 fn a_tolerance_below_rounding_is_named_as_that() {
     for sides in [[20, 20, 1], [70, 70, 1]] {
         let a = Sparse::poisson(sides);

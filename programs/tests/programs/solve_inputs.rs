@@ -107,6 +107,8 @@ fn coordinates_may_have_a_header_and_numbers_and_must_fit_the_matrix() {
             == expected
     );
     assert!(solve(format!("{plain}9 9 9\n")).unwrap().parts == expected);
+    let by_row = solve(lines(|_, [x, y, z]| format!("{x} {y} {z}\n").repeat(3))).unwrap();
+    assert_eq!(by_row.result["preconditioner"], "aggregation");
     for (text, message) in [
         (plain.replacen("1 0 0\n", "", 1), "191 nodes with 3 coordinates for 576 unknowns"),
         (format!("1 1 1\n{plain}"), "193 nodes with 3 coordinates for 576 unknowns"),

@@ -12,7 +12,7 @@ use crate::distributed::{Csr, Matrix};
 use crate::krylov::vectors::dot;
 use crate::krylov::{Preconditioner, Workspace};
 
-/// The most entries that the factors may have, which take 400 MB. Any matrix of 7,000 rows stays below this.
+/// The most entries that the factors may have, which take 400 MB.
 const MAX_FACTOR_ENTRIES: u64 = 50_000_000;
 /// A larger matrix is not even gathered, since only the narrowest of bands would do.
 const MAX_GATHERED_ROWS: usize = 500_000;

@@ -56,6 +56,24 @@ impl Matrix {
         Ok(comm.all_reduce(vanish, |one, other| one && other)?)
     }
 
+    /// The norm of b - Ax, as if computed in twice the precision. The ghosts of `x` must be up to date.
+    ///
+    /// Cost: one all-reduce.
+    pub fn accurate_residual(&self, comm: &mut Comm, x: &[f64], b: &[f64]) -> Result<f64> {
+        let square = |(row, &b): (usize, &f64)| {
+            // Both the product's and the sum's rounding errors are found exactly, after Ogita, Rump and Oishi.
+            let (sum, errors) = self.local.row(row).fold((b, 0.0), |(sum, errors), (column, value)| {
+                let product = -value * x[column];
+                let next = sum + product;
+                let added = next - sum;
+                let lost = (sum - (next - added)) + (product - added);
+                (next, errors + lost + libm::fma(-value, x[column], -product))
+            });
+            (sum + errors) * (sum + errors)
+        };
+        Ok(comm.all_reduce(b.iter().enumerate().map(square).sum::<f64>(), newt::sum)?.sqrt())
+    }
+
     /// The diagonal entry of one of this rank's rows.
     #[inline(always)]
     pub fn diagonal(&self, row: usize) -> f64 {

@@ -73,7 +73,7 @@ impl Solver {
             Failure::Inconsistent
         } else if symptom != Failure::Rounding && attempt.method != Method::Direct {
             symptom
-        } else if self.iterate.norm / self.b_norm <= rounding {
+        } else if self.residual <= rounding {
             Failure::Rounding
         } else {
             Failure::Stagnated

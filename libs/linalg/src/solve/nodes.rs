@@ -20,25 +20,28 @@ pub struct Nodes {
 }
 
 impl Nodes {
-    /// Also returns, for each axis, the coordinate of each of this rank's rows. A scalar problem has no use for
-    /// coordinates, and gets none.
+    /// Also returns, for each axis, the coordinate of each of this rank's rows. Returns `None` if no rank has
+    /// coordinates, or if there is a node for each row.
     ///
     /// Cost: an all-gather, and an all-to-all for each axis.
     pub fn place(
         comm: &mut Comm,
         owners: &Partition,
         coordinates: &[Vec<f64>],
-    ) -> Result<(Nodes, Vec<Vec<f64>>)> {
+    ) -> Result<Option<(Nodes, Vec<Vec<f64>>)>> {
         let own = coordinates.first().map_or(0, Vec::len);
         ensure!(
             coordinates.iter().all(|axis| axis.len() == own),
             "the axes have different numbers of coordinates"
         );
-        let shares = Partition::from_lengths(comm.all_gather(&own)?);
-        let (rows, given, axes) = (owners.rows(), shares.rows(), coordinates.len());
+        let shapes = comm.all_gather(&(own, coordinates.len()))?;
+        let shares = Partition::from_lengths(shapes.iter().map(|shape| shape.0));
+        let (rows, given) = (owners.rows(), shares.rows());
+        let axes = shapes.iter().map(|shape| shape.1).max().unwrap_or(0);
+        ensure!(own == 0 || coordinates.len() == axes, "the ranks have different numbers of axes");
         let nodes = Nodes { node_rows: 1, given, axes, rows };
         let node_rows = match (rows.checked_div(given).filter(|count| count * given == rows), axes) {
-            (Some(1), _) => return Ok((nodes, Vec::new())),
+            (Some(1), _) | (_, 0) => return Ok(None),
             (Some(count @ 2), 2 | 3) | (Some(count @ (3 | 6)), 3) => count,
             // A mesh may go on with the nodes that are held fixed, which have no unknowns.
             (_, 2 | 3) if rows.is_multiple_of(axes) && given * axes > rows => axes,
@@ -47,12 +50,11 @@ impl Nodes {
         let first = rows.min(shares.range(comm.rank()).start * node_rows);
         let length = (own * node_rows).min(rows - first);
         let to_owners = Permutation::new(comm, owners, [(first, length)].into_iter())?;
-        let by_row =
-            |axis: &Vec<f64>| to_owners.apply(comm, (0..length).map(|row| axis[row / node_rows]).collect());
-        Ok((
-            Nodes { node_rows, ..nodes },
-            coordinates.iter().take(node_rows).map(by_row).collect::<Result<_>>()?,
-        ))
+        let by_row = |axis: usize| {
+            to_owners.apply(comm, (0..length).map(|row| coordinates[axis][row / node_rows]).collect())
+        };
+        let placed = (0..axes.min(node_rows)).map(by_row).collect::<Result<_>>()?;
+        Ok(Some((Nodes { node_rows, ..nodes }, placed)))
     }
 
     /// Tests that most rows do not resist the rotations. If they do, surplus nodes are an error.

@@ -18,8 +18,10 @@ use crate::krylov::{self, BiCgStab, Cg, Context, Health, Iterate, Workspace, gmr
 const MIN_RESIDUAL: f64 = 1e-20;
 /// x is copied as the best so far whenever the residual has fallen by this factor.
 const SAVED_FALL: f64 = 0.01;
-/// If rounding errors in Ax may be this share of b, a small computed residual is mere luck.
-const MAX_ROUNDING: f64 = 0.01;
+/// In a system of up to this many rows, or after a factorisation, rounding errors in Ax may cancel the residual of a
+/// huge x by luck. The residual is then confirmed in twice the precision, and may be this many times the tolerance.
+const MAX_CONFIRMED_ROWS: usize = 10_000;
+const MAX_CONFIRMED_EXCESS: f64 = 2.0;
 /// The multiplications of one rank in a stage, which take some tenths of a second.
 const STAGE_WORK: u64 = 200_000_000;
 
@@ -230,8 +232,8 @@ impl Solver {
     fn step(&mut self, comm: &mut Comm, a: &System) -> Result<()> {
         let (attempt, threshold) = (a.attempts[self.attempt], self.progress.check_threshold(self.tolerance));
         let threshold = threshold.max(MIN_RESIDUAL);
-        let (health, norms) =
-            self.iterate(comm, a, self.iterate.norm * (threshold / self.residual).min(0.5))?;
+        let target = self.iterate.norm * (threshold / self.residual).min(0.5);
+        let (health, norms) = self.iterate(comm, a, target)?;
         for norm in &norms {
             self.iterations += 1;
             self.history.record(self.iterations, norm / self.b_norm);
@@ -242,8 +244,7 @@ impl Solver {
         } else {
             self.measure(comm, a, threshold)?
         }
-        let is_claimed =
-            self.residual <= threshold || (is_true && norms.last() <= Some(&(threshold * self.b_norm)));
+        let is_claimed = self.residual <= threshold || (is_true && norms.last() <= Some(&target));
         let (is_last, is_sound) =
             (self.iterations >= a.max_iterations, health == Health::Sound && self.residual.is_finite());
         let has_stagnated = self.progress.has_stagnated(attempt.patience, self.iterations, self.residual);
@@ -259,12 +260,8 @@ impl Solver {
             }
             self.check(comm, a)?;
         }
-        if self.has_converged()
-            && attempt.keeps_tiny_pivots
-            && a.rounding_error(comm, &self.iterate.x)? > MAX_ROUNDING * self.b_norm
-        {
-            self.residual = f64::INFINITY;
-            self.give_up(comm, a, Failure::Inconsistent)?;
+        if self.has_converged() && !self.confirm(comm, a)? {
+            self.give_up(comm, a, Failure::Rounding)?;
         } else if self.has_converged() {
             let largest = comm.all_reduce(max_norm(&self.iterate.x[..self.b.len()]), f64::max)? / self.scale;
             self.outcome = Some(if largest.is_normal() { Ok(()) } else { Err(Failure::OutOfRange) });
@@ -331,6 +328,20 @@ impl Solver {
         self.measure(comm, a, self.tolerance)
     }
 
+    /// Whether a small residual is not due to luck. If it is, it is replaced by the accurate one.
+    fn confirm(&mut self, comm: &mut Comm, a: &System) -> Result<bool> {
+        if a.partition().rows() > MAX_CONFIRMED_ROWS && a.attempts[self.attempt].method != Method::Direct {
+            return Ok(true);
+        }
+        let Some(matrix) = a.sparse() else { return Ok(true) };
+        let accurate = matrix.accurate_residual(comm, &self.iterate.x, &self.b)? / self.b_norm;
+        let is_confirmed = accurate <= MAX_CONFIRMED_EXCESS * self.tolerance.max(f64::EPSILON);
+        if !is_confirmed {
+            self.residual = accurate;
+        }
+        Ok(is_confirmed)
+    }
+
     /// Sets the residual to the plain one, or to the scaled one if only the plain one is within `limit`.
     fn measure(&mut self, comm: &mut Comm, a: &System, limit: f64) -> Result<()> {
         self.residual = self.iterate.norm / self.b_norm;
@@ -341,6 +352,7 @@ impl Solver {
                 self.residual = newt::max(self.residual, scaled);
                 if !std::mem::replace(&mut self.is_scaled, true) {
                     self.progress.start_afresh();
+                    self.best.0 = f64::INFINITY;
                 }
             }
         }

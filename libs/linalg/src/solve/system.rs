@@ -96,9 +96,7 @@ impl System {
         let (owners, mut rows) = rows.into_parts();
         let (mut survey, negated) =
             Survey::take(comm, &mut rows, owners.range(comm.rank()).start, owners.rows())?;
-        let placed =
-            (!options.coordinates.is_empty()).then(|| Nodes::place(comm, &owners, &options.coordinates));
-        let (nodes, coordinates) = placed.transpose()?.unzip();
+        let (nodes, coordinates) = Nodes::place(comm, &owners, &options.coordinates)?.unzip();
         let node_rows = nodes.as_ref().map_or(survey.node_rows, |nodes| nodes.node_rows);
         let mut coordinates = coordinates.unwrap_or_default();
         let Ordered { owners: ordered, rows, permutations, has_locality } =
@@ -278,6 +276,10 @@ impl System {
         Ok(self.with_signs(self.to_callers_order(comm, product)?))
     }
 
+    pub(super) fn sparse(&self) -> Option<&Matrix> {
+        if let Stored::Sparse(a) = &self.matrix { Some(a) } else { None }
+    }
+
     pub(super) fn operator(&self) -> &dyn Operator {
         match &self.matrix {
             Stored::Sparse(a) => a,
@@ -287,8 +289,7 @@ impl System {
 
     /// About how many multiplications an iteration with this set-up takes on all ranks together.
     pub(super) fn work(&self, setup: &Setup) -> u64 {
-        let product =
-            if let Stored::Sparse(a) = &self.matrix { a.entries } else { 0 } + 8 * self.owners.rows() as u64;
+        let product = self.sparse().map_or(0, |a| a.entries) + 8 * self.owners.rows() as u64;
         match setup {
             Setup::Algebraic(hierarchy) => product + 3 * hierarchy.entries,
             Setup::Geometric(_) => 2 * product,
