@@ -32,6 +32,7 @@ pub use operator::{Extent, Operator};
 pub use scaled::ScaledResidual;
 pub use solver::{Solver, iterations_per_stage};
 pub use state::{CgState, CgVectors, Outcome, StoppingCriteria, scale_for};
+pub(crate) use state::{MAX_STALLS, MIN_BETA, MIN_RESIDUAL};
 pub use stencil::{Cube, Stencil};
 pub use stored::StoredMatrix;
 pub use sweep::SweepKind;

@@ -15,14 +15,14 @@ use super::history::History;
 use super::scaled::ScaledResidual;
 
 /// Below this relative residual the recurrence says nothing about x, and only heads for underflow.
-const MIN_RESIDUAL: f64 = 1e-20;
+pub(crate) const MIN_RESIDUAL: f64 = 1e-20;
 
 /// How often the true residual may fail to halve between checks before the solver gives up.
-const MAX_STALLS: i32 = 4;
+pub(crate) const MAX_STALLS: i32 = 4;
 
 /// A smaller β is mostly rounding error, as after the iteration that solves the rows with a penalty. The old
 /// direction is then dropped.
-const MIN_BETA: f64 = 1e-14;
+pub(crate) const MIN_BETA: f64 = 1e-14;
 
 /// The vectors of a solve, on all ranks or in all parts.
 pub trait CgVectors {

@@ -5,9 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::context::{Context, Health, Iterate, Operator};
 use super::vectors::{advance, zeros};
-
-/// A smaller β is mostly rounding error, as after the step that solves the rows with a penalty.
-const MIN_BETA: f64 = 1e-14;
+use crate::cg::MIN_BETA;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Cg {

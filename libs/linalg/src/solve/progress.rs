@@ -3,9 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::choice::Patience;
-
-/// How often the true residual may fail to halve between checks before the attempt is given up.
-const MAX_STALLS: i32 = 4;
+use crate::cg::MAX_STALLS;
 
 /// Why a solve has ended without meeting its tolerance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,12 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::options::{Method, Preconditioner};
 use super::progress::{Failure, Progress};
 use super::system::{Diagonal, Setup, System};
-use crate::cg::{History, ScaledResidual, max_norm, scale_for};
+use crate::cg::{History, MIN_RESIDUAL, ScaledResidual, max_norm, scale_for};
 use crate::krylov::vectors::{dot, zeros};
 use crate::krylov::{self, BiCgStab, Cg, Context, Health, Iterate, Workspace, gmres_cycle};
 
-/// Below this relative residual a recurrence says nothing about x, and only heads for underflow.
-const MIN_RESIDUAL: f64 = 1e-20;
 /// x is copied as the best so far whenever the residual has fallen by this factor.
 const SAVED_FALL: f64 = 0.01;
 /// In a system of up to this many rows, or after a factorisation, rounding errors in Ax may cancel the residual of a
