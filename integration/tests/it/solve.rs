@@ -56,7 +56,7 @@ fn a_failed_solve_leaves_its_x_and_its_plot_and_can_be_continued() {
 }
 
 #[test]
-fn on_yarn_it_loses_containers_gives_the_local_bytes_and_refuses_what_cannot_fit() {
+fn on_yarn_it_survives_losses_continues_a_failed_solve_and_refuses_what_cannot_fit() {
     let Some(sandbox) = Sandbox::on_shared_cluster() else { return };
     let (matrix, output) = (sandbox.hdfs("a.mtx"), sandbox.hdfs("x"));
     [&matrix, &sandbox.file("a.mtx")].into_iter().for_each(|at| sandbox.write(at, scattered_laplacian()));
@@ -67,6 +67,14 @@ fn on_yarn_it_loses_containers_gives_the_local_bytes_and_refuses_what_cannot_fit
     sandbox.run("solve --matrix a.mtx --ranks 4 --output out").exits(0);
     assert_all_ones(&sandbox.parts(&output));
     assert!(sandbox.parts(&output) == sandbox.parts(&sandbox.file("out")));
+
+    let job = || sandbox.submit("solve --ranks 4 --containers 2 --memory 512M").option("matrix", &matrix);
+    let error = job().words("--max-iterations 6").exits(1).error();
+    assert_says(&sandbox.read(&path_after(&error, "are drawn in ").parse().unwrap()), &["<svg"]);
+    let best_x = path_after(&error, "give --initial ");
+    assert!(best_x.starts_with("hdfs://"), "{error}");
+    let continued = job().option("initial", best_x).exits(0).summary().result.unwrap();
+    assert!(continued["iterations"].as_u64() < ended.summary().result.unwrap()["iterations"].as_u64());
 
     let refused = sandbox.submit("solve --laplace 500 --containers 2 --memory 512M").exits(1);
     assert_says(&refused.error(), &["needs at least", "raise --memory"]);

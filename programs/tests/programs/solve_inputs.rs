@@ -2,6 +2,7 @@
 
 use newt::prelude::*;
 use newt::testing::Job;
+use newt_linalg::linear;
 use newt_linalg::solve::{Options, Solver, System};
 use newt_linalg::sparse::SparseRows;
 use newt_programs::{Cg, Solve};
@@ -141,7 +142,18 @@ impl Program for Diffuse {
             let neighbours = [row + 1, row.wrapping_sub(1)].into_iter().filter(|&column| column < POINTS);
             neighbours.map(|column| (column, -1.0)).chain([(row, 2.0 + SHIFT)])
         })?;
-        let field = rows.own().map(wave).collect();
+        let field = Vec::from_iter(rows.own().map(wave));
+        // The plain solver takes a guess too, and has nothing left to do if that is the solution.
+        let plain = linear::Matrix::new(comm, &rows, linear::Preconditioner::Jacobi)?;
+        let guess = Vec::from_iter(rows.own().map(|row| (row % 7) as f64));
+        let product = |row| {
+            rows.row(row).0.iter().zip(rows.row(row).1).map(|(at, value)| f64::from(at % 7) * value).sum()
+        };
+        let b = rows.own().map(product).collect();
+        let mut solver =
+            linear::Solver::with_initial(comm, &plain, b, &guess, linear::Stop::Tolerance(1e-8))?;
+        assert_near(solver.solve(comm, &plain)?, &guess, 1e-9);
+        assert!(solver.iterations() <= 1);
         Ok((System::new(comm, rows, &Options::default())?, field, 1))
     }
 
