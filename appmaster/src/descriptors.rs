@@ -59,7 +59,16 @@ fn estimate(spec: &JobSpec) -> (u64, u64) {
         Execution::Bsp => (if has_files { ranks.div_ceil(containers) } else { 0 }, ranks),
         Execution::Batch => (u64::from(spec.run.cores) + FOR_READ_AHEAD, u64::from(spec.run.cores)),
     };
-    let needed = PER_PROCESS + connections.max(workers + files);
+    // Each rank of a script is a process, which may connect to every other.
+    let processes =
+        if spec.launch.script.is_some() { ranks + PER_TASK * ranks.div_ceil(containers) } else { 0 };
+    let needed = PER_PROCESS + connections.max(workers + files).max(processes);
     // A recovery opens new connections while the old ones are still closing.
-    (needed, 2 * (PER_PROCESS + connections) + PER_TASK * max_tasks + FOR_READ_AHEAD + FOR_UNAUTHENTICATED)
+    (
+        needed,
+        2 * (PER_PROCESS + connections + processes)
+            + PER_TASK * max_tasks
+            + FOR_READ_AHEAD
+            + FOR_UNAUTHENTICATED,
+    )
 }

@@ -17,7 +17,8 @@ pub use descriptors::{TooFewDescriptors, reserve_descriptors};
 pub use driver::{Observer, run_locally, run_on_yarn};
 pub use error::Error;
 pub use launch::{
-    LocalWorkers, Role, Uploads, WorkerAssignment, YarnAssignment, bootstrap_worker, this_executable,
+    LocalWorkers, Role, Uploads, WorkerAssignment, YarnAssignment, bootstrap_worker, python_command,
+    this_executable,
 };
 pub use sizing::coordinator_memory_mb;
 pub use status::{Snapshot, figure_text};

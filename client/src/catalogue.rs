@@ -20,6 +20,8 @@ pub struct ProgramEntry {
     pub example: Option<String>,
     /// Whether the program takes the MapReduce options, such as `--reducers`.
     pub has_tasks: bool,
+    /// Whether the program runs a script that its options name, with a process for each rank.
+    pub is_script: bool,
     /// Rewrites the program's arguments before they are parsed. The flag is true if the job is for YARN.
     pub respell: Respell,
     /// Adds the entry's options and help to a `clap` command.

@@ -4,7 +4,7 @@ use std::env;
 use std::path::{self, PathBuf};
 
 use newt_jobdir::Assignment;
-use newt_protocol::Platform;
+use newt_protocol::{LaunchSpec, Platform};
 use newt_storage::{Bare, Location, Storage};
 use newt_yarn::Login;
 use newt_yarn_xml::Settings;
@@ -39,6 +39,21 @@ impl Environment {
             return Environment::with_cluster(general);
         }
         Environment::new(None)
+    }
+
+    /// The environment for a local script, whose paths are not known before it runs. A cluster that cannot be used
+    /// must not stop a script that does not need it.
+    pub fn for_script(general: &GeneralOptions) -> Result<Environment> {
+        Environment::with_cluster(general).or_else(|_| Environment::new(None))
+    }
+
+    /// Gives a local script the cluster's settings, if its options have not called for them already.
+    pub fn widened_for(self, launch: &LaunchSpec, general: &GeneralOptions) -> Result<Environment> {
+        if launch.script.is_some() && self.settings.is_none() {
+            Environment::for_script(general)
+        } else {
+            Ok(self)
+        }
     }
 
     fn new(settings: Option<Settings>) -> Result<Environment> {

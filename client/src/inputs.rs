@@ -59,7 +59,7 @@ fn collect_paths(marker: &str, field: &str, value: &Value, paths: &mut Vec<(Stri
 
 /// Lists and fingerprints the files that match `path`, which is the value of `option`.
 fn describe(storage: &Storage, option: &str, path: &str, bare: Bare) -> newt_storage::Result<InputSpec> {
-    let (pattern, entries) = list(storage, path, bare, Storage::expand)?;
+    let (pattern, entries) = storage.list_input(path, bare, Storage::expand)?;
     let (stride, mut budget) = (entries.len().div_ceil(MAX_FILES_SAMPLED), MAX_CHECKSUMMED_BYTES);
     let describe = |(index, entry): (usize, &Entry)| {
         let Entry { location, length, .. } = entry;
@@ -72,20 +72,6 @@ fn describe(storage: &Storage, option: &str, path: &str, bare: Bare) -> newt_sto
     };
     let files = entries.iter().enumerate().map(describe).collect::<newt_storage::Result<_>>()?;
     Ok(InputSpec { option: option.into(), given: path.into(), pattern, files, blocks: Vec::new() })
-}
-
-/// Resolves a path and lists its files with `expand`, unless the path spans several ViewFS mount points.
-fn list(
-    storage: &Storage,
-    path: &str,
-    bare: Bare,
-    expand: fn(&Storage, &Location) -> newt_storage::Result<Vec<Entry>>,
-) -> newt_storage::Result<(String, Vec<Entry>)> {
-    if let Some(found) = storage.expand_across_mounts(path, bare)? {
-        return Ok(found);
-    }
-    let pattern = storage.resolve(path, bare)?;
-    Ok((pattern.to_string(), expand(storage, &pattern)?))
 }
 
 fn file_spec(entry: &Entry, pattern: &str, given: &str, sample: u32, crc32: Option<u32>) -> FileSpec {
@@ -130,10 +116,11 @@ pub(crate) fn find_again(
         }
         None => (input.pattern.clone(), Bare::Local),
     };
-    let (pattern, mut entries) = list(storage, &path, bare, Storage::expand_unchecked).map_err(|cause| {
-        let error = explain(storage, option, &path, bare, cause);
-        ClientError::Refused(format!("{error}; if it has moved, give its new path with --{option}"))
-    })?;
+    let (pattern, mut entries) =
+        storage.list_input(&path, bare, Storage::expand_unchecked).map_err(|cause| {
+            let error = explain(storage, option, &path, bare, cause);
+            ClientError::Refused(format!("{error}; if it has moved, give its new path with --{option}"))
+        })?;
     // Version 0.1.0 sorted files by the bytes of their paths, and a job keeps the order with which it began.
     if input.files.is_sorted_by_key(|file| &file.name) {
         entries.sort_by(|a, b| a.location.cmp(&b.location));

@@ -15,7 +15,7 @@ use crate::job_dir::JobDirChoice;
 use crate::shipping::Shipment;
 use crate::terminal::Terminal;
 use crate::yarn::Cluster;
-use crate::{libraries, spec};
+use crate::{libraries, script, spec};
 
 /// A program with its options, ready to be started as a job.
 pub struct Launch {
@@ -31,6 +31,7 @@ pub struct Launch {
 pub(crate) struct Request {
     pub platform: Platform,
     pub launch: Launch,
+    pub is_script: bool,
     pub map_reduce: MapReduceOptions,
     pub job_dir: Option<String>,
     pub options: JobOptions,
@@ -52,7 +53,7 @@ pub(crate) fn find(job: &String, platform: Option<Platform>, general: &GeneralOp
 }
 
 pub(crate) fn start(request: Request, general: &GeneralOptions, terminal: &mut Terminal) -> Result<Summary> {
-    let Request { platform, launch: program, map_reduce, job_dir, options, yarn } = request;
+    let Request { platform, launch: program, is_script, map_reduce, job_dir, options, yarn } = request;
     let run = options.run_options(platform, &yarn, None)?;
     let ranks = options.ranks.unwrap_or(run.containers * run.cores);
     check_ranks(ranks, run.containers)?;
@@ -68,7 +69,15 @@ pub(crate) fn start(request: Request, general: &GeneralOptions, terminal: &mut T
     let (output, overwrite) = (options.output.as_ref().map(resolve).transpose()?, options.overwrite);
     spec.output = output.map(|at| OutputSpec { location: at.to_string(), overwrite, download: false });
     let dir_choice = JobDirChoice::New(job_dir.as_ref().map(resolve).transpose()?);
-    launch(platform, environment, spec, dir_choice, (&options, &yarn), terminal)
+    spec.launch.script = is_script.then(|| script::from_options(&spec.options)).transpose()?;
+    launch(
+        platform,
+        environment.widened_for(&spec.launch, general)?,
+        spec,
+        dir_choice,
+        (&options, &yarn),
+        terminal,
+    )
 }
 
 /// Runs a new or resumed job, and returns its summary, which is the final one unless the user gave
@@ -81,16 +90,30 @@ pub(crate) fn launch(
     (options, yarn): (&JobOptions, &YarnOptions),
     terminal: &mut Terminal,
 ) -> Result<Summary> {
+    let prepared = script::prepare(&mut spec.launch, platform)?;
+    if prepared.files.len() > 1 {
+        terminal.say(&format!(
+            "shipping {}",
+            Vec::from_iter(prepared.files.iter().map(|(_, name)| &**name)).join(", ")
+        ));
+    }
+    terminal.shows_script = spec.launch.script.is_some();
     let shipment = Shipment::plan(
         &environment.storage,
         bare_paths_on(platform),
-        &options.launch,
+        (&options.launch, &prepared.files),
         &mut spec.launch,
         terminal,
     )?;
     if platform == Platform::Yarn {
         spec.run.encrypt |= options.encrypt.is_none() && environment.wants_privacy();
-        return Cluster::new(environment)?.submit(spec, &shipment, dir_choice, yarn, terminal);
+        return Cluster::new(environment)?.submit(
+            spec,
+            (&shipment, prepared.environment),
+            dir_choice,
+            yarn,
+            terminal,
+        );
     }
     newt_appmaster::reserve_descriptors(&spec).map_err(newt_appmaster::Error::from)?;
     let listen = |port| {
@@ -101,8 +124,9 @@ pub(crate) fn launch(
     let directory = dir_choice
         .prepare(&environment.storage, &spec, || Ok(environment.local_jobs()?.join(&spec.job_id)))?;
     shipment.store_with_spec(&directory, &mut spec)?;
-    let workers =
+    let mut workers =
         LocalWorkers::new(&directory, &spec.launch, libraries::dirs_for_local_workers(&spec.launch))?;
+    workers.shares_stdout = terminal.shows_script && !terminal.stdout_is_for_json;
     terminal.announce(&spec, directory.location());
     if let Some(page) = &page {
         terminal.say(&format!("status page: http://{}/", page.local_addr()?));

@@ -13,7 +13,7 @@ use crate::error::{ClientError, Result};
 use crate::job_dir::JobDirChoice;
 use crate::liveness::{abandoned, running_as};
 use crate::terminal::{Terminal, counted};
-use crate::{Catalogue, download, inputs, job, outputs};
+use crate::{Catalogue, download, inputs, job, outputs, script};
 
 /// The arguments of `resume`.
 pub(crate) struct Request {
@@ -48,6 +48,11 @@ pub(crate) fn resume(
     let paths = old_paths.chain(new_paths.values().flatten()).chain(&options.output).chain([&job_dir]);
     let paths = paths.chain(options.launch.paths());
     let (environment, bare) = (Environment::for_job(platform, general, paths)?, bare_paths_on(platform));
+    let environment = environment.widened_for(&spec.launch, general)?;
+    if let Some(script) = &mut spec.launch.script {
+        let [path, python] = ["script", "python"].map(|option| new_paths.remove(option).unwrap_or_default());
+        script::relocate(script, path.last(), python.last())?;
+    }
     let directory = JobDir::new(environment.storage.clone(), location.clone());
     if let Some(running_as) = running_as(&directory, &spec, summary.as_ref(), general)? {
         return Err(ClientError::Refused(format!(

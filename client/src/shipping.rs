@@ -19,6 +19,9 @@ const MAX_NAME_BYTES: usize = 255;
 /// Gives a path the meaning that it has for the job's other options.
 const ON_CLUSTER: &str = "cluster:";
 
+/// What messages name as the option of a script and its modules.
+const SCRIPT: &str = "script";
+
 /// The files that this command adds to a job, each with the place of its copy in the job directory.
 pub(crate) struct Shipment(Vec<(String, Source)>);
 
@@ -30,11 +33,12 @@ enum Source {
 
 impl Shipment {
     /// Checks the options, and adds them to `launch` in place of any variables and files with the same names. `bare`
-    /// is what a path without a scheme means for the job's other options.
+    /// is what a path without a scheme means for the job's other options. `scripts` has the path and the name of a
+    /// script and of each of its local modules.
     pub fn plan(
         storage: &Storage,
         bare: Bare,
-        options: &LaunchOptions,
+        (options, scripts): (&LaunchOptions, &[(String, String)]),
         launch: &mut LaunchSpec,
         terminal: &Terminal,
     ) -> Result<Shipment> {
@@ -42,8 +46,9 @@ impl Shipment {
         let given = [("files", &options.files), ("archives", &options.archives)];
         let given = given
             .map(|(option, lists)| lists.iter().flat_map(|list| items(list)).map(move |it| (option, it)));
+        let given = given.into_iter().flatten().map(|(option, it)| (option, path_and_name(it)));
         let given: Vec<_> =
-            given.into_iter().flatten().map(|(option, it)| (option, path_and_name(it))).collect();
+            given.chain(scripts.iter().map(|(path, name)| (SCRIPT, (&**path, &**name)))).collect();
         launch.files.retain(|kept| given.iter().all(|(_, (_, name))| *name != kept.name));
         if !launch.files.is_empty() {
             let names = Vec::from_iter(launch.files.iter().map(|file| &*file.name)).join(", ");
@@ -68,7 +73,9 @@ impl Shipment {
                     "{path} is shipped as it is, since it is no .zip, .jar, .tar, .tar.gz or .tgz file"
                 ));
             }
-            let Some(source) = examine(storage, &entry, name, format, &mut names).map_err(failed)? else {
+            let Some(source) =
+                examine(storage, &entry, name, (format, option == SCRIPT), &mut names).map_err(failed)?
+            else {
                 continue;
             };
             let stored = layout::shipped(getrandom::u64().map_err(io::Error::other)?);
@@ -173,7 +180,7 @@ fn examine(
     storage: &Storage,
     entry: &Entry,
     name: &str,
-    format: Option<Archive>,
+    (format, is_package): (Option<Archive>, bool),
     names: &mut Names,
 ) -> Result<Option<Source>> {
     let location = &entry.location;
@@ -189,7 +196,10 @@ fn examine(
     while let Some((prefix, directory)) = directories.pop() {
         for entry in storage.list(&directory)? {
             let path = format!("{prefix}{}", entry.location.name());
-            if tree.len() == MAX_DIRECTORY_ENTRIES {
+            // The user has not named a Python package, and its `.env` or `.git` is not meant for the cluster.
+            if is_package && entry.location.name().starts_with('.') {
+                continue;
+            } else if tree.len() == MAX_DIRECTORY_ENTRIES {
                 return Err(ClientError::Usage(format!(
                     "{location} holds more than {MAX_DIRECTORY_ENTRIES} files; pack it, and ship it with --archives"
                 )));

@@ -5,6 +5,8 @@ use std::time::SystemTime;
 use newt_protocol::{JobSpec, ProgramId, RunOptions, unix_time};
 use newt_storage::{Bare, Storage};
 
+use crate::cli::options::GeneralOptions;
+use crate::environment::Environment;
 use crate::error::Result;
 use crate::{inputs, outputs};
 
@@ -40,6 +42,11 @@ pub(crate) fn new_spec(
 pub fn local_spec(options: String, ranks: u32, containers: u32) -> Result<JobSpec> {
     let program = ProgramId { name: String::new(), state_version: 0 };
     new_spec(&Storage::new(None, ""), Bare::Local, program, options, ranks, RunOptions::new(containers, 1))
+}
+
+/// The file systems that this user has outside a job: local disk, and HDFS if a cluster is configured.
+pub fn user_storage() -> Result<Storage> {
+    Ok(Environment::for_script(&GeneralOptions::default())?.storage)
 }
 
 /// Makes an id that sorts by time, such as `job-20261225-210917-5f3a9c`.

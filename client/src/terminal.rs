@@ -1,12 +1,12 @@
 //! Shows a running job's progress on standard error: a progress bar on a terminal, and plain lines elsewhere.
 
-use std::io::{IsTerminal, Write, stderr};
+use std::io::{IsTerminal, Write, stderr, stdout};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use newt_appmaster::{Observer, figure_text};
 use newt_jobdir::JobDir;
-use newt_protocol::{Event, JobSpec, LoggedEvent, Status, Summary};
+use newt_protocol::{Event, JobSpec, LoggedEvent, Printed, Status, Summary};
 use newt_storage::Location;
 
 use crate::time_left::TimeLeft;
@@ -28,6 +28,10 @@ pub(crate) struct Terminal {
     pub advice: Option<String>,
     /// False when another program has started the job as a library call, and keeps its own signal handlers.
     pub heeds_signals: bool,
+    /// Whether a script prints to this terminal too, where its lines would break up a progress bar.
+    pub shows_script: bool,
+    /// Whether standard output is for the JSON of `--json` alone.
+    pub stdout_is_for_json: bool,
 }
 
 impl Terminal {
@@ -41,6 +45,8 @@ impl Terminal {
             time_left: TimeLeft::default(),
             advice: None,
             heeds_signals: true,
+            shows_script: false,
+            stdout_is_for_json: false,
         }
     }
 
@@ -68,6 +74,17 @@ impl Terminal {
         self.say(&format!("{program}: {ranks} in {containers}{application}; job directory {job_dir}"));
     }
 
+    /// Shows what rank 0 of a script has printed on the cluster, even with `--quiet`.
+    fn show_printed(&mut self, Printed { text, is_error }: &Printed) {
+        self.shows_script = true;
+        self.clear_progress();
+        let shown = |is_terminal| if is_terminal { printable(text) } else { text.clone() };
+        match *is_error || self.stdout_is_for_json {
+            true => _ = stderr().write_all(shown(stderr().is_terminal()).as_bytes()),
+            false => _ = stdout().write_all(shown(stdout().is_terminal()).as_bytes()),
+        }
+    }
+
     pub fn clear_progress(&mut self) {
         self.bar.take().inspect(ProgressBar::finish_and_clear);
     }
@@ -92,6 +109,9 @@ impl Observer for Terminal {
     }
 
     fn event(&mut self, logged: &LoggedEvent) {
+        if let Event::Printed(printed) = &logged.event {
+            return self.show_printed(printed);
+        }
         self.say(&match &logged.event {
             Event::Notice { message } => format!("note: {message}"),
             Event::ContainerLost { container, host, cause } => {
@@ -112,7 +132,10 @@ impl Observer for Terminal {
     }
 
     fn status(&mut self, summary: &Summary) {
-        if self.quiet || summary.status != Status::Running {
+        if self.quiet
+            || summary.status != Status::Running
+            || (self.shows_script && summary.progress.is_none())
+        {
             return;
         }
         let progress = summary.progress.as_ref();
@@ -130,7 +153,7 @@ impl Observer for Terminal {
         if let Some(left) = done.and_then(|done| self.time_left.estimate(seconds, done)) {
             text = format!("about {} left, {text}", HumanDuration(left.max(Duration::from_secs(1))));
         }
-        if stderr().is_terminal() {
+        if stderr().is_terminal() && !self.shows_script {
             let bar = self.bar.get_or_insert_with(|| {
                 let style = ProgressStyle::with_template("{elapsed:>4} [{bar:24}] {percent:>3}% {wide_msg}");
                 ProgressBar::new(BAR_LENGTH)

@@ -114,7 +114,7 @@ impl TestDriver {
             (self.spec.ranks as usize, self.spec.run.containers.min(self.spec.ranks) as usize);
         let new_executor = |container: usize| {
             self.config.host = format!("127.0.0.{}", 1 + container % usize::from(self.hosts));
-            RankExecutor::new(&self.config, job.clone(), engine.clone())
+            RankExecutor::new(&self.config, job.clone(), Some(engine.clone()))
         };
         let mut executors = (0..containers).map(new_executor).collect::<Result<Vec<_>, _>>()?;
         let assignment = EpochAssignment {

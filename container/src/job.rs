@@ -1,11 +1,11 @@
 //! A worker's view of its job: the spec, the files that the options name, and reports to the coordinator.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use newt_protocol::{FileSpec, InputSpec, JobSpec, OutputFileSpec, Progress, Report};
-use newt_storage::{Baseline, Input, InputFile, Location, Storage};
+use newt_storage::{Bare, Baseline, Entry, Input, InputFile, Location, Storage};
 use parking_lot::Mutex;
 
 use crate::{InputPath, OutputPath};
@@ -28,7 +28,22 @@ impl Job {
     /// The files that one of the program's options names.
     pub fn input(&self, path: &InputPath) -> Result<Input> {
         let input = self.spec.inputs.iter().find(|input| input.given == path.as_str());
-        self.input_of(input.with_context(|| not_an_option(path.as_str()))?)
+        match input {
+            None if self.spec.launch.script.is_some() => self.find_input(path.as_str()),
+            _ => self.input_of(input.with_context(|| not_an_option(path.as_str()))?),
+        }
+    }
+
+    /// The files of a path that a script names while it runs. A shipped file comes before one on the cluster.
+    fn find_input(&self, path: &str) -> Result<Input> {
+        let is_shipped = self.spec.launch.files.iter().any(|file| Path::new(path).starts_with(&file.name));
+        let bare = if self.spec.run.is_on_yarn() && !is_shipped { Bare::DefaultFs } else { Bare::Local };
+        let (pattern, entries) = self.storage.list_input(path, bare, Storage::expand)?;
+        let file = |Entry { location, length, .. }| {
+            let name = Some(location.to_string()).filter(|name| *name != pattern).unwrap_or(path.into());
+            InputFile { name, location, length }
+        };
+        Ok(Input::new(self.storage.clone(), entries.into_iter().map(file).collect()))
     }
 
     /// The files of one of the spec's inputs.

@@ -27,6 +27,8 @@ mod program;
 mod rank;
 pub mod runtime;
 mod saved_files;
+#[doc(hidden)]
+pub mod script;
 mod shared;
 mod threads;
 mod transport;

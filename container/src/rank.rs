@@ -1,6 +1,7 @@
 //! One rank in one epoch: it restores a checkpoint or starts, runs stages, takes snapshots, and finishes.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Debug};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::Sender;
@@ -10,7 +11,7 @@ use anyhow::Result;
 use newt_protocol::{CheckpointId, CheckpointRequest, Failure, Interruption, RankPhase, Report};
 
 use crate::buffer::Buffer;
-use crate::checkpoint::{Snapshot, SnapshotCache, Upload};
+use crate::checkpoint::{AnySnapshot, Snapshot, SnapshotCache, Upload};
 use crate::context::{Activity, Context};
 use crate::error::StoredDataError;
 use crate::fault_injector::FaultInjector;
@@ -47,9 +48,9 @@ pub(crate) struct Finished {
 }
 
 pub(crate) struct Rank {
-    comm: Comm,
-    context: Arc<Context>,
-    activity: Arc<Activity>,
+    pub comm: Comm,
+    pub context: Arc<Context>,
+    pub activity: Arc<Activity>,
     cache: Arc<SnapshotCache>,
     uploads: Sender<Upload>,
     /// The number of the last checkpoint that this rank took or restored.
@@ -83,13 +84,19 @@ impl Rank {
             CorePermit::new(clock, semaphore, memory_limit).run(|| panic_as_error(|| engine.0(&mut self)));
         let result = self.output.take().and_then(|output| output.result);
         let supersteps = self.comm.superstep();
-        if let Some(injector) = self.fault_injector.filter(|_| self.comm.has_crashed()) {
+        if let Some(injector) = self.fault_injector.take().filter(|_| self.comm.has_crashed()) {
             injector.after_crash(&self.context, &self.uploads);
             return None;
         }
         let Err(error) = outcome else {
             return Some(Finished { supersteps, result, counters: self.comm.state.counters });
         };
+        self.report_failure(error, result);
+        None
+    }
+
+    /// Ends the epoch, and reports the cause unless the epoch had already ended.
+    pub fn report_failure(&self, error: anyhow::Error, result: Option<String>) {
         // If the program ignored a mismatch, the mismatch is still the cause of the error that followed.
         let error = match self.comm.check() {
             Err(mismatch @ CommError::Mismatch(_)) => mismatch.into(),
@@ -100,13 +107,12 @@ impl Rank {
             log_panic(&error);
             let (rank, stage) = (self.comm.job_rank as u32, self.activity.phase.lock().to_string());
             let (epoch, message) = (self.context.assignment.epoch, format!("{error:#}"));
-            let failure = Failure { rank, stage, superstep: supersteps, message, result };
+            let failure = Failure { rank, stage, superstep: self.comm.superstep(), message, result };
             (self.context.job.report)(match interruption(&error, &failure) {
                 Some(interruption) => Report::Interrupted(epoch, interruption),
                 None => Report::Failed(epoch, failure),
             });
         }
-        None
     }
 
     fn run_program<P: Program>(&mut self, program: &P) -> Result<()> {
@@ -138,14 +144,14 @@ impl Rank {
         program.finish(&fixed, &state, &mut self.comm, output)?;
         let damaged = output.close(&self.comm.state.fingerprints)?;
         // This barrier detects a collective that only some ranks called in `finish`.
-        self.comm.end_stage((&[], &format_args!("its output written")), 0)?;
+        self.comm.end_stage((&[], &fmt::from_fn(|f| f.write_str("its output written"))), 0)?;
         self.comm.close()?;
         // A saved file whose name two ranks used looks damaged to one of them. Raising damage only after the
         // barrier lets the other rank fail the job with the true cause.
         damaged.map_or(Ok(()), |damaged| Err(damaged.into()))
     }
 
-    fn open_epoch(&mut self) -> Result<(), CommError> {
+    pub fn open_epoch(&mut self) -> Result<(), CommError> {
         self.comm.open_epoch()?;
         if self.comm.job_rank == 0 {
             (self.context.job.report)(Report::Running(self.context.assignment.epoch));
@@ -160,22 +166,12 @@ impl Rank {
         next: &Next<P::Stage>,
     ) -> Result<(), CommError> {
         let encoded = codec::encode(next)?;
-        // A checkpoint request reaches containers at different times. The barrier takes the highest request
-        // that any rank has seen, so all ranks save the same superstep.
-        let latest = *self.context.checkpoint_request.lock();
-        let due = latest.filter(|request| request.not_before <= self.comm.superstep() + 1);
-        let flag = due.map_or(0, |request| request.number << 1 | u64::from(request.with_fixed));
-        let flag = self.comm.end_stage((&encoded, next), flag)?;
+        let request = self.meet_at_stage_end((&encoded, next), true)?;
         let Next::Stage(stage) = next else { return Ok(()) };
-        if self.activity.wants_counters.load(Ordering::Relaxed) {
-            self.activity.wants_counters.store(false, Ordering::Relaxed);
-            self.activity.counters.lock().clone_from(&self.comm.state.counters);
-        }
         if *encoded != *self.named_stage {
             self.name_stage(format!("{stage:?}"));
             self.named_stage = encoded;
         }
-        let request = CheckpointRequest { number: flag >> 1, not_before: 0, with_fixed: flag & 1 == 1 };
         let rank = self.comm.job_rank as u32;
         let snapshot = || {
             let mut changing = (self.comm.state.clone(), stage.clone(), state.clone());
@@ -185,25 +181,60 @@ impl Rank {
         if let Some(injector) = &mut self.fault_injector {
             injector.keep(rank, snapshot());
         }
-        if request.number > self.last_checkpoint {
+        if let Some(request) = request {
             let (previous, taken) = (self.last_checkpoint, Instant::now());
             // A new request implies that the previous checkpoint is committed, even before that news arrives.
             self.cache.retain(|owner, id| owner != rank || id.number == previous);
             let id = CheckpointId { number: request.number, epoch: self.context.assignment.epoch };
             let snapshot = snapshot();
             self.cache.put(rank, id, snapshot.clone());
-            self.last_checkpoint = request.number;
-            self.activity.checkpoint.store(request.number, Ordering::Relaxed);
-            // Sending fails only if the epoch has ended, and then the snapshot is not needed.
-            let _ = self.uploads.send(Upload { rank, request, snapshot, taken, pause: taken.elapsed() });
+            self.upload(request, snapshot, taken);
         }
         Ok(())
     }
 
-    fn name_stage(&mut self, mut name: String) {
+    /// The barrier that ends a stage. Returns the checkpoint that all ranks are to take now, if they `can_save`.
+    #[inline]
+    pub fn meet_at_stage_end(
+        &mut self,
+        next: (&[u8], &(dyn Debug + Sync)),
+        can_save: bool,
+    ) -> Result<Option<CheckpointRequest>, CommError> {
+        // A checkpoint request reaches containers at different times. The barrier takes the highest request
+        // that any rank has seen, so all ranks save the same superstep.
+        let latest = *self.context.checkpoint_request.lock();
+        let due = latest.filter(|request| can_save && request.not_before <= self.comm.superstep() + 1);
+        let flag = due.map_or(0, |request| request.number << 1 | u64::from(request.with_fixed));
+        let flag = self.comm.end_stage(next, flag)?;
+        if self.activity.wants_counters.load(Ordering::Relaxed) {
+            self.activity.wants_counters.store(false, Ordering::Relaxed);
+            self.activity.counters.lock().clone_from(&self.comm.state.counters);
+        }
+        let request = CheckpointRequest { number: flag >> 1, not_before: 0, with_fixed: flag & 1 == 1 };
+        Ok((request.number > self.last_checkpoint).then_some(request))
+    }
+
+    /// Has a snapshot stored in the background. The rank has been paused for it since `taken`.
+    pub fn upload(&mut self, request: CheckpointRequest, snapshot: Arc<dyn AnySnapshot>, taken: Instant) {
+        self.last_checkpoint = request.number;
+        self.activity.checkpoint.store(request.number, Ordering::Relaxed);
+        let rank = self.comm.job_rank as u32;
+        // Sending fails only if the epoch has ended, and then the snapshot is not needed.
+        let _ = self.uploads.send(Upload { rank, request, snapshot, taken, pause: taken.elapsed() });
+    }
+
+    pub fn name_stage(&mut self, mut name: String) {
         name.truncate(name.floor_char_boundary(80));
         *self.activity.phase.lock() = RankPhase::Stage(name);
     }
+}
+
+/// Whether an error is no fault of the program, so that the coordinator decides what follows.
+pub(crate) fn is_interruption(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(CommError::Interrupted))
+        || error.is::<StoredDataError>()
+        || newt_storage::Error::find(error.as_ref())
+            .is_some_and(|cause| cause.is_transient() || cause.is_full())
 }
 
 /// Classifies an error as an interruption, or returns `None` if the program itself is at fault.

@@ -53,7 +53,7 @@ pub fn check_archive(format: Archive, file: impl Read + Seek + Send + 'static) -
 }
 
 /// Unpacks an archive into a directory. The `zip` and `tar` crates never write outside it, even by a link.
-pub(crate) fn unpack(format: Archive, file: fs::File, directory: &Path) -> io::Result<()> {
+pub fn unpack(format: Archive, file: fs::File, directory: &Path) -> io::Result<()> {
     if format == Archive::Zip {
         ZipArchive::new(BufReader::with_capacity(READ_BYTES, file))?.extract(directory)?;
         return keep_writable(directory);
@@ -77,6 +77,7 @@ fn each_tar_entry(
 ) -> io::Result<()> {
     let mut archive = tar::Archive::new(match format {
         Archive::GzippedTar => Codec::Gzip.decoder(file)?,
+        Archive::ZstdTar => Codec::Zstd.decoder(file)?,
         _ => Box::new(BufReader::with_capacity(READ_BYTES, file)),
     });
     archive.entries()?.try_for_each(|entry| visit(&mut entry?))?;

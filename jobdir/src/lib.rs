@@ -22,7 +22,7 @@ mod replaced;
 mod shipped;
 mod writer;
 
-pub use archive::check_archive;
+pub use archive::{check_archive, unpack};
 pub use assignment::Assignment;
 pub use commit::RecoveredOutput;
 pub use directory::{JobDir, append_event, events_in};

@@ -51,6 +51,8 @@ pub mod prelude;
 mod probe;
 mod programs;
 mod roles;
+#[doc(hidden)]
+pub mod script;
 pub mod testing;
 
 pub use anyhow::{Error, Result, anyhow, bail, ensure};

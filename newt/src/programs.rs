@@ -60,6 +60,14 @@ impl Programs {
         self.add::<P>(name, P::STATE_VERSION, true, P::engine)
     }
 
+    /// Adds the program that runs Python scripts, which need the Python package `newt-yarn`.
+    pub fn python(mut self, name: &str) -> Programs {
+        self.catalogue.programs.push(ProgramEntry::for_scripts(name));
+        self.engines
+            .push((TypeId::of::<ProgramEntry>(), Box::new(|_| Err(anyhow!("the job names no script")))));
+        self
+    }
+
     /// Lets the program that was added last accept another tool's command line. `rewrite` gets the arguments after
     /// the program's name, and whether the job is for YARN, and returns the arguments to parse. Its error is reported
     /// as bad usage.
@@ -103,6 +111,7 @@ impl Programs {
             state_version,
             example: None,
             has_tasks,
+            is_script: false,
             respell: Box::new(|arguments, _| Ok(arguments)),
             add_options: P::augment_args,
             read_options: Box::new(move |matches, has_output| {

@@ -4,7 +4,9 @@ use std::env;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use newt_appmaster::{Role, WorkerAssignment, bootstrap_worker, reserve_descriptors, run_on_yarn};
+use newt_appmaster::{
+    Role, WorkerAssignment, bootstrap_worker, python_command, reserve_descriptors, run_on_yarn,
+};
 use newt_container::WorkerConfig;
 use newt_protocol::ProgramId;
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -55,7 +57,6 @@ fn serve(role: Role, engine: impl Fn(&str, &str) -> Result<Engine>) -> Result<()
     let directory = job.open();
     let spec = directory.spec()?.with_context(|| format!("{} holds no job", job.job_dir))?;
     reserve_descriptors(&spec)?;
-    let engine = engine(&spec.program.name, &spec.options)?;
     let machine_cores = std::thread::available_parallelism().map_or(1, usize::from);
     let free_cores =
         if is_local { machine_cores / spec.run.containers.min(spec.ranks) as usize } else { machine_cores };
@@ -63,7 +64,11 @@ fn serve(role: Role, engine: impl Fn(&str, &str) -> Result<Engine>) -> Result<()
     let scratch =
         if is_local { job.job_dir.as_local().map_or_else(env::temp_dir, Into::into) } else { ".".into() };
     let config = WorkerConfig { job_dir: directory, secret, container, host, free_cores, scratch };
-    Ok(match engine.runtime {
+    if let Some(script) = &spec.launch.script {
+        let command = Box::new(python_command(script).context("cannot unpack the Python environment")?);
+        return Ok(newt_container::script::work(&config, spec, job, command)?);
+    }
+    Ok(match engine(&spec.program.name, &spec.options)?.runtime {
         Runtime::Bsp(engine) => newt_container::work(&config, spec, engine),
         Runtime::Batch(engine) => newt_mapreduce::work(&config, spec, engine),
     }?)

@@ -58,6 +58,7 @@ pub fn all() -> newt::Programs {
         .rewrite_args(streaming::rewrite_args)
         .iterative::<PageRank>("pagerank")
         .example("--input edges.tsv --output ranks")
+        .python("python")
         .bsp::<Generate>("generate")
         .example("points --count 100000 --output blobs")
         .bsp::<SyncBenchmark>("sync")

@@ -9,8 +9,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BlockedRank, CheckpointId, Digest, Epoch, Failure, Idle, Progress, RankFiles, SavedFiles, TaskCommand,
-    TaskReport,
+    BlockedRank, CheckpointId, Digest, Epoch, Failure, Idle, Printed, Progress, RankFiles, SavedFiles,
+    TaskCommand, TaskReport,
 };
 
 /// A message from the coordinator to a worker.
@@ -18,6 +18,8 @@ use crate::{
 pub enum WorkerCommand {
     /// Leave any earlier epoch and run ranks in this one.
     Begin(Box<EpochAssignment>),
+    /// The address of every rank's process, in the order of the ranks, in a job that runs a script.
+    Peers(Epoch, Arc<[SocketAddr]>),
     /// Stop the epoch's ranks, keep their snapshots in memory, and wait for the next epoch.
     Halt,
     /// Take a checkpoint at the end of a coming stage.
@@ -84,6 +86,8 @@ pub enum Report {
     Hello(Hello),
     /// The worker is alive.
     Heartbeat(Heartbeat),
+    /// The process of this rank of a script has started, and listens at this address.
+    Listening(Epoch, u32, SocketAddr),
     /// All ranks of the epoch have their state and have passed their first barrier.
     Running(Epoch),
     /// A rank's part of a checkpoint is in the staging directory.
@@ -111,6 +115,8 @@ pub enum Report {
     Tasks(Epoch, TaskReport),
     /// A message for the user.
     Notice(String),
+    /// What rank 0 of a script has printed on a cluster.
+    Printed(Printed),
 }
 
 /// The message with which a worker introduces itself to a coordinator.
@@ -145,7 +151,7 @@ pub struct Heartbeat {
     pub idle: Option<Idle>,
     /// Rank 0's progress, if this container runs rank 0.
     pub progress: Option<Progress>,
-    /// The most memory that the process has held, in bytes.
+    /// The most memory that the container's processes have held, in bytes.
     pub peak_memory: u64,
     /// The seconds since the epoch began in this container.
     pub seconds: f64,
@@ -165,6 +171,8 @@ pub enum RankPhase {
     NotStarted,
     /// The rank is in `Program::start`.
     Start,
+    /// The rank runs a script that has not reached a loop, and so can take no checkpoint.
+    Script,
     /// The rank is loading a checkpoint.
     Restore,
     /// The rank is in `Program::step`, in the stage of this name.
@@ -178,6 +186,7 @@ impl fmt::Display for RankPhase {
         f.write_str(match self {
             RankPhase::NotStarted => "",
             RankPhase::Start => "start",
+            RankPhase::Script => "main",
             RankPhase::Restore => "restore",
             RankPhase::Stage(name) => name,
             RankPhase::Finish => "finish",

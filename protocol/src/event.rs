@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Activity, Status};
+use crate::{Activity, Printed, Status};
 
 /// The time now, in Unix seconds.
 pub fn unix_time() -> f64 {
@@ -125,6 +125,8 @@ pub enum Event {
         /// The text.
         message: String,
     },
+    /// Rank 0 of a script has printed something on a cluster.
+    Printed(Printed),
     /// The coordinator's measurements so far, in place of its earlier ones.
     Measured(Box<Activity>),
     /// The job is over.

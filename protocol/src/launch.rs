@@ -1,17 +1,19 @@
-//! How a job's workers are started: their command, their environment variables and their files.
+//! How a job's workers are started: their environment variables, their files, and any script.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ScriptSpec;
+
 /// What every worker of a job starts with, on any machine and in any run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LaunchSpec {
-    /// The program and the arguments that start a worker, to which the worker's role is added as one more argument.
-    /// A relative path counts from the worker's working directory. If it is empty, the job's executable is started.
-    pub command: Vec<String>,
+    /// The script that each rank runs in a process of its own, if the job's program is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script: Option<ScriptSpec>,
     /// The variables of `--env`.
     pub variables: Variables,
     /// The files, directories and archives of `--files` and `--archives`.
@@ -19,9 +21,15 @@ pub struct LaunchSpec {
 }
 
 impl LaunchSpec {
+    /// The size of all that a node may have to fetch and unpack before it can run a worker.
+    pub fn shipped_bytes(&self) -> u64 {
+        let environment = self.script.iter().filter_map(|script| Some(script.environment.as_ref()?.bytes));
+        self.files.iter().map(|file| file.length).chain(environment).sum()
+    }
+
     /// Whether a worker is only the job's executable, with nothing added.
     pub fn is_empty(&self) -> bool {
-        self.command.is_empty() && self.variables.0.is_empty() && self.files.is_empty()
+        self.script.is_none() && self.variables.0.is_empty() && self.files.is_empty()
     }
 }
 
@@ -77,6 +85,8 @@ pub enum Archive {
     Tar,
     /// A tar file that is compressed with gzip.
     GzippedTar,
+    /// A tar file that is compressed with Zstandard, as a Python environment is.
+    ZstdTar,
 }
 
 impl Archive {

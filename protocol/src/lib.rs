@@ -12,6 +12,7 @@ mod failure;
 mod launch;
 mod manifest;
 mod recovered;
+mod script;
 mod spec;
 mod stored;
 mod summary;
@@ -31,6 +32,7 @@ pub use manifest::{
     CheckpointId, Claim, Digest, FinishedFile, FinishedOutput, Manifest, RankFiles, SavedFiles,
 };
 pub use recovered::RecoveredState;
+pub use script::{CpuLevel, PackedEnvironment, Printed, ScriptSpec};
 pub use spec::{
     BlockSpec, CheckpointEvery, Execution, FileSpec, INPUT_MARKER, InputSpec, JobSpec, MapReduceOptions,
     OUTPUT_MARKER, OutputFileSpec, OutputSpec, Platform, PortRange, PreferredHost, ProgramId, RunOptions,

@@ -31,6 +31,21 @@ impl Storage {
         Ok(files)
     }
 
+    /// Resolves a path and lists its files with `expand`, unless the path spans several ViewFS mount points. Also
+    /// returns the resolved path.
+    pub fn list_input(
+        &self,
+        path: &str,
+        bare: Bare,
+        expand: fn(&Storage, &Location) -> Result<Vec<Entry>>,
+    ) -> Result<(String, Vec<Entry>)> {
+        if let Some(found) = self.expand_across_mounts(path, bare)? {
+            return Ok(found);
+        }
+        let pattern = self.resolve(path, bare)?;
+        Ok((pattern.to_string(), expand(self, &pattern)?))
+    }
+
     /// Like [`expand`](Self::expand), but does not refuse the files of Delta Lake tables and the like.
     pub fn expand_unchecked(&self, pattern: &Location) -> Result<Vec<Entry>> {
         Ok(self.find(pattern)?.0)

@@ -123,8 +123,6 @@ async fn run_child(
 ) -> io::Result<ExitStatus> {
     let mut child = command
         .stdin(Stdio::piped())
-        // Standard output is for the job's result alone.
-        .stdout(io::stderr())
         // Ctrl-C must reach only the coordinator, which takes a last checkpoint.
         .process_group(0)
         .spawn()?;

@@ -5,15 +5,13 @@
 //! and it unpacks archives differently from version to version.
 
 use std::convert::Infallible;
-use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::{env, io};
+use std::{env, fs, io};
 
-use newt_jobdir::JobDir;
-use newt_protocol::{ShippedFile, Variables};
+use newt_protocol::Variables;
 
+use super::node_dirs::{application_dir, fill_once};
 use super::role::Role;
 use super::worker_command::WorkerSetup;
 use super::yarn::{EXECUTABLE_LINK, LIBRARY_LINKS, YarnAssignment};
@@ -30,8 +28,10 @@ pub fn bootstrap_worker() -> Result<Infallible> {
     let directory = assignment.job.open();
     let launch = directory.spec()?.ok_or(Error::Launch("its job directory"))?.launch;
     let mut files_and_work = None;
-    if !launch.files.is_empty() {
-        let files = fetch_once(&directory, &launch.files, &application_dir().unwrap_or(container.clone()))?;
+    // What a script leaves in its working directory is kept, and the container's own holds credentials.
+    if !launch.files.is_empty() || launch.script.is_some() {
+        let files = application_dir().unwrap_or(container.clone()).join(NODE_FILES);
+        fill_once(&files, |empty| Ok(directory.fetch_shipped(&launch.files, empty)?))?;
         let work = container.join(WORK);
         fs::create_dir(&work)?;
         for entry in files.read_dir()? {
@@ -48,27 +48,4 @@ pub fn bootstrap_worker() -> Result<Infallible> {
     let error = command.env(Variables::CONTAINER_DIR, &container).exec();
     Err(io::Error::new(error.kind(), format!("cannot start {}: {error}", command.get_program().display()))
         .into())
-}
-
-/// A directory that the application's containers on this node share, and that YARN removes when the application ends.
-fn application_dir() -> Option<PathBuf> {
-    env::var("LOCAL_DIRS").ok()?.split(',').map(PathBuf::from).filter(|dir| dir.is_dir()).min()
-}
-
-/// Fetches the files into a directory within `parent`, unless another container has. They appear all at once, so a
-/// container that dies meanwhile leaves the work to the next.
-fn fetch_once(directory: &JobDir, files: &[ShippedFile], parent: &Path) -> Result<PathBuf> {
-    let whole = parent.join(NODE_FILES);
-    let lock = File::create(whole.with_extension("lock"))?;
-    lock.lock()?;
-    if !whole.exists() {
-        let partial = whole.with_extension("partial");
-        if partial.exists() {
-            fs::remove_dir_all(&partial)?;
-        }
-        fs::create_dir(&partial)?;
-        directory.fetch_shipped(files, &partial)?;
-        fs::rename(partial, &whole)?;
-    }
-    Ok(whole)
 }

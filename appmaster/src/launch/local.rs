@@ -21,6 +21,8 @@ const LOGIN_FILES: [&str; 3] = ["HADOOP_TOKEN_FILE_LOCATION", "KRB5CCNAME", "KRB
 pub struct LocalWorkers {
     setup: WorkerSetup,
     files: Option<TempDir>,
+    /// Whether the workers print to this process's standard output, which is otherwise for the job's result alone.
+    pub shares_stdout: bool,
 }
 
 impl LocalWorkers {
@@ -47,11 +49,14 @@ impl LocalWorkers {
             files_and_work,
             library_dirs,
         };
-        Ok(LocalWorkers { setup, files })
+        Ok(LocalWorkers { setup, files, shares_stdout: false })
     }
 
     pub(crate) fn command(&self) -> Command {
         let mut command = self.setup.command(Role::LocalWorker.argument());
+        if !self.shares_stdout {
+            command.stdout(io::stderr());
+        }
         let is_given = |name: &str| self.setup.launch.variables.0.contains_key(name);
         if env::var_os(HUGE_PAGES.0).is_none() && !is_given(HUGE_PAGES.0) {
             command.env(HUGE_PAGES.0, HUGE_PAGES.1);

@@ -4,6 +4,8 @@
 
 mod bootstrap;
 mod local;
+mod node_dirs;
+mod python;
 mod role;
 mod worker_assignment;
 mod worker_command;
@@ -11,6 +13,7 @@ mod yarn;
 
 pub use self::bootstrap::bootstrap_worker;
 pub use self::local::{LocalWorkers, this_executable};
+pub use self::python::python_command;
 pub use self::role::Role;
 pub use self::worker_assignment::WorkerAssignment;
 pub(crate) use self::worker_assignment::{job_host, node_host, secret_in, yarn_variable};

@@ -24,17 +24,8 @@ pub(super) struct WorkerSetup {
 impl WorkerSetup {
     /// The command for a worker whose role is `argument`. No shell sees it, and no value is among its arguments.
     pub fn command(&self, argument: &str) -> Command {
-        let work = self.files_and_work.as_ref().map(|(_, work)| work);
-        let mut command = match (self.launch.command.first(), work) {
-            (Some(program), Some(work)) if program.contains('/') => Command::new(work.join(program)),
-            (Some(program), _) => Command::new(program),
-            (None, _) => {
-                let mut command = Command::new(&self.executable);
-                command.arg0(env::args_os().next().unwrap_or_default());
-                command
-            }
-        };
-        command.args(self.launch.command.iter().skip(1)).arg(argument).env_remove(Variables::FILES);
+        let mut command = Command::new(&self.executable);
+        command.arg0(env::args_os().next().unwrap_or_default()).arg(argument).env_remove(Variables::FILES);
         if let Some((files, work)) = &self.files_and_work {
             command.current_dir(work).env("PWD", work).env(Variables::FILES, files);
         }

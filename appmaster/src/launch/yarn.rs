@@ -17,6 +17,9 @@ pub(super) const EXECUTABLE_LINK: &str = "newt";
 /// The directory, within a container's, of the links to the shared libraries.
 pub(super) const LIBRARY_LINKS: &str = "newt-libraries";
 
+/// The link to the archive of a script's Python environment.
+pub(super) const ENVIRONMENT_LINK: &str = "newt-environment";
+
 /// The files that the client has put into the cache on HDFS for a job.
 pub struct Uploads {
     /// The executable.
@@ -24,6 +27,8 @@ pub struct Uploads {
     /// The shared libraries, each with the name under which the loader looks for it. YARN writes the names into a
     /// shell script, so they may have no character that a shell would interpret.
     pub libraries: Vec<(String, Location)>,
+    /// The archive of a script's Python environment.
+    pub environment: Option<Location>,
 }
 
 /// What every container of a YARN application finds in its working directory.
@@ -36,6 +41,9 @@ pub struct YarnAssignment {
     /// The uploaded shared libraries.
     #[serde(default)]
     pub libraries: Vec<LocalFile>,
+    /// The uploaded Python environment, which only workers get.
+    #[serde(default)]
+    pub environment: Option<LocalFile>,
 }
 
 impl YarnAssignment {
@@ -52,7 +60,9 @@ impl YarnAssignment {
             local_file(storage, at, &format!("{LIBRARY_LINKS}/{name}"), true)
         };
         let libraries = uploads.libraries.iter().map(library).collect::<Result<_, _>>()?;
-        let assignment = YarnAssignment { job, executable, libraries };
+        let environment =
+            uploads.environment.as_ref().map(|at| local_file(storage, at, ENVIRONMENT_LINK, true));
+        let assignment = YarnAssignment { job, executable, libraries, environment: environment.transpose()? };
         let json = serde_json::to_vec(&assignment).map_err(io::Error::from)?;
         storage.write(&directory.location().join(layout::LAUNCH), &json)?;
         if let Some(path) = given_library_path(spec) {
@@ -64,7 +74,7 @@ impl YarnAssignment {
     /// The cached files that the job's last application was given.
     pub fn stored_uploads(directory: &JobDir) -> Result<Vec<Location>> {
         let stored = directory.launch_json()?.and_then(|json| serde_json::from_slice(&json).ok());
-        let files = stored.iter().flat_map(YarnAssignment::uploads);
+        let files = stored.iter().flat_map(|it: &YarnAssignment| it.uploads().chain(&it.environment));
         Ok(files.filter_map(|file| file.url.parse().ok()).collect())
     }
 
@@ -88,6 +98,7 @@ impl YarnAssignment {
     ) -> Result<Launch, newt_jobdir::Error> {
         let stored = |name| local_file(directory.storage(), &directory.location().join(name), name, false);
         let mut files = Vec::from_iter(self.uploads().cloned().chain([stored(layout::LAUNCH)?]));
+        files.extend(self.environment.clone().filter(|_| role != Role::AppMaster));
         // The library path must be set before the executable's first start, so the shell sets it. YARN's own shell
         // takes the backslashes off. The shell that it starts reads the user's path from a file, and does not parse it.
         let mut library_path = Vec::new();

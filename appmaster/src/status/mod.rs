@@ -51,6 +51,7 @@ impl Snapshot {
 
     fn add_event(&mut self, logged: LoggedEvent) {
         match &logged.event {
+            Event::Printed(_) => return,
             Event::Measured(activity) => return self.activity = (**activity).clone(),
             Event::ContainerGranted { container, host, logs, .. } => {
                 return self.details(container, host).logs = Some(logs.clone());

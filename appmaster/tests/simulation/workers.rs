@@ -191,6 +191,7 @@ impl World {
             WorkerCommand::Checkpoint(..)
             | WorkerCommand::Committed(_)
             | WorkerCommand::Probe(_)
+            | WorkerCommand::Peers(..)
             | WorkerCommand::Tasks(_)
             | WorkerCommand::Heartbeat => {}
         }

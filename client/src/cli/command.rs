@@ -227,6 +227,7 @@ mod tests {
             state_version: 1,
             example: None,
             has_tasks: false,
+            is_script: false,
             respell: Box::new(|arguments, _| Ok(arguments)),
             add_options: |command| {
                 let aliased = Arg::new("bundles").long("bundles").alias("archives");

@@ -46,6 +46,7 @@ impl Launch {
         Ok(Request {
             platform,
             launch: self,
+            is_script: false,
             map_reduce: tasks.into(),
             job_dir: NewJob::from_arg_matches(matches)?.job_dir,
             options: JobOptions::from_arg_matches(matches)?,

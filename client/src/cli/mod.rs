@@ -125,6 +125,7 @@ fn dispatch(catalogue: &Catalogue, matches: &ArgMatches, invoked_as: &str) -> Re
     };
     let general = GeneralOptions::from_arg_matches(matches)?;
     let mut terminal = Terminal::new(invoked_as, general.quiet);
+    terminal.stdout_is_for_json = general.json;
     let application =
         || matches.get_one::<ApplicationId>(command::APPLICATION).copied().ok_or_else(|| missing("APP_ID"));
 
@@ -142,7 +143,11 @@ fn dispatch(catalogue: &Catalogue, matches: &ArgMatches, invoked_as: &str) -> Re
             };
             let request =
                 Launch { program: program.id(), options, execution }.request(platform, tasks, matches)?;
-            let summary = job::start(request, &general, &mut terminal)?;
+            let summary = job::start(
+                job::Request { is_script: program.is_script, ..request },
+                &general,
+                &mut terminal,
+            )?;
             return Ok(print_job_result(summary, &general, &mut terminal));
         }
         "resume" => {

@@ -2,6 +2,7 @@
 //! HDFS.
 
 use std::fs;
+use std::io::{self, Write};
 use std::path::Path;
 
 use newt_appmaster::{Uploads, this_executable};
@@ -66,6 +67,7 @@ impl Executable {
         Ok(Uploads {
             executable: upload(storage, cache, &self.contents)?,
             libraries: self.libraries.into_iter().map(library).collect::<Result<_>>()?,
+            environment: None,
         })
     }
 }
@@ -108,13 +110,25 @@ fn leave_to_nodes(library: &str, on_nodes: &[&str]) -> String {
 
 /// Uploads a file into `cache` under the hash of its contents, unless it is already there.
 fn upload(storage: &Storage, cache: &Location, contents: &[u8]) -> Result<Location> {
-    let target = cache.join(hex::encode(Sha256::digest(contents)));
+    upload_once(storage, cache, &hex::encode(Sha256::digest(contents)), |file| file.write_all(contents))
+}
+
+/// Has `write` fill the file `name` in `cache`, unless that exists. The file appears whole.
+pub(super) fn upload_once(
+    storage: &Storage,
+    cache: &Location,
+    name: &str,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<Location> {
+    let target = cache.join(name);
     if storage.stat(&target)?.is_some() {
         return Ok(target);
     }
-    let staged = cache.join(format!(".upload-{:016x}", getrandom::u64().map_err(std::io::Error::other)?));
+    let staged = cache.join(format!(".upload-{:016x}", getrandom::u64().map_err(io::Error::other)?));
     storage.create_dir_all(cache)?;
-    storage.write(&staged, contents)?;
+    let mut file = storage.create(&staged)?;
+    write(&mut file).inspect_err(|_| _ = storage.remove(&staged))?;
+    file.finish()?;
     match storage.rename(&staged, &target) {
         // Another submission was first. Replacing its file would break its job, as YARN checks the file's
         // time.

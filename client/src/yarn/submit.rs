@@ -10,11 +10,12 @@ use newt_protocol::{JobSpec, Summary};
 use newt_storage::{Location, Storage};
 use newt_yarn::{Resources, Submission};
 
-use super::executable::Executable;
+use super::executable::{Executable, upload_once};
 use super::{APPLICATION_TYPE, Cluster, EXECUTABLES, base_dir, link};
 use crate::cli::options::YarnOptions;
 use crate::error::{ClientError, Result};
 use crate::job_dir::JobDirChoice;
+use crate::script::PythonEnvironment;
 use crate::shipping::Shipment;
 use crate::terminal::Terminal;
 use crate::{inputs, outputs};
@@ -27,7 +28,7 @@ impl Cluster {
     pub fn submit(
         &self,
         mut spec: JobSpec,
-        shipment: &Shipment,
+        (shipment, python): (&Shipment, Option<PythonEnvironment>),
         dir_choice: JobDirChoice,
         yarn: &YarnOptions,
         terminal: &mut Terminal,
@@ -75,7 +76,15 @@ impl Cluster {
         let mut credentials = self.tokens(&mut spec, directory.location(), terminal)?;
         credentials.add_secret(Secret::ALIAS, Secret::generate()?.as_bytes());
         shipment.store_with_spec(&directory, &mut spec)?;
-        let uploads = executable.upload(storage, &base.join(EXECUTABLES))?;
+        let mut uploads = executable.upload(storage, &base.join(EXECUTABLES))?;
+        if let Some(python) = python {
+            uploads.environment =
+                Some(upload_once(storage, &base.join(EXECUTABLES), &python.hash(), |file| {
+                    terminal
+                        .say("uploading the Python environment, which later jobs will find on the cluster");
+                    python.pack(file)
+                })?);
+        }
         let job = Assignment {
             settings: Some(self.settings.for_containers()),
             ..self.environment.assignment(directory.location())

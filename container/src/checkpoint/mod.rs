@@ -12,6 +12,7 @@ use newt_jobdir::rank_file::{self, FileError};
 use newt_protocol::{CheckpointId, Digest, Restore};
 use newt_storage::Location;
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::upload::{Upload, upload_all};
@@ -20,14 +21,27 @@ use crate::error::StoredDataError::{DamagedCheckpoint, UnreachableCheckpoint};
 use crate::job::Job;
 use crate::{Program, saved_files};
 
+/// The types that a rank's checkpoint holds: a [`Program`]'s, or a script's.
+pub(crate) trait SavedTypes: 'static {
+    type Fixed: Serialize + DeserializeOwned + Send + Sync;
+    type State: Clone + Serialize + DeserializeOwned + Send + Sync;
+    type Stage: Clone + Serialize + DeserializeOwned + Send + Sync;
+}
+
+impl<T: Program> SavedTypes for T {
+    type Fixed = <T as Program>::Fixed;
+    type State = <T as Program>::State;
+    type Stage = <T as Program>::Stage;
+}
+
 /// Everything that a rank needs to continue from the end of a stage.
-pub(crate) struct Snapshot<P: Program> {
+pub(crate) struct Snapshot<P: SavedTypes> {
     pub fixed: Arc<P::Fixed>,
     pub changing: Changing<P>,
 }
 
 /// The contents of a state file.
-pub(crate) type Changing<P> = (RuntimeState, <P as Program>::Stage, <P as Program>::State);
+pub(crate) type Changing<P> = (RuntimeState, <P as SavedTypes>::Stage, <P as SavedTypes>::State);
 
 /// The two files in which a snapshot is stored. The fixed data is stored only with the first checkpoint.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +58,7 @@ pub(crate) trait AnySnapshot: Any + Send + Sync {
     fn read_back(&self, file: SnapshotFile, source: &mut dyn Read, digest: Digest) -> Result<(), FileError>;
 }
 
-impl<P: Program> AnySnapshot for Snapshot<P> {
+impl<P: SavedTypes> AnySnapshot for Snapshot<P> {
     fn runtime_state(&self) -> &RuntimeState {
         &self.changing.0
     }
@@ -86,7 +100,7 @@ impl SnapshotCache {
     }
 
     /// Returns a rank's snapshot for `restore`: from this cache if it is here, and otherwise from storage.
-    pub fn fetch<P: Program>(
+    pub fn fetch<P: SavedTypes>(
         &self,
         job: &Job,
         restore: &Restore,

@@ -29,7 +29,7 @@ pub(super) struct Call<'a> {
     pub root: Option<usize>,
     pub length: Option<usize>,
     /// At the end of a stage, the next stage: encoded for the hash, and as `Debug` for messages.
-    pub next: Option<(&'a [u8], &'a dyn fmt::Debug)>,
+    pub next: Option<(&'a [u8], &'a (dyn fmt::Debug + Sync))>,
     pub waits: WaitsFor,
 }
 
@@ -71,13 +71,46 @@ impl Call<'_> {
         let next = self.next.map_or(&[][..], |(encoded, _)| encoded);
         let mut hash = 0;
         for bytes in [self.name.as_bytes(), self.item.as_bytes(), self.op.as_bytes(), next] {
-            let (words, rest) = bytes.as_chunks();
-            hash = words.iter().fold(hash, |hash, word| mix(hash, u64::from_le_bytes(*word)));
-            hash = mix(hash, rest.iter().fold(1, |word, &byte| word << 8 | u64::from(byte)));
+            hash = mix_bytes(hash, bytes);
         }
         let [root, length] = [self.root, self.length].map(|number| number.unwrap_or(usize::MAX) as u64);
         mix(mix(mix(hash, root), length), sequence)
     }
+}
+
+/// The name that a program in another language has for its current call. Ranks compare it too.
+#[derive(Default)]
+pub(super) struct Alias {
+    name: String,
+    /// Zero without a name, so that it leaves a signature as it is.
+    pub hash: u64,
+}
+
+impl Alias {
+    #[inline]
+    pub fn set(&mut self, words: &[&str]) {
+        self.name.clear();
+        words.iter().for_each(|word| self.name.push_str(word));
+        self.hash = mix_bytes(0, self.name.as_bytes()) * u64::from(!self.name.is_empty());
+    }
+
+    /// Describes `call` under this name.
+    pub fn describe(&self, call: &Call) -> String {
+        if self.name.is_empty() {
+            return call.to_string();
+        }
+        let unit = if call.item == type_name::<u8>() { "bytes" } else { "elements" };
+        let length = call.length.map(|length| format!(" on {length} {unit}")).unwrap_or_default();
+        let root = call.root.map(|root| format!(" with root {root}")).unwrap_or_default();
+        format!("{}{length}{root}", self.name)
+    }
+}
+
+#[inline(always)]
+fn mix_bytes(hash: u64, bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks();
+    let hash = words.iter().fold(hash, |hash, word| mix(hash, u64::from_le_bytes(*word)));
+    mix(hash, rest.iter().fold(1, |word, &byte| word << 8 | u64::from(byte)))
 }
 
 #[inline]

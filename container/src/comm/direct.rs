@@ -57,7 +57,7 @@ impl Comm {
         tag: Tag,
         value: &T,
     ) -> Result<(), CommError> {
-        let to = self.send_direct(to, tag, PayloadType::value::<T>(), &codec::encode(value)?)?;
+        let to = self.send_direct(to, tag, PayloadType::value::<T>(), &[&codec::encode(value)?])?;
         self.step(&Call::of::<T>("send_now")).wait(|endpoint| Ok(has_left(endpoint, to)))
     }
 
@@ -65,7 +65,7 @@ impl Comm {
     ///
     /// Cost: one frame and one copy.
     pub fn send_slice_now<N: Number>(&mut self, to: usize, tag: Tag, slice: &[N]) -> Result<(), CommError> {
-        let to = self.send_direct(to, tag, PayloadType::slice::<N>(), bytemuck::cast_slice(slice))?;
+        let to = self.send_direct(to, tag, PayloadType::slice::<N>(), &[bytemuck::cast_slice(slice)])?;
         self.step(&Call::of::<N>("send_slice_now")).wait(|endpoint| Ok(has_left(endpoint, to)))
     }
 
@@ -79,7 +79,7 @@ impl Comm {
         tag: Tag,
         value: &T,
     ) -> Result<Request<()>, CommError> {
-        let to = self.send_direct(to, tag, PayloadType::value::<T>(), &codec::encode(value)?)?;
+        let to = self.send_direct(to, tag, PayloadType::value::<T>(), &[&codec::encode(value)?])?;
         Ok(self.request(
             Call::of::<T>("start_send"),
             |_, _| {},
@@ -96,7 +96,7 @@ impl Comm {
         tag: Tag,
         slice: &[N],
     ) -> Result<Request<()>, CommError> {
-        let to = self.send_direct(to, tag, PayloadType::slice::<N>(), bytemuck::cast_slice(slice))?;
+        let to = self.send_direct(to, tag, PayloadType::slice::<N>(), &[bytemuck::cast_slice(slice)])?;
         let call = Call::of::<N>("start_send_slice");
         Ok(self.request(call, |_, _| {}, move |endpoint, _| Ok(has_left(endpoint, to).map(Ok))))
     }
@@ -184,19 +184,23 @@ impl Comm {
     }
 
     /// Returns the receiver's number within the whole job.
-    fn send_direct(
+    pub(super) fn send_direct(
         &mut self,
         to: usize,
         tag: Tag,
         sent: PayloadType,
-        payload: &[u8],
+        payload: &[&[u8]],
     ) -> Result<usize, CommError> {
         self.check()?;
         self.check_rank(to)?;
-        check_length(payload.len())?;
+        check_length(payload.iter().map(|piece| piece.len()).sum())?;
         let signature = (sent.type_name.len() as u64) << 1 | u64::from(sent.is_slice);
         let header = Header { sequence: tag.into(), ..self.header(Kind::Direct, to, signature) };
-        self.endpoint.lock().send(header, &[payload, sent.type_name.as_bytes()]);
+        let name = sent.type_name.as_bytes();
+        match payload {
+            [only] => self.endpoint.lock().send(header, &[only, name]),
+            pieces => self.endpoint.lock().send(header, &[pieces, &[name]].concat()),
+        }
         Ok(header.to as usize)
     }
 
@@ -220,7 +224,7 @@ impl Comm {
         Ok((Call::named(name).waiting(WaitsFor::Message(tag)), pattern))
     }
 
-    fn receive_frame(
+    pub(super) fn receive_frame(
         &mut self,
         name: &'static str,
         from: Option<usize>,
@@ -232,7 +236,7 @@ impl Comm {
         step.wait(|endpoint| Ok(or_pending(endpoint.arrivals.finish_receive(number), pattern)))
     }
 
-    fn start_receive_with<T: 'static>(
+    pub(super) fn start_receive_with<T: 'static>(
         &mut self,
         name: &'static str,
         from: Option<usize>,
@@ -248,7 +252,7 @@ impl Comm {
     }
 }
 
-fn has_left(endpoint: &Endpoint, to: usize) -> Poll<()> {
+pub(super) fn has_left(endpoint: &Endpoint, to: usize) -> Poll<()> {
     if endpoint.is_flushed_to(to) { Poll::Ready(()) } else { Poll::Pending(Awaited::Room) }
 }
 
@@ -259,7 +263,7 @@ fn or_pending<T>(found: Option<T>, pattern: Pattern) -> Poll<T> {
     )
 }
 
-fn envelope(members: &Members, Frame { header, payload }: &Frame) -> Envelope {
+pub(super) fn envelope(members: &Members, Frame { header, payload }: &Frame) -> Envelope {
     let bytes = payload.len().saturating_sub((header.signature >> 1) as usize);
     Envelope { sender: members.index_of(header.from), tag: header.sequence as Tag, bytes }
 }

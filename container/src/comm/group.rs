@@ -21,6 +21,12 @@ pub struct Group {
 }
 
 impl Group {
+    /// A group of distinct ranks of the job, with an id above 0 that no other group of those ranks has.
+    #[doc(hidden)]
+    pub fn with_id(id: u64, ranks: Vec<u32>) -> Group {
+        Group { id, ranks: ranks.into() }
+    }
+
     /// The number of ranks in the group.
     pub fn ranks(&self) -> usize {
         self.ranks.len()
@@ -77,6 +83,12 @@ impl Comm {
         let members = &self.scope.members;
         let id = name.iter().fold(mix(members.id, 1), |id, &word| mix(mix(id, word), 1));
         Group { id: id.max(1), ranks: ranks.map(|rank| members.rank_at(rank)).collect() }
+    }
+
+    /// Frees what this stage keeps for a group that it will not use again.
+    #[doc(hidden)]
+    pub fn forget(&mut self, group: &Group) {
+        self.other_scopes.remove(&group.id);
     }
 
     /// Returns a communicator for a group that this rank belongs to: `comm.within(&row)?.barrier()?`.

@@ -8,6 +8,7 @@ use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 
+use super::call::Alias;
 use super::progress::SharedEndpoint;
 use crate::CommError;
 use crate::collective::Members;
@@ -87,6 +88,7 @@ pub struct Comm {
     pub(super) last_request: u64,
     pub(super) open_requests: BTreeMap<u64, &'static str>,
     pub(super) has_warned_of_timing: bool,
+    pub(super) alias: Alias,
     /// The superstep at which `--chaos` or a test wants a crash, and whether the process is to survive it.
     pub(super) crash_at: u64,
     pub(crate) simulates_crash: bool,
@@ -107,6 +109,7 @@ impl Comm {
             last_request: 0,
             open_requests: BTreeMap::new(),
             has_warned_of_timing: false,
+            alias: Alias::default(),
             crash_at: context.assignment.crash_at.unwrap_or(u64::MAX),
             simulates_crash: false,
             broken: OnceLock::new(),

@@ -1,5 +1,6 @@
 //! [`Comm`], a rank's handle on the job. The file `handle` has its fields, and the others have its methods.
 
+mod bindings;
 mod call;
 mod direct;
 mod distribute;
@@ -14,6 +15,7 @@ mod services;
 mod stage;
 mod superstep;
 
+pub use self::bindings::Labelled;
 pub use self::direct::{ANY_RANK, ANY_TAG, Envelope, Received};
 pub use self::group::{Group, SubComm};
 pub use self::handle::Comm;

@@ -5,10 +5,10 @@ use std::fmt;
 use super::call::Call;
 use super::handle::Comm;
 use crate::CommError;
-use crate::transport::{Endpoint, Poll, Polled};
+use crate::transport::{Awaited, Endpoint, Poll, Polled};
 
 /// Looks for an operation's outcome, and is given its request's number. It is not called again once ready.
-type Operation<T> = Box<dyn FnMut(&mut Endpoint, u64) -> Polled<Result<T, CommError>>>;
+type Operation<T> = Box<dyn FnMut(&mut Endpoint, u64) -> Polled<Result<T, CommError>> + Send>;
 
 /// A call that has started, and whose outcome [`Comm::wait`] returns. Every request must be passed to `wait`
 /// within the stage that made it. Otherwise the end of the stage fails the job.
@@ -29,7 +29,7 @@ impl<T> fmt::Debug for Request<T> {
 
 impl<T: 'static> Request<T> {
     /// Changes the outcome of a request that has just been made.
-    pub(crate) fn map<U>(self, change: impl Fn(T) -> Result<U, CommError> + 'static) -> Request<U> {
+    pub(crate) fn map<U>(self, change: impl Fn(T) -> Result<U, CommError> + Send + 'static) -> Request<U> {
         let Request { number, call, mut operation, .. } = self;
         let operation = move |endpoint: &mut Endpoint, number| {
             Ok(operation(endpoint, number)?.map(|outcome| outcome.and_then(&change)))
@@ -45,8 +45,7 @@ impl Comm {
     /// Cost: what remains of the call that made the request.
     pub fn wait<T>(&mut self, mut request: Request<T>) -> Result<T, CommError> {
         self.check_open(&request)?;
-        self.open_requests.remove(&request.number);
-        self.endpoint.set_expects_data(!self.open_requests.is_empty() && !self.host.has_all_ranks());
+        self.close_request(request.number);
         match request.outcome {
             Some(outcome) => outcome,
             None => {
@@ -75,6 +74,43 @@ impl Comm {
         Ok(request.outcome.is_some())
     }
 
+    /// Waits until [`wait`](Self::wait) would return at once for one of `requests`, and returns that one's index.
+    /// Which one that is depends on timing.
+    ///
+    /// Cost: what remains of the first call to finish.
+    pub fn wait_any<T>(&mut self, requests: &mut [&mut Request<T>]) -> Result<usize, CommError> {
+        requests.iter().try_for_each(|request| self.check_open(request))?;
+        let call = requests.first().ok_or(CommError::Misuse("wait_any needs a request".into()))?.call;
+        self.step(&call).wait(|endpoint| {
+            for (index, request) in requests.iter_mut().enumerate() {
+                if request.outcome.is_none()
+                    && let Poll::Ready(outcome) = (request.operation)(endpoint, request.number)?
+                {
+                    request.outcome = Some(outcome);
+                }
+                if request.outcome.is_some() {
+                    return Ok(Poll::Ready(index));
+                }
+            }
+            Ok(Poll::Pending(Awaited::Any))
+        })
+    }
+
+    /// Withdraws a receive that no message has matched, and returns whether it was one.
+    #[doc(hidden)]
+    pub fn cancel<T>(&mut self, request: &Request<T>) -> bool {
+        let is_cancelled = self.endpoint.lock().arrivals.cancel_receive(request.number);
+        if is_cancelled {
+            self.close_request(request.number);
+        }
+        is_cancelled
+    }
+
+    fn close_request(&mut self, number: u64) {
+        self.open_requests.remove(&number);
+        self.endpoint.set_expects_data(!self.open_requests.is_empty() && !self.host.has_all_ranks());
+    }
+
     fn check_open<T>(&self, request: &Request<T>) -> Result<(), CommError> {
         self.check()?;
         if self.open_requests.contains_key(&request.number) {
@@ -88,7 +124,7 @@ impl Comm {
         &mut self,
         call: Call<'static>,
         start: impl FnOnce(&mut Endpoint, u64),
-        operation: impl FnMut(&mut Endpoint, u64) -> Polled<Result<T, CommError>> + 'static,
+        operation: impl FnMut(&mut Endpoint, u64) -> Polled<Result<T, CommError>> + Send + 'static,
     ) -> Request<T> {
         let number = self.next_request();
         self.open_requests.insert(number, call.name);

@@ -21,7 +21,11 @@ impl Comm {
     }
 
     /// The barrier that ends a stage. All ranks must agree on `next`. Returns the highest of their flags.
-    pub(crate) fn end_stage(&mut self, next: (&[u8], &dyn Debug), flag: u64) -> Result<u64, CommError> {
+    pub(crate) fn end_stage(
+        &mut self,
+        next: (&[u8], &(dyn Debug + Sync)),
+        flag: u64,
+    ) -> Result<u64, CommError> {
         self.switch_to(0);
         self.check()?;
         if let Some(call) = self.open_requests.values().next() {

@@ -77,7 +77,8 @@ impl Comm {
     /// compiler hash the call's names.
     #[inline(always)]
     pub(super) fn step<'a>(&'a self, call: &'a Call<'a>) -> Step<'a> {
-        let (members, signature) = (&*self.scope.members, call.signature(self.scope.sequence));
+        let (members, signature) =
+            (&*self.scope.members, call.signature(self.scope.sequence) ^ self.alias.hash);
         Step { comm: self, members, endpoint: self.endpoint.lock(), call, signature }
     }
 
@@ -104,7 +105,8 @@ impl Comm {
 
     /// What this rank is doing, as the end of a sentence about it.
     fn doing(&self, call: &Call) -> String {
-        let (stage, sequence) = (self.activity.phase.lock(), self.scope.sequence);
+        let (stage, sequence, call) =
+            (self.activity.phase.lock(), self.scope.sequence, self.alias.describe(call));
         match &*self.scope.members {
             Members { id: 0, .. } => format!("{call} in stage {stage} at superstep {sequence}"),
             group => format!(

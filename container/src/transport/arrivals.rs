@@ -121,6 +121,12 @@ impl Arrivals {
         }
     }
 
+    /// Withdraws a receive, and returns whether it was still unmatched.
+    pub fn cancel_receive(&mut self, request: u64) -> bool {
+        let at = self.receives.iter().position(|&(number, _)| number == request);
+        at.and_then(|at| self.receives.remove(at)).is_some()
+    }
+
     /// Takes the message that a receive has matched.
     pub fn finish_receive(&mut self, request: u64) -> Option<Frame> {
         self.matched.remove(&request).inspect(|_| self.taken += 1)

@@ -150,15 +150,20 @@ impl CorePermit {
     }
 
     /// Runs a rank on this thread. The time before and after `rank` counts as waiting.
-    pub fn run<T>(mut self, rank: impl FnOnce() -> T) -> T {
-        self.clock.start();
-        self.acquire();
-        PERMIT.set(Some(self));
-        WaitHooks { before: || with_permit(Self::lend), after: || with_permit(Self::reclaim) }.install();
+    pub fn run<T>(self, rank: impl FnOnce() -> T) -> T {
+        self.install();
         let outcome = rank();
         with_permit(Self::release);
         PERMIT.set(None);
         outcome
+    }
+
+    /// Makes this thread a rank from now on.
+    pub fn install(mut self) {
+        self.clock.start();
+        self.acquire();
+        PERMIT.set(Some(self));
+        WaitHooks { before: || with_permit(Self::lend), after: || with_permit(Self::reclaim) }.install();
     }
 
     fn acquire(&mut self) {

@@ -16,8 +16,8 @@ use newt_jobdir::JobDir;
 use newt_net::{Channel, Secret, Tls, wire};
 use newt_protocol::{Claim, Heartbeat, Hello, JobSpec, Report, RunOptions, TaskReport, WorkerCommand};
 
-pub(crate) use self::rank_executor::RankExecutor;
 pub use self::rank_executor::work;
+pub(crate) use self::rank_executor::{RankExecutor, make_ranks};
 use self::search::Search;
 use crate::job::Job;
 use crate::procfs::peak_memory;
@@ -51,7 +51,7 @@ pub trait Executor {
     /// Acts on a command.
     fn handle(&mut self, command: WorkerCommand) -> io::Result<()>;
 
-    /// The state of the work, for the coordinator.
+    /// The state of the work, for the coordinator. Its peak memory is that of the worker's child processes.
     fn heartbeat(&self) -> Heartbeat;
 
     /// The address for connections from other containers, if any, and the ranks that ran here last.
@@ -162,7 +162,9 @@ impl<E: Executor> Worker<'_, E> {
     }
 
     fn heartbeat(&self) -> Report {
-        Report::Heartbeat(Heartbeat { peak_memory: peak_memory().unwrap_or(0), ..self.executor.heartbeat() })
+        let mut heartbeat = self.executor.heartbeat();
+        heartbeat.peak_memory += peak_memory().unwrap_or(0);
+        Report::Heartbeat(heartbeat)
     }
 
     /// Serves the coordinator of one generation. Events from earlier connections are ignored.

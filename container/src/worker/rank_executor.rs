@@ -25,7 +25,7 @@ use crate::transport::{Connector, Cores, PeerListener, Transport};
 
 /// Serves a BSP job until a coordinator tells this worker to exit, the job ends, or no coordinator is found.
 pub fn work(config: &WorkerConfig, spec: JobSpec, engine: Engine) -> Result<(), WorkerError> {
-    serve(config, spec, |job| RankExecutor::new(config, job, engine))
+    serve(config, spec, |job| RankExecutor::new(config, job, Some(engine)))
 }
 
 /// Heartbeats list the ranks that have waited this long, a little less than the minute after which users are told.
@@ -35,7 +35,8 @@ type Activities = Vec<(usize, Arc<Activity>)>;
 
 pub(crate) struct RankExecutor {
     job: Arc<Job>,
-    engine: Engine,
+    /// `None` in the process of a script's rank, which drives its rank itself.
+    engine: Option<Engine>,
     cores: Cores,
     listener: Arc<PeerListener>,
     cache: Arc<SnapshotCache>,
@@ -50,7 +51,7 @@ pub(crate) struct RankExecutor {
 
 impl RankExecutor {
     /// Starts listening for other containers.
-    pub fn new(config: &WorkerConfig, job: Arc<Job>, engine: Engine) -> io::Result<RankExecutor> {
+    pub fn new(config: &WorkerConfig, job: Arc<Job>, engine: Option<Engine>) -> io::Result<RankExecutor> {
         let options = &job.spec.run;
         let (secret, tls) = (config.secret.clone(), Tls::for_job(options, &config.secret)?);
         let connector = Connector { secret, tls, timeout: options.heartbeat_timeout };
@@ -82,7 +83,8 @@ impl RankExecutor {
         })
     }
 
-    fn begin(&mut self, assignment: EpochAssignment) -> io::Result<()> {
+    /// Leaves the running epoch, and opens the transport of the next.
+    pub fn open_epoch(&mut self, assignment: EpochAssignment) -> io::Result<(Arc<Context>, Activities)> {
         self.halt();
         let (job, epoch) = (self.job.clone(), assignment.epoch);
         let on_loss = move |member, detail| {
@@ -96,9 +98,13 @@ impl RankExecutor {
         let (checkpoint_request, progress) = (Mutex::new(assignment.checkpoint), Mutex::default());
         let context = Arc::new(Context { job, assignment, transport, checkpoint_request, progress });
         (self.context, self.began) = (Some(context.clone()), Instant::now());
+        Ok((context, self.activities.clone()))
+    }
 
-        let (previous, activities) = (self.supervisor.take(), self.activities.clone());
-        let (engine, cache) = (self.engine.clone(), self.cache.clone());
+    fn begin(&mut self, assignment: EpochAssignment) -> io::Result<()> {
+        let Some(engine) = self.engine.clone() else { return Ok(()) };
+        let (context, activities) = self.open_epoch(assignment)?;
+        let (previous, cache) = (self.supervisor.take(), self.cache.clone());
         self.supervisor = Some(program_thread("supervisor").spawn(move || {
             // The old ranks must free their memory before the new ranks allocate theirs.
             previous.map(JoinHandle::join);
@@ -128,7 +134,7 @@ impl Executor for RankExecutor {
             }
             WorkerCommand::Committed(committed) => self.cache.retain(|_, id| id.number >= committed.number),
             WorkerCommand::Probe(epoch) => (self.job.report)(Report::Probed(epoch, self.probe())),
-            WorkerCommand::Heartbeat | WorkerCommand::Tasks(_) => {}
+            WorkerCommand::Heartbeat | WorkerCommand::Peers(..) | WorkerCommand::Tasks(_) => {}
         }
         Ok(())
     }
@@ -186,6 +192,22 @@ fn heap_bytes(options: &RunOptions) -> Option<usize> {
     (!options.tcp_only).then_some(by_limit.min(MAX_BYTES))
 }
 
+/// Finds the container's host, and makes its ranks. Returns none of them if the epoch ends first.
+pub(crate) fn make_ranks(
+    context: &Arc<Context>,
+    activities: &Activities,
+    cache: &Arc<SnapshotCache>,
+) -> io::Result<Option<Vec<Rank>>> {
+    let Some(host) = context.transport.join_host(heap_bytes(&context.job.spec.run))? else { return Ok(None) };
+    let (uploads, to_upload) = mpsc::channel();
+    let uploading = context.clone();
+    program_thread("upload").spawn(move || upload_all(&uploading, to_upload))?;
+    let rank = |(number, activity): &(usize, Arc<Activity>)| {
+        Rank::new(*number, context.clone(), host.clone(), activity.clone(), cache.clone(), uploads.clone())
+    };
+    Ok(Some(activities.iter().map(rank).collect()))
+}
+
 /// Runs an epoch's ranks, and reports if all of them finish.
 fn supervise(
     context: &Arc<Context>,
@@ -197,24 +219,12 @@ fn supervise(
     cache.retain(|rank, id| {
         restore.is_some_and(|restore| restore.id == id && restore.files.contains_key(&rank))
     });
-    let Some(host) = context.transport.join_host(heap_bytes(&context.job.spec.run))? else { return Ok(()) };
-    let (uploads, to_upload) = mpsc::channel();
-    let uploading = context.clone();
-    program_thread("upload").spawn(move || upload_all(&uploading, to_upload))?;
-
-    let spawn = |(number, activity): &(usize, Arc<Activity>)| {
-        let rank = Rank::new(
-            *number,
-            context.clone(),
-            host.clone(),
-            activity.clone(),
-            cache.clone(),
-            uploads.clone(),
-        );
-        let engine = engine.clone();
-        Ok((*number as u32, program_thread(format!("rank {number}")).spawn(move || rank.run(&engine))?))
+    let Some(ranks) = make_ranks(context, activities, cache)? else { return Ok(()) };
+    let spawn = |rank: Rank| {
+        let (number, engine) = (rank.comm.job_rank, engine.clone());
+        Ok((number as u32, program_thread(format!("rank {number}")).spawn(move || rank.run(&engine))?))
     };
-    let ranks = activities.iter().map(spawn).collect::<io::Result<Vec<_>>>()?;
+    let ranks = ranks.into_iter().map(spawn).collect::<io::Result<Vec<_>>>()?;
     let joined: Vec<_> = ranks.into_iter().map(|(rank, thread)| (rank, thread.join())).collect();
     let (mut supersteps, mut result, mut counters) = (0, None, BTreeMap::new());
     for (rank, outcome) in joined {

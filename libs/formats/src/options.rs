@@ -45,6 +45,8 @@ pub(crate) enum ColumnRules {
     #[default]
     Measurements,
     AllNumbers,
+    /// Every column of numbers, for a program that chooses among them itself.
+    WithLabels,
     /// The rules of version 0.1.0. A batch job of that version inspects its input again when it is resumed, and must
     /// select the columns that its stored tasks have.
     #[serde(rename = "Released")]
@@ -73,6 +75,11 @@ impl TableOptions {
     /// No column of numbers is then taken for identifiers or labels, and no row is skipped.
     pub fn using_all_numbers(&self) -> Self {
         Self { column_rules: ColumnRules::AllNumbers, ..self.clone() }
+    }
+
+    /// These options for a program that also needs the columns of numbers that are identifiers or class labels.
+    pub fn using_labels_too(&self) -> Self {
+        Self { column_rules: ColumnRules::WithLabels, ..self.clone() }
     }
 }
 

@@ -192,10 +192,15 @@ impl Checkpoints {
         if due_since.is_some_and(|since| core.out.now - since > timeout)
             && !std::mem::replace(&mut self.has_reported_overdue, true)
         {
+            let advice = match core.is_script {
+                true => "the passes of newt.range",
+                false => {
+                    "stages: have it return Next::Stage with its own label after a bounded amount of work"
+                }
+            };
+            let stage = &slowest.phase;
             core.out.notice(format!(
-                "a checkpoint is overdue, because stage {} does not end. Checkpoints fall only between stages: have \
-                 it return Next::Stage with its own label after a bounded amount of work",
-                slowest.phase
+                "a checkpoint is overdue, because stage {stage} does not end. Checkpoints fall only between {advice}"
             ));
         }
     }

@@ -15,7 +15,7 @@ use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
 use newt_protocol::{
-    CheckpointEvery, Epoch, EpochAssignment, Failure, Interruption, JobSpec, RecoveredState, Report,
+    CheckpointEvery, Epoch, EpochAssignment, Event, Failure, Interruption, JobSpec, RecoveredState, Report,
     StorageFailure, Summary, WorkerCommand,
 };
 
@@ -67,12 +67,27 @@ impl Bsp {
         if let Report::Heartbeat(heartbeat) = &report {
             self.workers.measure(&core.pool, from, heartbeat.peak_memory);
         }
-        let running = match &mut self.phase {
-            Phase::Running(running) if running.has_member(from) => running,
+        let (running, report) = match (&mut self.phase, report) {
+            (_, Report::Printed(printed)) => {
+                core.out.log(Event::Printed(printed));
+                return Continue(());
+            }
+            (Phase::Running(running), report) if running.has_member(from) => (running, report),
+            // The peers of a script's process that exits may report their lost links before its worker reports why.
+            (Phase::Waiting(waiting), Report::Failed(epoch, failure))
+                if core.is_script
+                    && waiting.link_failure.is_some()
+                    && (epoch.generation, epoch.number + 1) == (self.epoch.generation, self.epoch.number) =>
+            {
+                return fail_program(core, from, &failure);
+            }
             _ => return Continue(()),
         };
         match report {
             Report::Notice(text) => core.out.notice(text),
+            Report::Listening(epoch, rank, address) if epoch == self.epoch => {
+                running.on_listening(core, rank, address)
+            }
             Report::Heartbeat(beat) if beat.epoch == self.epoch => running.on_heartbeat(core, from, beat),
             Report::Running(epoch) if epoch == self.epoch => running.on_start(core, &mut self.checkpoints),
             Report::Saved(saved) if saved.id.epoch == self.epoch => self.checkpoints.on_saved(core, saved),
@@ -167,7 +182,8 @@ impl Bsp {
     }
 
     pub fn request_stop(&self, core: &mut Core, reason: StopReason) {
-        let is_running = core.is_working() && matches!(self.phase, Phase::Running(_));
+        let is_running =
+            core.is_working() && matches!(&self.phase, Phase::Running(it) if !it.is_before_first_loop());
         if is_running && matches!(reason, StopReason::Signal(_)) && core.stops_gracefully(reason) {
             core.out.notice("stopping after a last checkpoint; interrupt again to stop at once".into());
         }
@@ -203,7 +219,15 @@ impl Bsp {
         }
         events.exits.iter().try_for_each(|exit| self.workers.on_exit(core, exit))?;
         // Between epochs there is nothing to save, except a checkpoint whose commit is under way.
-        let is_saved = matches!(self.phase, Phase::Waiting(_)) && !core.is_storing(Pending::Checkpoint);
+        let has_nothing_to_save = match &self.phase {
+            Phase::Waiting(_) => true,
+            // At a limit, a script gets time to reach its first loop, or else no run might ever get further.
+            Phase::Running(running) => {
+                core.stop.as_ref().is_some_and(|stop| !stop.reason.is_limit())
+                    && running.is_before_first_loop()
+            }
+        };
+        let is_saved = has_nothing_to_save && !core.is_storing(Pending::Checkpoint);
         let superstep = self.checkpoints.committed.superstep();
         core.stop_if_due(is_saved, || {
             format!("no last checkpoint came in time, so `resume` goes on from superstep {superstep}")

@@ -1,10 +1,13 @@
 //! A running epoch: following its workers' progress, asking them for checkpoints, and collecting their results.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use newt_protocol::{
-    BlockedRank, DeadlockDetector, Epoch, Event, Failure, Heartbeat, Idle, WorkerCommand, add_counters,
+    BlockedRank, DeadlockDetector, Epoch, Event, Failure, Heartbeat, Idle, RankPhase, WorkerCommand,
+    add_counters,
 };
 
 use super::checkpoints::Checkpoints;
@@ -26,6 +29,8 @@ pub struct Running {
     ranks: u32,
     /// Each member's last heartbeat in this epoch.
     heartbeats: BTreeMap<ContainerName, Heartbeat>,
+    /// The addresses of the ranks' own processes, in a script's job, until all are known.
+    rank_addresses: BTreeMap<u32, SocketAddr>,
     /// Whether all ranks have connected to each other and have their state in place.
     has_started: bool,
     /// The highest superstep heard of, and since when.
@@ -57,6 +62,22 @@ impl Running {
         core.record.progress = heartbeat.progress.clone().or(core.record.progress.take());
         core.pool.note_alive_in(from, self.epoch.number);
         self.heartbeats.insert(from.clone(), heartbeat);
+    }
+
+    /// Tells all members where the processes of a script's ranks listen, once the last of those has started.
+    pub fn on_listening(&mut self, core: &mut Core, rank: u32, address: SocketAddr) {
+        self.rank_addresses.extend((rank < self.ranks).then_some((rank, address)));
+        if self.rank_addresses.len() == self.ranks as usize {
+            let all: Arc<[_]> = std::mem::take(&mut self.rank_addresses).into_values().collect();
+            self.members
+                .iter()
+                .for_each(|name| core.out.send(name, WorkerCommand::Peers(self.epoch, all.clone())));
+        }
+    }
+
+    /// Whether the job is a script that has reached no loop, and so has nothing to save.
+    pub fn is_before_first_loop(&self) -> bool {
+        self.heartbeats.values().all(|beat| beat.phase == RankPhase::Script)
     }
 
     pub fn on_start(&mut self, core: &mut Core, checkpoints: &mut Checkpoints) {

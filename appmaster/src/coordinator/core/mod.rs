@@ -55,6 +55,8 @@ pub(super) enum Pending {
 pub(super) struct Core {
     pub options: RunOptions,
     pub paths: JobPaths,
+    /// Whether the program is a script, for which advice differs.
+    pub is_script: bool,
     /// How many containers should run ranks or tasks.
     pub wanted: usize,
     pub phase: Phase,
@@ -99,7 +101,8 @@ impl Core {
         let max_workers = if spec.execution == Execution::Bsp { spec.ranks } else { u32::MAX };
         Core {
             options: spec.run.clone(),
-            shipped_bytes: spec.launch.files.iter().map(|file| file.length).sum(),
+            is_script: spec.launch.script.is_some(),
+            shipped_bytes: spec.launch.shipped_bytes(),
             wanted: spec.run.containers.min(max_workers) as usize,
             phase: Phase::Working,
             out: Outbox::default(),

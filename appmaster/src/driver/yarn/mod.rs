@@ -134,7 +134,7 @@ struct Log;
 
 impl Observer for Log {
     fn event(&mut self, event: &LoggedEvent) {
-        if !matches!(event.event, Event::Measured(_)) {
+        if !matches!(event.event, Event::Measured(_) | Event::Printed(_)) {
             tracing::info!("{:?}", event.event);
         }
     }

@@ -188,19 +188,6 @@ fn directories_of_one_name_are_merged_and_their_links_are_followed() {
 }
 
 #[test]
-fn the_stored_command_starts_the_workers() {
-    let sandbox = Sandbox::local(Load::Light);
-    sandbox.write(&sandbox.file("start"), "#!/bin/sh\nexport STARTED_BY=\"$1\"; shift; exec \"$@\"\n");
-    let job =
-        sandbox.run("shell --files start#bin/start").option("script", "echo $STARTED_BY; test $STARTED_BY");
-    let job_dir = job.exits(1).job_dir();
-    let mut spec = JobSpec::from_json(sandbox.read(&job_dir.join(layout::SPEC)).as_bytes()).unwrap();
-    spec.launch.command = ["bin/start", "$script", env!("CARGO_BIN_EXE_newt-trials")].map(Into::into).into();
-    sandbox.write(&job_dir.join(layout::SPEC), spec.to_json());
-    assert_eq!(printed(&sandbox.resume(&job_dir, "").exits(0)), "$script\n");
-}
-
-#[test]
 fn a_streaming_job_that_stored_its_files_as_inputs_resumes_with_them() {
     let sandbox = Sandbox::local(Load::Light);
     sandbox.write(&sandbox.file("in"), "#!/bin/sh\necho mapped\n");
