@@ -19,3 +19,7 @@ struct WriteMapReduce;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guides/use-libraries.md")]
 struct UseLibraries;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guides/write-vertex-programs.md")]
+struct WriteVertexPrograms;

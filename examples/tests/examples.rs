@@ -25,7 +25,11 @@ fn run(executable: &str, directory: &Path, options: &str) -> Ran {
     let summary: Value = serde_json::from_slice(&ended.stdout).unwrap();
     let parts =
         (0..).map_while(|part| fs::read_to_string(directory.join(format!("out/part-{part:05}"))).ok());
-    let (result, recoveries) = (summary["result"].clone(), summary["recoveries"].as_u64().unwrap());
+    let (mut result, recoveries) = (summary["result"].clone(), summary["recoveries"].as_u64().unwrap());
+    result
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|name, _| !name.ends_with("_seconds")));
     Ran { result, output: parts.collect(), messages, recoveries }
 }
 
@@ -180,5 +184,20 @@ fn a_main_gets_the_typed_result_of_its_job_here_and_on_yarn() {
         let mut command = Command::new(env!("CARGO_BIN_EXE_library"));
         let ended = command.arg(place).env("XDG_STATE_HOME", directory.path()).output().unwrap();
         assert_eq!(String::from_utf8_lossy(&ended.stdout), "00:00\n12:00\n", "{ended:?}");
+    }
+}
+
+#[test]
+fn shortest_paths_take_many_light_edges_rather_than_a_heavy_one() {
+    let directory = TempDir::new().unwrap();
+    let edges = (1..60).map(|vertex| format!("{},{vertex},0.5\n0,{vertex},20\n", vertex - 1));
+    fs::write(directory.path().join("edges"), format!("from,to,km\n{}60,0,1\n", edges.collect::<String>()))
+        .unwrap();
+    let distances = (0..60).map(|vertex| format!("{vertex}\t{:?}\n", f64::from(vertex.min(40)) / 2.0));
+    let expected = distances.collect::<String>() + "60\tinf\n";
+    for ran in
+        run_every_way(env!("CARGO_BIN_EXE_shortest-paths"), directory.path(), "--input edges --source 0")
+    {
+        assert_eq!(ran.output, expected);
     }
 }

@@ -23,6 +23,8 @@ pub use generate::Generate;
 pub use heat::Heat;
 pub use invert::Invert;
 pub use newt_formats::table;
+use newt_graph::GraphJob;
+use newt_graph::algorithms::{Bfs, Cdlp, Lcc, Sssp, Wcc};
 pub use newt_linalg::{linear, matrix_market, sparse};
 pub use newt_medoids as medoids;
 pub use pagerank::PageRank;
@@ -58,6 +60,16 @@ pub fn all() -> newt::Programs {
         .rewrite_args(streaming::rewrite_args)
         .iterative::<PageRank>("pagerank")
         .example("--input edges.tsv --output ranks")
+        .bsp::<GraphJob<Bfs>>("bfs")
+        .example("--input edges.tsv --source 1 --output depths")
+        .bsp::<GraphJob<Sssp>>("sssp")
+        .example("--input roads.csv --source Leiden --output distances")
+        .bsp::<GraphJob<Wcc>>("wcc")
+        .example("--input edges.tsv --output components")
+        .bsp::<GraphJob<Cdlp>>("cdlp")
+        .example("--input edges.tsv --iterations 10 --output communities")
+        .bsp::<GraphJob<Lcc>>("lcc")
+        .example("--input edges.tsv --undirected --output coefficients")
         .python("python")
         .bsp::<Generate>("generate")
         .example("points --count 100000 --output blobs")

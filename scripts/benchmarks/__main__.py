@@ -19,6 +19,7 @@ from . import (
     codecs,
     collectives,
     dama,
+    graphs,
     growth,
     large_jobs,
     mapreduce,
@@ -59,6 +60,8 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "timeline": overhead.timeline,
     "recovery": recovery.recovery,
     "medoids": medoids.medoids,
+    "graphs": graphs.peers,
+    "graph-shapes": graphs.shapes,
     "mapreduce": mapreduce.local,
     "mapreduce-yarn": mapreduce.on_yarn,
     "sort-yarn": mapreduce.sort_on_yarn,
@@ -77,7 +80,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"default: all of {', '.join(GROUPS)}")
     parser.add_argument("--repeats", type=int, default=5, help="runs of each command (5)")
-    parser.add_argument("--newt", type=Path, help="an executable to measure instead of a fresh release build; `overlap` needs `halo` beside it, and `limits` needs `examples/stand_ins`")
+    parser.add_argument("--newt", type=Path, help="an executable to measure instead of a fresh release build; `overlap` needs `halo` beside it, `graphs` needs `shortest-paths`, and `limits` needs `examples/stand_ins`")
     parser.add_argument("--print-only", action="store_true", help="leave the docs as they are")
     parser.add_argument("--dry-run", action="store_true", help="only check these arguments")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)

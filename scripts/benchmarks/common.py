@@ -46,7 +46,7 @@ def output_of(*command: object) -> str:
 
 
 def build_newt() -> Path:
-    targets = ["--bin", "newt", "--bin", "halo", "--example", "stand_ins"]
+    targets = ["--bin", "newt", "--bin", "halo", "--bin", "shortest-paths", "--example", "stand_ins"]
     output_of("cargo", "build", "--release", "--manifest-path", ROOT / "Cargo.toml", *targets)
     return ROOT / "target" / "release" / "newt"
 

@@ -1,5 +1,6 @@
 //! Tests that drive the `newt-trials` executable as a user would.
 
+mod graphs;
 mod harness;
 
 mod arrays;

@@ -91,6 +91,7 @@ fn every_command_keeps_its_options_and_ends_its_help_with_an_example() {
 #[test]
 fn local_commands_keep_their_json_fields() {
     let (sandbox, mut fields) = (Sandbox::local(Load::Light), BTreeSet::new());
+    sandbox.write(&sandbox.file("edge"), "1 2\n");
     for words in [
         "generate points --count 50 --output points",
         "generate matrix --count 5 --output matrix",
@@ -106,6 +107,11 @@ fn local_commands_keep_their_json_fields() {
         "invert --matrix matrix --epsilon 50 --delta 0.5 --output inverse",
         "streaming -input graph -output streamed -mapper cat -reducer cat",
         "pagerank --input graph",
+        "bfs --input edge --source 1",
+        "sssp --input edge --source 1",
+        "wcc --input edge",
+        "cdlp --input edge",
+        "lcc --input edge",
         "sync --calls 1 --repeats 1 --no-arrays",
         "dama --model factor --set COMPUTATION_KERNEL_BASE=1",
     ] {

@@ -104,7 +104,7 @@ impl Labels {
 
     /// Adds a number.
     #[inline(always)]
-    pub(crate) fn push_number(&mut self, number: u64) {
+    pub fn push_number(&mut self, number: u64) {
         match self.text {
             None => self.words.push(number),
             Some(_) => self.append_digits(number),
@@ -203,7 +203,10 @@ impl Labels {
     /// The labels at these indices.
     pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Labels {
         let (mut chosen, mut digits) = (Labels::default(), itoa::Buffer::new());
-        indices.into_iter().for_each(|index| chosen.push(self.get(index, &mut digits)));
+        match self.as_numbers() {
+            Some(numbers) => chosen.words.extend(indices.into_iter().map(|index| numbers[index])),
+            None => indices.into_iter().for_each(|index| chosen.push(self.get(index, &mut digits))),
+        }
         Labels { declared: self.declared, ..chosen }
     }
 

@@ -123,6 +123,11 @@ pub struct EdgeOptions {
 }
 
 impl EdgeOptions {
+    /// Whether the user has said that each edge leads both ways.
+    pub fn is_undirected(&self) -> bool {
+        self.undirected
+    }
+
     pub(crate) fn ignores_weights(&self) -> bool {
         self.weights.as_ref().is_some_and(|weights| weights.eq_ignore_ascii_case("none"))
     }

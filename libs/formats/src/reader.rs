@@ -65,14 +65,23 @@ impl Reader {
         Ok(Self { format, partitions, path: path.into(), selection, notices })
     }
 
+    /// A low estimate of the number of rows.
+    pub fn min_rows(&self, input: &Input) -> u64 {
+        match &self.format {
+            // Later rows may be longer than the first.
+            Format::Text(layout) => layout.expected_rows(input, 1) / 2,
+            Format::Columnar(files) => files.certain_rows(input),
+        }
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self.format, Format::Text(_))
+    }
+
     /// A low estimate of the memory that each share needs, if there are `shares` of them.
     pub fn min_bytes(&self, input: &Input, shares: usize) -> u64 {
-        let rows = match &self.format {
-            // Later rows may be longer than the first.
-            Format::Text(layout) => layout.expected_rows(input, shares) / 2,
-            Format::Columnar(files) => files.certain_rows(input) / shares as u64,
-        };
-        rows.saturating_mul(8 * (self.selection.numbers.len() + self.selection.labels.len()) as u64)
+        let columns = self.selection.numbers.len() + self.selection.labels.len();
+        (self.min_rows(input) / shares as u64).saturating_mul(8 * columns as u64)
     }
 
     /// Parses this rank's share with [`driver::ranks::read`].

@@ -2,6 +2,8 @@
 //!
 //! The parts exchange their lists of target vertices once, so an iteration sends just one number per target.
 
+use std::cmp::Reverse;
+
 use anyhow::Context;
 use newt::Result;
 use newt_formats::Labels;
@@ -111,22 +113,14 @@ pub fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
     items
 }
 
-/// Concatenates batches. Unlike `concat`, this function frees each batch as soon as it is copied.
-fn joined<T>(batches: Vec<Vec<T>>) -> Vec<T> {
-    let mut all = Vec::with_capacity(batches.iter().map(Vec::len).sum());
-    batches.into_iter().for_each(|batch| all.extend(batch));
-    all
-}
-
 impl Edges {
     /// An edge that is repeated counts once.
-    pub fn unweighted(batches: Vec<Vec<(impl Pair, ())>>, parts: usize) -> Result<Self> {
-        Ok(Self::new(distinct(joined(batches)), parts)?.0)
+    pub fn unweighted(edges: Vec<(impl Pair, ())>, parts: usize) -> Result<Self> {
+        Ok(Self::new(distinct(edges), parts)?.0)
     }
 
     /// The weights of an edge that is repeated are added, in the input's order.
-    pub fn weighted(batches: Vec<Vec<(impl Pair, f64)>>, parts: usize) -> Result<(Self, Fractions)> {
-        let mut edges = joined(batches);
+    pub fn weighted(mut edges: Vec<(impl Pair, f64)>, parts: usize) -> Result<(Self, Fractions)> {
         edges.sort_by_key(|edge| edge.0);
         edges.dedup_by(|later, kept| {
             kept.1 += if later.0 == kept.0 { later.1 } else { 0.0 };
@@ -148,15 +142,20 @@ impl Edges {
             degrees.push(index(outgoing.len())?);
             outgoing.iter_mut().for_each(|edge| edge.0 = P::join(edge.0.low(), source.into()));
         }
-        edges.sort_unstable_by_key(|edge| edge.0);
+        // In descending order, the list can be freed from its end while the blocks grow.
+        edges.sort_unstable_by_key(|edge| Reverse(edge.0));
         let (mut blocks, mut weights) = (vec![EdgeBlock::default(); parts], vec![Vec::new(); parts]);
-        for incoming in edges.chunk_by(same_high) {
+        while let Some(incoming) = edges.chunk_by(same_high).next_back() {
             let target = incoming[0].0.high();
             let (block, weights) = (&mut blocks[owner(target, parts)], &mut weights[owner(target, parts)]);
             block.targets.push(target);
             block.counts.push(index(incoming.len())?);
-            block.sources.extend(incoming.iter().map(|edge| edge.0.low() as u32));
-            weights.extend(incoming.iter().map(|edge| edge.1));
+            block.sources.extend(incoming.iter().rev().map(|edge| edge.0.low() as u32));
+            weights.extend(incoming.iter().rev().map(|edge| edge.1));
+            edges.truncate(edges.len() - incoming.len());
+            if edges.len() < edges.capacity() / 16 * 15 {
+                edges.shrink_to_fit();
+            }
         }
         Ok((Edges { sources, degrees, blocks }, weights))
     }

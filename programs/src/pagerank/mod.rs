@@ -6,12 +6,14 @@ mod names;
 mod read;
 mod report;
 mod scores;
+mod status;
+
+use std::time::Instant;
 
 use anyhow::ensure;
+use newt::Result;
 use newt::mapreduce::{Iterative, Jobs, Round};
-use newt::{InputPath, Result};
-use newt_formats::edges::EdgeOptions;
-use newt_formats::output::OutputFormat;
+use newt_graph::{GraphInput, Timing};
 use serde::{Deserialize, Serialize};
 
 use self::graph::Graph;
@@ -22,17 +24,9 @@ use self::scores::PowerIteration;
 /// The output is `vertex<TAB>rank`. The ranks sum to 1.
 #[derive(clap::Args, Clone, Debug, Serialize, Deserialize)]
 pub struct PageRank {
-    /// The edges, as a table with a source and a target in each row or as a Matrix Market file: a file, a directory or a glob
-    #[arg(long, value_name = "EDGES")]
-    input: InputPath,
-
-    /// All vertices, one a line [default: those that the edges have]
-    #[arg(long, value_name = "FILE")]
-    vertices: Option<InputPath>,
-
     #[command(flatten)]
     #[serde(flatten)]
-    edges: EdgeOptions,
+    input: GraphInput,
 
     /// The chance of following an edge instead of jumping to any vertex
     #[arg(long, value_name = "D", default_value = "0.85")]
@@ -45,11 +39,6 @@ pub struct PageRank {
     /// Stop when an iteration changes the ranks by at most this much in all
     #[arg(long, value_name = "T", default_value = "1e-9")]
     tolerance: f64,
-
-    /// How to write the output
-    #[arg(long, value_enum, default_value = "text")]
-    #[serde(default)]
-    output_format: OutputFormat,
 }
 
 impl Iterative for PageRank {
@@ -63,22 +52,25 @@ impl Iterative for PageRank {
     }
 
     fn start(&self, jobs: &mut Jobs) -> Result<(Graph, PowerIteration)> {
-        let graph = Graph::read(jobs, &self.input, self.vertices.as_ref(), &self.edges)?;
-        PowerIteration::uniform(jobs, &graph).map(|state| (graph, state))
+        let start = Instant::now();
+        let graph = Graph::read(jobs, &self.input)?;
+        PowerIteration::uniform(jobs, &graph, Timing::after_reading(start)).map(|state| (graph, state))
     }
 
     fn round(&self, graph: &Graph, state: &mut PowerIteration, jobs: &mut Jobs) -> Result<Round> {
+        state.status.timing = state.status.timing.updated();
         let is_done = match self.iterations {
             Some(iterations) => state.iterations == iterations,
             None => state.change.is_some_and(|change| change <= self.tolerance),
         };
-        if is_done || state.is_stalled {
+        if is_done || state.status.is_stalled {
             return Ok(Round::Finish);
         }
         let before = state.change;
         let change = state.iterate(jobs, graph, self.damping)?;
         // In exact arithmetic, each change is at most the previous change times the damping.
-        state.is_stalled = self.iterations.is_none() && before.is_some_and(|before| change >= before);
+        state.status.is_stalled = self.iterations.is_none() && before.is_some_and(|before| change >= before);
+        state.status.timing = state.status.timing.updated();
         let done = match self.iterations {
             Some(total) => state.iterations as f64 / total as f64,
             None => libm::log(change) / libm::log(self.tolerance),
@@ -91,7 +83,7 @@ impl Iterative for PageRank {
         let PowerIteration { iterations, change, .. } = *state;
         let are_integers = report::set_result(jobs, graph, state)?;
         ensure!(
-            !state.is_stalled,
+            !state.status.is_stalled,
             "did not converge: after {iterations} iterations the change stagnates at {:.3e}; \
              rounding errors put a tolerance of {:e} out of reach",
             change.unwrap_or_default(),
@@ -100,6 +92,6 @@ impl Iterative for PageRank {
         if !jobs.has_output() {
             return Ok(());
         }
-        report::write(jobs, graph, state, self.output_format, are_integers)
+        report::write(jobs, graph, state, self.input.output_format, are_integers)
     }
 }

@@ -1,25 +1,34 @@
 //! The jobs that turn lists of edges and vertices into a partitioned graph.
 
+use std::sync::Arc;
+
 use anyhow::ensure;
 use newt::mapreduce::Jobs;
-use newt::{InputPath, Result};
+use newt::{Blocks, Result};
 use newt_formats::Labels;
-use newt_formats::edges::{Batch, EdgeList, EdgeOptions, ListSummary};
-use newt_formats::table::ParsedSplits;
-use newt_parallel::partitioned::{Partitioned, Record};
+use newt_formats::edges::{Batch, EdgeList, ListSummary, Needs, Weights};
+use newt_formats::table::{ParsedSplit, ParsedSplits};
+use newt_graph::GraphInput;
+use newt_parallel::partitioned::{Emit, Outbox, Partitioned, Record};
 
 use super::graph::{Attributes, Edges, Fractions, Graph, Pair, Vertices, distinct, owner};
 use super::names::{self, Numbering};
 
+/// A parsed edge and its packed copy, or later the routed edge and its sorted copy, in one direction.
+const PEAK_BYTES_PER_EDGE: u64 = 16;
+/// A shuffle holds several copies of its data, so each job routes only a slice of the edges.
+const SLICES: usize = 8;
+const MIN_SLICE_EDGES: usize = 1 << 16;
+
 impl Graph {
-    /// Reads the edges at `path`. A `listing` of the vertices must hold every vertex that an edge has.
-    pub fn read(
-        jobs: &mut Jobs,
-        path: &InputPath,
-        listing: Option<&InputPath>,
-        options: &EdgeOptions,
-    ) -> Result<Self> {
-        let (list, parts) = (EdgeList::edges(jobs, path, options)?, jobs.reducers());
+    /// Reads the edges. A listing of the vertices must hold every vertex that an edge has.
+    pub fn read(jobs: &mut Jobs, input: &GraphInput) -> Result<Self> {
+        let (path, listing, options) = (&input.input, input.vertices.as_ref(), &input.options);
+        let needs = Needs {
+            weights: Weights::Named,
+            bytes_per_edge: PEAK_BYTES_PER_EDGE << u8::from(options.is_undirected()),
+        };
+        let (list, parts) = (EdgeList::for_needs(jobs, path, options, needs)?, jobs.reducers());
         let listed = listing.map(|path| list.vertices(jobs, path, options)).transpose()?;
         let has_names = listed.iter().chain([&list]).any(|list| list.summary.has_names);
         let numbering = Numbering { seed: has_names.then(|| jobs.seed()) };
@@ -75,7 +84,7 @@ impl Graph {
         let unlisted =
             counts.iter().filter_map(|part| part.2.as_ref()).min_by_key(|label| (label.len(), *label));
         if let Some((vertex, listing)) = unlisted.zip(listing) {
-            let message = format!("vertex {} is not in {listing}", vertex.escape_ascii());
+            let message = format!("vertex {} is not in {listing}", String::from_utf8_lossy(vertex));
             return Err(locator.refuse_vertex(vertex, &message));
         }
         let (vertex_count, edge_count) =
@@ -115,32 +124,61 @@ fn partition_edges<P: Pair>(
     Ok((edges, Some(Partitioned::from_fn(jobs, "keep the weights", |part| Ok(both.get(part)?.1.clone()))?)))
 }
 
-/// Runs a job that sends each edge, with its `weight`, to the part that owns the edge's source.
+/// Each edge with its weight, and then whether its own row says that it leads both ways.
+type Packed<P, W> = Arc<(Vec<(P, W)>, Vec<bool>)>;
+
+/// Runs jobs that send each edge, with its `weight`, to the part that owns the edge's source. `build` gets a part's
+/// edges in the input's order.
 fn route<P: Pair, W: Record + Copy, T: Record>(
     jobs: &mut Jobs,
     batches: ParsedSplits<Batch>,
     numbering: Numbering,
     is_undirected: bool,
     weight: impl Fn(&Batch, usize) -> W + Sync,
-    build: impl Fn(Vec<Vec<(P, W)>>, usize) -> Result<T> + Sync,
+    build: impl Fn(Vec<(P, W)>, usize) -> Result<T> + Sync,
 ) -> Result<Partitioned<T>> {
     let parts = jobs.reducers();
-    Partitioned::scatter_from(
-        jobs,
-        "spread the edges",
-        batches,
-        |piece, outbox| {
-            let (batch, ends) = (&piece.content, piece.content.vertices());
-            for edge in 0..ends[0].len() {
-                let (source, target) = (numbering.number(&ends[0], edge), numbering.number(&ends[1], edge));
-                let weight = weight(batch, edge);
-                if (is_undirected || batch.is_undirected(edge)) && source != target {
-                    outbox.push(owner(target, parts), (P::join(target, source), weight))?;
+    let packed: ParsedSplits<Packed<P, W>> = batches.convert(jobs, "pack the edges", |batch| {
+        let (ends, rows) = (batch.vertices(), 0..batch.vertices()[0].len());
+        let pair = |edge| P::join(numbering.number(&ends[0], edge), numbering.number(&ends[1], edge));
+        let flags = rows.clone().map(|edge| is_undirected || batch.is_undirected(edge));
+        Arc::new((rows.map(|edge| (pair(edge), weight(batch, edge))).collect(), flags.collect()))
+    })?;
+    let slices = packed.total().div_ceil(MIN_SLICE_EDGES).clamp(1, SLICES);
+    let route_slice = |slice: usize| {
+        let send = |_, split: ParsedSplit<Packed<P, W>>, emit: &mut Emit<Vec<(P, W)>>| {
+            let (edges, flags) = &*split.content;
+            Outbox::fill(parts, emit, |outbox| {
+                for at in Blocks::new(edges.len(), slices).range(slice) {
+                    let (source, target, weight) = (edges[at].0.high(), edges[at].0.low(), edges[at].1);
+                    // The part that owns both ends of an undirected graph's edge mirrors it itself.
+                    if flags[at]
+                        && source != target
+                        && !(is_undirected && owner(source, parts) == owner(target, parts))
+                    {
+                        outbox.push(owner(target, parts), (P::join(target, source), weight))?;
+                    }
+                    outbox.push(owner(source, parts), edges[at])?;
                 }
-                outbox.push(owner(source, parts), (P::join(source, target), weight))?;
+                Ok(())
+            })
+        };
+        Partitioned::shuffle(jobs, "spread the edges", &packed, send, |_, batches| Ok(batches))
+    };
+    let routed = (0..slices).map(route_slice).collect::<Result<Vec<_>>>()?;
+    drop(packed);
+    Partitioned::from_fn(jobs, "sort the edges", |part| {
+        let slices = routed.iter().map(|slice| slice.get(part)).collect::<Result<Vec<_>>>()?;
+        let mut batches = Vec::from_iter(slices.iter().flat_map(|batches| batches.iter()));
+        batches.sort_by_key(|(sender, _)| sender);
+        let received: usize = batches.iter().map(|(_, batch)| batch.len()).sum();
+        let mut edges = Vec::with_capacity(received << u8::from(is_undirected));
+        for &(pair, weight) in batches.into_iter().flat_map(|(_, batch)| batch) {
+            if is_undirected && pair.high() != pair.low() && owner(pair.low(), parts) == part {
+                edges.push((P::join(pair.low(), pair.high()), weight));
             }
-            Ok(())
-        },
-        |_, batches| build(batches, parts),
-    )
+            edges.push((pair, weight));
+        }
+        build(edges, parts)
+    })
 }

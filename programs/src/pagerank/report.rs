@@ -6,6 +6,7 @@ use newt::Result;
 use newt::mapreduce::{Jobs, Text};
 use newt_formats::output::{Column, OutputFormat, ParquetWriter, Value, write_field};
 use newt_formats::{LabelType, Labels};
+use newt_graph::{Timing, VertexName};
 use newt_parallel::partitioned::Partitioned;
 use serde::Serialize;
 
@@ -22,21 +23,15 @@ struct Summary {
     iterations: u64,
     change: Option<f64>,
     top: Vec<Scored>,
+    #[serde(flatten)]
+    timing: Timing,
 }
 
 #[derive(Serialize)]
 struct Scored {
-    vertex: Vertex,
+    vertex: VertexName,
     #[serde(rename = "rank")]
     score: f64,
-}
-
-#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
-#[serde(untagged)]
-enum Vertex {
-    Negative(i64),
-    Number(u64),
-    Name(String),
 }
 
 /// The positions of a part's vertices in ascending order: by value for integers, and otherwise by bytes.
@@ -66,6 +61,7 @@ fn highest<T>(candidates: impl IntoIterator<Item = (T, f64)>) -> Vec<(T, f64)> {
 
 /// Sets the job's result, and returns whether all vertices are signed 64-bit integers.
 pub fn set_result(jobs: &mut Jobs, graph: &Graph, state: &PowerIteration) -> Result<bool> {
+    let timing = state.status.timing.updated();
     let parts = Partitioned::from_fn(jobs, "find the highest ranks", |part| {
         let (vertices, scores) = (graph.vertices.get(part)?, state.scores.get(part)?);
         let top = highest(in_order(&vertices).into_iter().map(|at| (at, scores.values[at])));
@@ -78,16 +74,20 @@ pub fn set_result(jobs: &mut Jobs, graph: &Graph, state: &PowerIteration) -> Res
     })?
     .collect(jobs)?;
     let [are_numbers, are_integers] = [0, 1].map(|fact| parts.iter().all(|(_, facts)| facts[fact]));
-    let vertex = |label: String| {
-        let number = label.parse().map(Vertex::Number).or_else(|_| label.parse().map(Vertex::Negative));
-        number.ok().filter(|_| are_numbers).unwrap_or(Vertex::Name(label))
-    };
+    let vertex = |label| VertexName::new(label, are_numbers);
     let mut candidates: Vec<_> =
         parts.into_iter().flat_map(|(top, _)| top).map(|(label, score)| (vertex(label), score)).collect();
     candidates.sort_by(|one, other| one.0.cmp(&other.0));
     let top = highest(candidates).into_iter().map(|(vertex, score)| Scored { vertex, score }).collect();
     let PowerIteration { iterations, change, .. } = *state;
-    jobs.result(&Summary { vertices: graph.vertex_count, edges: graph.edge_count, iterations, change, top })?;
+    jobs.result(&Summary {
+        vertices: graph.vertex_count,
+        edges: graph.edge_count,
+        iterations,
+        change,
+        top,
+        timing,
+    })?;
     Ok(are_integers)
 }
 

@@ -2,10 +2,12 @@
 
 use newt::Result;
 use newt::mapreduce::Jobs;
+use newt_graph::Timing;
 use newt_parallel::partitioned::Partitioned;
 use serde::{Deserialize, Serialize};
 
 use super::graph::{Graph, Vertices};
+use super::status::Status;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PowerIteration {
@@ -15,8 +17,7 @@ pub struct PowerIteration {
     sink_score: f64,
     /// The 1-norm of the last iteration's change of the scores.
     pub change: Option<f64>,
-    /// Whether rounding has stopped the change from shrinking.
-    pub is_stalled: bool,
+    pub status: Status,
 }
 
 /// The scores of one part's vertices, and that part's terms of the sums in [`PowerIteration`].
@@ -40,13 +41,19 @@ fn totals(jobs: &mut Jobs, scores: &Partitioned<Scores>) -> Result<(f64, f64)> {
 }
 
 impl PowerIteration {
-    pub fn uniform(jobs: &mut Jobs, graph: &Graph) -> Result<Self> {
+    pub fn uniform(jobs: &mut Jobs, graph: &Graph, timing: Timing) -> Result<Self> {
         let scores = Partitioned::from_fn(jobs, "spread the rank", |part| {
             let vertices = graph.vertices.get(part)?;
             Ok(Scores::new(&vertices, vec![1.0 / graph.vertex_count as f64; vertices.ids.len()], 0.0))
         })?;
         let (sink_score, _) = totals(jobs, &scores)?;
-        Ok(PowerIteration { scores, iterations: 0, sink_score, change: None, is_stalled: false })
+        Ok(PowerIteration {
+            scores,
+            iterations: 0,
+            sink_score,
+            change: None,
+            status: Status { is_stalled: false, timing: timing.updated() },
+        })
     }
 
     /// Runs one iteration, and returns its change.

@@ -2,19 +2,15 @@
 
 use std::sync::Arc;
 
-use newt::mapreduce::{Jobs, Splits};
-use newt::{Position, Result};
-use newt_parallel::fold::gather;
 use serde::{Deserialize, Serialize};
 
 use crate::Labels;
-use crate::driver::{self, ParsedSplits, RowCounts, Share};
 use crate::selection::Block;
 use crate::text::fields::comment_text;
 
 /// One split's edges, or its vertices.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Batch(Arc<Block>);
+pub struct Batch(pub(super) Arc<Block>);
 
 impl Batch {
     /// The sources and the targets, or the one column of a list of vertices.
@@ -55,7 +51,7 @@ pub struct ListSummary {
 }
 
 impl ListSummary {
-    fn of(batch: &Batch) -> Self {
+    pub(super) fn of(batch: &Batch) -> Self {
         let (labels, sources) = (batch.vertices().iter(), &batch.vertices()[0]);
         let is_declared_text = labels.clone().any(Labels::is_declared_text);
         let is_marked = |row| comment_text(sources.get(row, &mut itoa::Buffer::new())).is_some();
@@ -70,7 +66,7 @@ impl ListSummary {
         }
     }
 
-    fn merge(self, other: Self) -> Self {
+    pub(super) fn merge(self, other: Self) -> Self {
         Self {
             has_names: self.has_names || other.has_names,
             is_declared_text: self.is_declared_text || other.is_declared_text,
@@ -80,19 +76,4 @@ impl ListSummary {
             ..self
         }
     }
-}
-
-/// Parses every split into a batch with [`driver::jobs::read`], and summarizes the batches in one more job.
-pub(super) fn read(
-    jobs: &mut Jobs,
-    splits: &Splits,
-    path: &str,
-    parse: impl Fn(Share) -> Result<(Block, RowCounts)> + Sync,
-    place: impl Fn(Position) -> Result<String> + Sync,
-) -> Result<(ParsedSplits<Batch>, ListSummary)> {
-    let parse = |share| parse(share).map(|(block, counts)| (Batch(Arc::new(block)), counts));
-    let batches = driver::jobs::read(jobs, splits, path, parse, place)?;
-    let found =
-        gather(jobs, "look for names and weights", &batches, |split| Ok(ListSummary::of(&split.content)))?;
-    Ok((batches, found.into_iter().fold(ListSummary::default(), ListSummary::merge)))
 }

@@ -3,6 +3,7 @@
 use anyhow::{bail, ensure};
 use newt::Result;
 
+use super::Weights;
 use crate::columns::{Column, list, select, select_one};
 use crate::options::{Demands, EdgeOptions};
 use crate::schema::{Content, Schema, tells_rows_apart};
@@ -87,6 +88,7 @@ pub fn of_edges(
     schema: &Schema,
     path: &str,
     options: &EdgeOptions,
+    policy: Weights,
     notices: &mut Vec<String>,
 ) -> Result<Selection> {
     let all_cells = |index, test: fn(&Cell) -> bool| {
@@ -107,10 +109,11 @@ pub fn of_edges(
             || all_cells(index, is_direction)
     });
     let dictionary = (2..schema.width).find(|&index| all_cells(index, is_dictionary));
-    let weights = match options.weights.as_deref() {
+    let mut weights = match options.weights.as_deref() {
         Some(_) if options.ignores_weights() => None,
         _ if dictionary.is_some() => dictionary,
         Some(column) => Some(select_one(&schema.columns, "--weights", column, path)?),
+        None if policy == Weights::Ignored => named_weights(schema, path).unwrap_or_default(),
         None => named_weights(schema, path)?,
     };
     let mut others = candidates(schema);
@@ -137,8 +140,24 @@ pub fn of_edges(
             "{path}: column {column} may give each edge's direction; give --undirected or --directed"
         );
     }
+    let mut lacks_weights = options.weights.is_none() && weights.is_none() && policy != Weights::Ignored;
+    let is_declared_unweighted = konect(schema).is_some_and(|[_, kind]| kind == "unweighted");
+    if lacks_weights && policy == Weights::Expected && !is_declared_unweighted {
+        // A column before the vertices more likely numbers or dates the edges, so the user must name that one.
+        let third = others.iter().position(|index| ends.iter().all(|end| index > end));
+        let is_no_weight = |word: &String| ["id", "date", "timestamp"].contains(&&**word);
+        let third = third.filter(|&at| !schema.columns[others[at]].words().last().is_some_and(is_no_weight));
+        weights = third.map(|at| others.remove(at));
+        lacks_weights = weights.is_none();
+        ensure!(
+            !lacks_weights || others.is_empty(),
+            "{path}: {} may be the weights; give --weights COLUMN or --weights none",
+            list(&schema.columns_at(others))
+        );
+        notices.extend(weights.map(|index| format!("the weights are in column {}", schema.columns[index])));
+    }
+    let weights = weights.filter(|_| policy != Weights::Ignored);
     if !others.is_empty() {
-        let lacks_weights = options.weights.is_none() && weights.is_none();
         let hint = if lacks_weights { "; --weights COLUMN takes weights from one" } else { "" };
         notices.push(format!("the other columns are ignored: {}{hint}", list(&schema.columns_at(others))));
     }
@@ -150,7 +169,9 @@ pub fn of_edges(
         numbers: schema.columns_at(weights),
         demands: Some(Demands { largest: MAX_WEIGHT, not_all_zero: false }),
         are_weights: true,
-        attribute: dictionary.map(|_| options.weights.clone().unwrap_or("weight".into())),
+        attribute: dictionary
+            .filter(|_| policy != Weights::Ignored)
+            .map(|_| options.weights.clone().unwrap_or("weight".into())),
         ..Selection::default()
     })
 }

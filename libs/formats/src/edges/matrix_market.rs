@@ -2,24 +2,26 @@
 
 use anyhow::ensure;
 use newt::Result;
-use newt::mapreduce::{Jobs, Splits};
 
-use super::batch::{self, Batch, ListSummary};
+use super::batch::ListSummary;
 use super::choice::MAX_WEIGHT;
+use super::engine;
+use super::{EdgeEngine, Needs, Weights};
 use crate::Labels;
-use crate::driver::{ParsedSplits, Share};
-use crate::entries::{Entries, Format, Header, Symmetry};
+use crate::driver::Share;
+use crate::entries::{Entries, Format, Header, Symmetry, running_sums};
 use crate::options::EdgeOptions;
 use crate::selection::Block;
 
-pub fn read(
-    jobs: &mut Jobs,
-    splits: &Splits,
+pub fn read<E: EdgeEngine>(
+    engine: &mut E,
+    source: &E::Source,
     entries: &Entries,
     options: &EdgeOptions,
-) -> Result<(ParsedSplits<Batch>, ListSummary)> {
+    needs: Needs,
+) -> Result<(E::Batches, ListSummary)> {
     let (Header { rows, columns, format, symmetry, .. }, input, path) =
-        (entries.header, splits.input(), &entries.name);
+        (entries.header, E::input_of(source), &entries.name);
     let shape = format!("a graph's matrix is square, but this one is {rows} x {columns}");
     ensure!(rows == columns, entries.refuse(&shape));
     entries.check_rows()?;
@@ -27,11 +29,13 @@ pub fn read(
         options.columns.is_empty() && (options.weights.is_none() || options.ignores_weights()),
         "{path} is a Matrix Market file, which has no columns to name; of --columns and --weights, only --weights none applies"
     );
-    let has_weights = format != Format::Pattern && !options.ignores_weights();
+    let has_weights =
+        format != Format::Pattern && !options.ignores_weights() && needs.weights != Weights::Ignored;
     let skew = "a skew-symmetric matrix has negative weights. --weights none ignores the weights";
     ensure!(!has_weights || symmetry != Symmetry::Skew, entries.refuse(skew));
-    let before = entries.number_splits(jobs, splits)?;
+    let before = running_sums(engine.count_lines(source, |lines| entries.count(lines))?);
     let total = before[before.len() - 1];
+    needs.require(engine, total, has_weights, path)?;
     let parse = |share: Share| {
         let mut cursor = entries.cursor(share.lines, before[share.index], total);
         let mut block =
@@ -50,7 +54,7 @@ pub fn read(
         counts.good_rows(block.labels[0].len());
         Ok((block, counts))
     };
-    let (batches, summary) = batch::read(jobs, splits, path, parse, |at| Ok(input.place(at)?))?;
+    let (batches, summary) = engine::read(engine, source, path, parse, |at| Ok(input.place(at)?))?;
     entries.check_total(input, total)?;
     let is_undirected = options.undirected || symmetry != Symmetry::General;
     Ok((batches, ListSummary { is_undirected, declared_vertices: Some(rows as u64), ..summary }))

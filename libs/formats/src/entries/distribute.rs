@@ -8,7 +8,7 @@ use newt_parallel::partition::Partition;
 use newt_parallel::partitioned::{Outbox, Partitioned, Record};
 use newt_parallel::route::{self, Entry, Produced};
 
-use super::{Cursor, Entries, Form, Format};
+use super::{Cursor, Entries, Form, Format, running_sums};
 use crate::driver::{self, Fault, RowCounts};
 
 impl Cursor<'_> {
@@ -72,13 +72,6 @@ impl Entries {
         Ok(lists)
     }
 
-    /// How many entries come before each split, and last how many there are.
-    pub(crate) fn number_splits(&self, jobs: &mut Jobs, splits: &Splits) -> Result<Vec<u64>> {
-        let counts = gather(jobs, "count the lines", splits, |lines| self.count(lines))?;
-        let sums = counts.into_iter().scan(0, |sum, count| Some(*sum + count).inspect(|&next| *sum = next));
-        Ok([0].into_iter().chain(sums).collect())
-    }
-
     /// Has `build` make each part from the entries that its rows need. `orient` maps each entry first.
     ///
     /// Cost: three jobs.
@@ -90,7 +83,8 @@ impl Entries {
         orient: impl Fn(Entry) -> Entry + Sync,
         build: impl Fn(usize, Vec<Vec<Entry>>) -> T + Sync,
     ) -> Result<Partitioned<T>> {
-        let (before, is_mirrored) = (self.number_splits(jobs, splits)?, self.header.mirror().is_some());
+        let before = running_sums(gather(jobs, "count the lines", splits, |lines| self.count(lines))?);
+        let is_mirrored = self.header.mirror().is_some();
         let total = before[before.len() - 1];
         // The header of a truncated file must not size any allocation, so fail before `build`. A bad line comes first.
         if total < self.header.entries {

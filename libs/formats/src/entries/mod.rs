@@ -61,6 +61,12 @@ fn is_blank_or_comment(line: &[u8]) -> bool {
     }
 }
 
+/// How many entries come before each share, given how many each has, and last how many there are.
+pub(crate) fn running_sums(counts: Vec<u64>) -> Vec<u64> {
+    let sums = counts.into_iter().scan(0, |sum, count| Some(*sum + count).inspect(|&next| *sum = next));
+    [0].into_iter().chain(sums).collect()
+}
+
 impl Entries {
     /// Reads the header of a Matrix Market file. Any other input is an error.
     pub fn matrix(input: &Input, path: &str) -> Result<Self> {
