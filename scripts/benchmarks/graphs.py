@@ -30,9 +30,9 @@ def programs(source: int) -> dict[str, list[object]]:
 def graphframes(bench: Bench, edges: Path) -> dict[str, str]:
     environment, jars = bench.scratch / "spark", bench.scratch / "jars"
     output_of(sys.executable, "-m", "venv", environment)
-    output_of(environment / "bin/pip", "install", "pyspark==3.5.*", f"graphframes-py=={GRAPHFRAMES}", "numpy")
+    output_of(environment / "bin/pip", "install", "pyspark==3.5.*", f"graphframes-py=={GRAPHFRAMES}", "numpy", "typing-extensions")
     for name in ("graphframes-spark3_2.12", "graphframes-graphx-spark3_2.12"):
-        output_of("mvn", "-Bq", "dependency:copy", f"-Dartifact=io.graphframes:{name}:{GRAPHFRAMES}", f"-DoutputDirectory={jars}")
+        output_of("mvn", "-B", "dependency:copy", f"-Dartifact=io.graphframes:{name}:{GRAPHFRAMES}", f"-DoutputDirectory={jars}")
     os.environ.update(PYSPARK_PYTHON=str(environment / "bin/python"), SPARK_LOCAL_IP="127.0.0.1")
     return pairs_of(environment / "bin/python", PEERS / "graphs_graphframes.py", edges, jars)
 
@@ -55,7 +55,7 @@ def peers(bench: Bench) -> None:
         for name, words in programs(source).items()
     }
     ours: dict[str, list[tuple[float, str]]] = {name: [] for name in commands}
-    theirs = []
+    theirs, spark = [], graphframes(bench, edges)
     for _ in range(bench.repeats):
         theirs.append(pairs_of(sys.executable, PEERS / "graphs_networkit.py", edges, source))
         for name, command in commands.items():
@@ -69,7 +69,7 @@ def peers(bench: Bench) -> None:
         compared = [spread(peer), speedup(compute, peer)] if peer else ["", ""]
         row(f"`{name}`", figure(median(read)), spread(compute), *compared, figure(peak_megabytes(*command)))
 
-    spark, whole = graphframes(bench, edges), [seconds for seconds, _ in ours["wcc"]]
+    whole = [seconds for seconds, _ in ours["wcc"]]
     if int(spark["components"]) != results["wcc"][0]["components"]:
         raise SystemExit(f"GraphFrames finds {spark['components']} components, and NEWT {results['wcc'][0]}")
     header("Components, from the file", "Seconds", "NEWT's speed-up")
