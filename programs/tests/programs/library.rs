@@ -71,9 +71,14 @@ fn a_crash_at_any_superstep_changes_nothing() {
     let pagerank = || Job::iterative(arguments::<PageRank>(&graph).unwrap());
     for job in [&heat as &dyn Fn() -> Job, &pagerank] {
         let job = || job().ranks(3).containers(2);
-        let plain = job().run().unwrap();
+        let untimed = |job: Job| {
+            let mut outcome = job.run().unwrap();
+            outcome.result.as_object_mut().unwrap().retain(|name, _| !name.ends_with("_seconds"));
+            outcome
+        };
+        let plain = untimed(job());
         for superstep in 1..=plain.supersteps {
-            assert_eq!(job().crash_at(superstep).run().unwrap(), plain, "at {superstep}");
+            assert_eq!(untimed(job().crash_at(superstep)), plain, "at {superstep}");
         }
         assert!(job().crash_at(plain.supersteps + 1).run().unwrap_err().message.contains("cannot crash at"));
     }
