@@ -173,19 +173,6 @@ impl Edges {
     }
 }
 
-/// A sum of fewer terms overlaps with the next one in the processor anyway.
-const MIN_LONG_SUM: u32 = 32;
-
-/// Adds in four independent chains, since one would wait for each addition.
-fn long_sum(sources: &[u32], per_edge: &[f64]) -> f64 {
-    let ((fours, rest), mut sums) = (sources.as_chunks::<4>(), [0.0; 4]);
-    for four in fours {
-        sums = std::array::from_fn(|chain| sums[chain] + per_edge[four[chain] as usize]);
-    }
-    rest.iter()
-        .fold((sums[0] + sums[1]) + (sums[2] + sums[3]), |sum, &source| sum + per_edge[source as usize])
-}
-
 impl EdgeBlock {
     /// The score that reaches each target, if an edge carries its source's `per_edge` times any fraction.
     pub fn propagate(&self, per_edge: &[f64], fractions: Option<&[f64]>) -> Vec<f64> {
@@ -195,7 +182,6 @@ impl EdgeBlock {
             end = edges.end;
             let sent = self.sources[edges.clone()].iter().map(|&source| per_edge[source as usize]);
             match fractions {
-                None if count >= MIN_LONG_SUM => long_sum(&self.sources[edges], per_edge),
                 None => sent.sum::<f64>(),
                 Some(fractions) => sent.zip(&fractions[edges]).map(|(sent, fraction)| sent * fraction).sum(),
             }
